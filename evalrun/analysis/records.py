@@ -1,0 +1,153 @@
+"""What analysis computes from rows, and reports show. Rates are fractions."""
+
+from typing import Literal
+
+from evalrun.core.calls import Record, Usage
+from evalrun.core.errors import Place
+from evalrun.core.results import Run
+
+Verdict = Literal["pass", "fail", "undecided"]
+GateStatus = Literal["pass", "fail", "undecided", "skipped"]
+
+# Lists of cases hold the first so many, beside the full count, so that memory stays flat.
+MOST_CASES_LISTED = 1000
+
+
+class Cases(Record, frozen=True, kw_only=True):
+    count: int = 0
+    ids: tuple[str, ...] = ()  # At most MOST_CASES_LISTED.
+
+
+class Slice(Record, frozen=True, kw_only=True):
+    """The results of one tag, or of one named check."""
+
+    name: str
+    total: int
+    passed: int
+    failed: int
+    errors: int
+    pass_rate: float
+    interval: tuple[float, float]
+    score: float | None = None
+
+
+class MemberShare(Record, frozen=True, kw_only=True):
+    """One member of a combo."""
+
+    name: str
+    served: int  # Results that are its answer,
+    share: float  # as a share of all.
+    passed: int
+    calls: int
+    errors: int
+    cost: float | None
+    latency: float | None  # Mean, in seconds.
+
+
+class Score(Record, frozen=True, kw_only=True):
+    """One suite on one target."""
+
+    suite: str
+    target: str
+    cases: int
+    repeats: int
+    total: int
+    passed: int
+    failed: int
+    errors: int  # With the missing ones.
+    missing: int
+    pass_rate: float  # Passed over total.
+    interval: tuple[float, float]
+    score: float | None  # The mean over graded results.
+    cost: float | None  # Target and judge; cached answers add nothing. None is unknown.
+    target_cost: float | None
+    judge_cost: float | None
+    usage: Usage | None
+    judge_usage: Usage | None
+    cached: int
+    mean_latency: float | None
+    p50_latency: float | None
+    p95_latency: float | None
+    p50_first_token: float | None = None
+    # With repeats, for k = repeats: some ask passes; every ask passes.
+    pass_at_k: float | None = None
+    pass_all_k: float | None = None
+    flaky: Cases = Cases()  # With repeats: both passed and failed,
+    failing: Cases = Cases()  # and never passed.
+    tags: tuple[Slice, ...] = ()
+    checks: tuple[Slice, ...] = ()
+    members: tuple[MemberShare, ...] = ()
+
+
+class Gate(Record, frozen=True, kw_only=True):
+    """One rule on one suite and target."""
+
+    suite: str
+    target: str
+    rule: str
+    limit: float
+    value: float | None
+    status: GateStatus
+    reason: str  # A sentence for people, with the counts; it does not repeat suite or target.
+    tags: tuple[str, ...] = ()
+    check: str = ""
+    default: bool = False  # No threshold asked for it.
+    place: Place | None = None
+
+
+class BaselineChanges(Record, frozen=True, kw_only=True):
+    """How one suite on one target differs from the baseline."""
+
+    suite: str
+    target: str
+    paired: int
+    confirmed: Cases = Cases()  # Stable then; failing every time now.
+    flaky: Cases = Cases()  # Failed now, but passed a re-ask or was flaky then.
+    unsettled: Cases = Cases()  # Suspects whose re-asks could not be made.
+    fixed: Cases = Cases()
+    added: Cases = Cases()
+    removed: Cases = Cases()
+    changed: Cases = Cases()  # The same id with another input.
+    regraded: Cases = Cases()  # Its checks or judge changed.
+    reasks: int = 0
+    delta: float | None = None
+    p_value: float | None = None  # One-sided.
+    could_miss: float | None = None  # The largest thinly spread drop that might pass unseen.
+
+
+class Report(Record, frozen=True, kw_only=True):
+    """What `check` and `run` come to. Every output format and the exit code show this."""
+
+    run: Run
+    verdict: Verdict  # Without gates: "pass" when every result has a grade, else "undecided".
+    scores: tuple[Score, ...]
+    gates: tuple[Gate, ...] = ()
+    changes: tuple[BaselineChanges, ...] = ()
+    baseline: str = ""  # What it was compared with, as the user named it.
+
+    @property
+    def exit_code(self) -> int:
+        return {"pass": 0, "fail": 1, "undecided": 3}[self.verdict]
+
+
+class Pair(Record, frozen=True, kw_only=True):
+    """One suite under two targets or runs, case by case."""
+
+    suite: str
+    target_a: str
+    target_b: str
+    paired: int
+    pass_rate_a: float | None  # Over the paired cases.
+    pass_rate_b: float | None
+    delta: float | None  # B less A.
+    standard_error: float | None
+    interval: tuple[float, float] | None
+    p_value: float | None  # Two-sided.
+    real_drop: bool  # Beyond chance, across all pairs of the diff.
+    regressed: Cases = Cases()
+    fixed: Cases = Cases()
+    added: Cases = Cases()
+    removed: Cases = Cases()
+    changed: Cases = Cases()  # Its input or its grading differs, so it is not paired.
+    regraded: int = 0  # How many of those differ in grading.
+    errored: Cases = Cases()  # No grade on one side, so it is not paired.

@@ -1,0 +1,1 @@
+"""Records, errors, templates and the runner for user code: what every other layer shares."""

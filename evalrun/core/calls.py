@@ -1,0 +1,156 @@
+"""What goes to a target and what comes back, the same for every provider."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Frozen data that is stored as JSON, without the fields left at their defaults."""
+
+
+class ToolCall(Record, frozen=True, kw_only=True):
+    name: str
+    arguments: Any = None  # Parsed JSON, or the text as sent when that is not JSON.
+    id: str = ""
+
+
+class Message(Record, frozen=True, kw_only=True):
+    role: str  # system, user, assistant or tool
+    content: str = ""
+    images: tuple[str, ...] = ()  # https: or data: URLs
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str = ""  # Which call a `tool` message answers,
+    tool_name: str = ""  # and of which tool.
+    echo: Any = None  # See Answer.echo.
+
+
+class Tool(Record, frozen=True, kw_only=True):
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] | None = None  # A JSON Schema.
+    result: str | None = None  # What a call returns,
+    function: str | None = None  # or the user's function that makes it. With neither, the
+    # conversation ends at the call.
+
+
+class Usage(Record, frozen=True, kw_only=True):
+    """Token counts. `input` includes the cached ones, and `output` the reasoning ones."""
+
+    input: int = 0
+    output: int = 0
+    cached: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            input=self.input + other.input,
+            output=self.output + other.output,
+            cached=self.cached + other.cached,
+            cache_write=self.cache_write + other.cache_write,
+            reasoning=self.reasoning + other.reasoning,
+        )
+
+
+class MemberCall(Record, frozen=True, kw_only=True):
+    """What one member of a combo did for one request."""
+
+    name: str
+    latency: float | None = None
+    cost: float | None = None
+    error: str = ""
+
+
+class Answer(Record, frozen=True, kw_only=True):
+    """A reply. A provider fills in what the server said; `targets` adds time and price."""
+
+    text: str = ""
+    reasoning: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    # stop, length, tool_calls, content_filter, refusal, or the server's own word.
+    finish_reason: str = ""
+    usage: Usage | None = None
+    context: tuple[str, ...] | None = None  # Retrieved passages.
+    metadata: dict[str, Any] | None = None
+    vectors: tuple[tuple[float, ...], ...] = ()  # For Request.embed.
+    model: str = ""  # As the server named it.
+    served_by: str = ""  # A combo's member, or whoever a gateway says answered.
+    members: tuple[MemberCall, ...] = ()
+    cost: float | None = None  # Dollars, as if asked alone and afresh. None is unknown, not 0.
+    latency: float | None = None  # Seconds, without queueing or waits between attempts.
+    first_token: float | None = None  # Seconds, when streamed.
+    cached: bool = False  # Reused from an earlier run.
+    asked: tuple[Message, ...] = ()  # The messages, when a target's own prompt changed them.
+    echo: Any = None  # Provider blocks that must return unchanged with a tool's result.
+
+
+class Request(Record, frozen=True, kw_only=True):
+    """One question to a target."""
+
+    messages: tuple[Message, ...] = ()
+    # How many of the last messages are later turns or tool traffic, which a target's own
+    # prompt leaves in place.
+    followups: int = 0
+    tools: tuple[Tool, ...] = ()
+    schema: dict[str, Any] | None = None  # Ask for JSON of this shape where the provider can.
+    embed: tuple[str, ...] = ()  # Ask for vectors of these texts in place of a reply.
+    # `targets` lays these over the target's own, so a provider reads only the request.
+    model: str = ""
+    params: dict[str, Any] = {}
+    suite: str = ""
+    case_id: str = ""
+    position: int = 0  # Of the case in its unfiltered suite.
+    repeat: int = 0
+    vars: dict[str, Any] = {}
+    extract: Any = None  # The case's `extract`, for `vote` and `cascade`.
+    conversation_id: str = ""  # The same for every turn of one conversation.
+    fresh: bool = False  # A re-ask: no earlier run's answer will do.
+    # An answer that this rejects is still returned, but never kept for reuse.
+    usable: Callable[[Answer], bool] | None = None
+    # One dict per case and repeat, where `targets` keeps the calls that its askers share.
+    shared: dict[str, Any] | None = None
+
+    @property
+    def last_user_text(self) -> str:
+        return last_user_text(self.messages)
+
+
+class Target(Protocol):
+    """Anything that answers: a provider, a provider behind limits, a combo or a judge."""
+
+    async def ask(self, request: Request) -> Answer:
+        """Return the answer, or raise TargetError (or Stopped)."""
+
+
+class Journal(Protocol):
+    """Where every paid answer goes as it arrives, so that none is bought twice."""
+
+    def record(self, key: str, answer: Answer) -> None: ...
+
+    def recall(self, key: str, max_age: float | None) -> Answer | None:
+        """This run's own answer (after a resume), else an earlier run's, marked `cached`.
+
+        Earlier runs count only within `max_age` seconds, and not at all when it is None.
+        """
+
+
+def last_user_text(messages: tuple[Message, ...]) -> str:
+    return next((m.content for m in reversed(messages) if m.role == "user"), "")
+
+
+def total_cost(costs: Iterable[float | None]) -> float | None:
+    """The sum, or None when any part is unknown."""
+    total = 0.0
+    for cost in costs:
+        if cost is None:
+            return None
+        total += cost
+    return total
+
+
+def total_usage(usages: Iterable[Usage | None]) -> Usage | None:
+    """The sum of those that are known, or None when none is."""
+    known = [usage for usage in usages if usage is not None]
+    return sum(known[1:], known[0]) if known else None

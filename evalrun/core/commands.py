@@ -1,0 +1,73 @@
+"""Running the user's commands, for `exec` targets and checks."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+from evalrun.core.errors import UserCodeError
+from evalrun.core.text import shorten
+
+MAX_ANSWER_BYTES = 32 * 1024 * 1024
+_STDERR_KEPT = 2000
+
+
+async def run_command(command: Sequence[str], stdin: bytes, folder: str, timeout: float) -> str:
+    """Run `command` with no shell and return its stdout. Raises UserCodeError."""
+    name = shorten(" ".join(command), 80)
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *command,
+            cwd=folder,
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            start_new_session=True,
+        )
+    except (OSError, ValueError) as error:
+        raise UserCodeError(f"cannot start `{name}`: {error}") from None
+    assert process.stdin and process.stdout and process.stderr
+    process.stdin.write(stdin)
+    process.stdin.close()
+    complaints = asyncio.create_task(_tail(process.stderr))
+    try:
+        async with asyncio.timeout(timeout):
+            output = bytearray()
+            while chunk := await process.stdout.read(1 << 16):
+                output += chunk
+                if len(output) > MAX_ANSWER_BYTES:
+                    raise UserCodeError(f"`{name}` printed over {MAX_ANSWER_BYTES >> 20} MB")
+            code = await process.wait()
+            if code:
+                said = (await complaints).decode(errors="replace").strip()
+                raise UserCodeError(f"`{name}` exited with {code}" + (said and f": {said}"))
+    except TimeoutError:
+        raise UserCodeError(f"`{name}` timed out after {timeout:g}s") from None
+    finally:
+        complaints.cancel()
+        await _end(process)
+    return output.decode(errors="replace")
+
+
+async def _tail(stream: asyncio.StreamReader) -> bytes:
+    kept = b""
+    while chunk := await stream.read(1 << 16):
+        kept = (kept + chunk)[-_STDERR_KEPT:]
+    return kept
+
+
+async def _end(process: asyncio.subprocess.Process) -> None:
+    """Kill the command and whatever it started."""
+    with suppress(ProcessLookupError, PermissionError):
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(1):
+            # Unread output keeps the pipe, and so the wait, open.
+            while process.stdout and await process.stdout.read(1 << 16):
+                pass
+            await process.wait()

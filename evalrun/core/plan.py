@@ -1,0 +1,163 @@
+"""A plan: the evalfile checked, resolved and narrowed to what one run will do."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from evalrun.core.calls import Message, Record, Tool
+from evalrun.core.errors import Place
+from evalrun.core.prompts import Prompt
+
+
+class CheckSpec(Record, frozen=True, kw_only=True):
+    """One check of one case, with its templates rendered and its paths made absolute."""
+
+    kind: str
+    value: Any = None
+    options: dict[str, Any] = {}  # The kind's own; durations are seconds.
+    children: "tuple[CheckSpec, ...]" = ()  # Of `not`, `any` and `all`.
+    name: str = ""
+    weight: float = 1.0
+    gate: bool = True
+    extract: Any = None  # As in the evalfile. "none" switches the case's own off.
+    field: str = ""
+    judges: tuple[str, ...] = ()  # Keys of Plan.judges: one, a panel, or the embedder.
+    place: Place | None = None
+
+
+class Turn(Record, frozen=True, kw_only=True):
+    message: Message
+    checks: tuple[CheckSpec, ...] = ()
+
+
+class Case(Record, frozen=True, kw_only=True):
+    id: str
+    position: int  # In the unfiltered suite, from 0.
+    # The opening of the conversation, with the suite's templates rendered. In a scripted
+    # conversation it ends with the first turn. Empty when only `vars` are given.
+    messages: tuple[Message, ...] = ()
+    turns: tuple[Turn, ...] = ()
+    checks: tuple[CheckSpec, ...] = ()  # The suite's, then its own; on the last answer.
+    vars: dict[str, Any] = {}
+    name: str = ""
+    tags: tuple[str, ...] = ()  # With the suite's.
+    extract: Any = None  # Its own, else the suite's.
+    pass_score: float | None = None
+    model: str = ""  # For a target that names none.
+    params: dict[str, Any] = {}
+    trim_reply: bool = False  # OmniRoute trims a live reply, but not a recorded one.
+    input_hash: str = ""  # Of the case's own input; the suite's prompt is no part of it.
+    grading_hash: str = ""  # Of its checks, their code and their judges; not of their places.
+    place: Place | None = None
+
+
+class Price(Record, frozen=True, kw_only=True):
+    """Dollars per million tokens."""
+
+    input: float
+    output: float
+    cached: float | None = None
+    cache_write: float | None = None
+
+
+class Combo(Record, frozen=True, kw_only=True):
+    strategy: str
+    members: "tuple[TargetSpec, ...]"
+    weights: tuple[float, ...] = ()
+    # For `cascade`. Values and options are templates still: they are rendered for each request.
+    accept: tuple[CheckSpec, ...] = ()
+    extract: Any = None
+    quorum: int = 0  # For `vote`: fewer members in agreement than this is no answer.
+    fuser: "TargetSpec | None" = None  # For `fusion`: the evalfile's `judge` key.
+
+
+class TargetSpec(Record, frozen=True, kw_only=True):
+    name: str
+    provider: str  # "combo" when `combo` is set.
+    model: str = ""
+    # The provider's own keys (base_url, api_key_env, headers, stream, url, body, function, ...)
+    # with ${VAR} expanded and paths absolute. It may hold secrets, so it is never stored.
+    # For `recorded`, `answers` maps case id to answer in place of `file`.
+    settings: dict[str, Any] = {}
+    declared: dict[str, Any] = {}  # As written, without secrets: this is stored.
+    folder: str = "."  # Of the file that declares it.
+    system: Prompt | None = None
+    prompt: Prompt | None = None
+    params: dict[str, Any] = {}
+    timeout: float = 300.0
+    retries: int = 4
+    concurrency: int | None = None
+    rpm: float | None = None
+    tpm: float | None = None
+    price: Price | None = None
+    cache: float | None = None  # Seconds.
+    combo: Combo | None = None
+    # A hash of all that can change an answer (address, model, parameters, prompts, code files,
+    # members), and of nothing else: not the name, keys, limits or price.
+    fingerprint: str = ""
+    place: Place | None = None
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether asking again is sure to give the same answer."""
+        if self.combo:
+            fuser = [self.combo.fuser] if self.combo.fuser else []
+            return all(member.deterministic for member in [*self.combo.members, *fuser])
+        return self.provider in ("recorded", "echo")
+
+
+class Suite(Record, frozen=True, kw_only=True):
+    name: str
+    cases: Sequence[Case]  # Those that the filters kept. Read from disk on demand.
+    total: int  # Before filters.
+    targets: tuple[str, ...]  # Keys of Plan.targets.
+    filtered_targets: tuple[str, ...] = ()  # Declared for it, but left out of this run.
+    skipped: str = ""  # Why the whole suite is left out of this run; it then has no cases.
+    title: str = ""
+    description: str = ""
+    repeats: int = 1
+    tools: tuple[Tool, ...] = ()
+    max_steps: int = 8
+    params: dict[str, Any] = {}
+    fingerprint: str = ""  # Of the selected cases as rendered, and of the settings above.
+    place: Place | None = None
+
+
+class Threshold(Record, frozen=True, kw_only=True):
+    """One rule of one `thresholds` entry. Empty selectors select all."""
+
+    rule: str
+    limit: float  # Rates are fractions, times seconds, costs dollars.
+    suites: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()  # A case with any of them.
+    check: str = ""
+    place: Place | None = None
+
+
+class Selection(Record, frozen=True, kw_only=True):
+    """The command-line options that decide what a plan holds."""
+
+    suites: tuple[str, ...] = ()  # Declared, built-in or stored names, or suite files.
+    targets: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    combos: tuple[str, ...] = ()
+    judge: str | None = None
+    tags: tuple[str, ...] = ()
+    cases: tuple[str, ...] = ()
+    sample: int | None = None
+    changed: str | None = None
+    repeats: int | None = None
+    outputs: str | dict[str, Any] | None = None  # A file, or its content: case id to answer.
+
+
+class Plan(Record, frozen=True, kw_only=True):
+    evalfile: Path | None
+    root: Path  # The evalfile's folder, else the working folder.
+    suites: tuple[Suite, ...]  # In file order, skipped ones included.
+    targets: dict[str, TargetSpec]  # Those under test, in file order.
+    judges: dict[str, TargetSpec] = {}  # What checks call; the embedder too.
+    thresholds: tuple[Threshold, ...] = ()
+    baseline: Path | None = None
+    secrets: tuple[str, ...] = ()
+    selection: Selection = Selection()

@@ -1,0 +1,95 @@
+"""Building messages from a `system` or `prompt` setting and a case's variables."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from evalrun.core import usercode
+from evalrun.core.calls import Message, Record, Request
+from evalrun.core.errors import UserCodeError
+from evalrun.core.templates import TemplateError, Variables, render
+
+
+class Prompt(Record, frozen=True, kw_only=True):
+    """Messages whose text and images are templates, or the user's function that builds them."""
+
+    messages: tuple[Message, ...] = ()
+    function: str = ""
+
+
+def build(prompt: Prompt, variables: Variables, role: str = "user") -> tuple[Message, ...]:
+    """The messages of `prompt`; plain text from a function takes `role`. Raises TemplateError."""
+    if not prompt.function:
+        return tuple(
+            replace(
+                message,
+                content=render(message.content, variables),
+                images=tuple(render(image, variables) for image in message.images),
+            )
+            for message in prompt.messages
+        )
+    try:
+        built = usercode.call_here(prompt.function, dict(variables))
+    except UserCodeError as error:
+        raise TemplateError(str(error)) from None
+    if isinstance(built, str):
+        return (Message(role=role, content=built),)
+    if isinstance(built, list) and built and all(map(_is_message, built)):
+        return tuple(
+            Message(role=m["role"], content=m["content"], images=tuple(m.get("images", ())))
+            for m in built
+        )
+    raise TemplateError(
+        f"{usercode.shown(prompt.function)} must return text or a list of {{role, content}}"
+    )
+
+
+def reprompt(request: Request, system: Prompt | None, prompt: Prompt | None) -> tuple[Message, ...]:
+    """The request's messages with a target's own `system` and `prompt` in place of the suite's."""
+    variables = target_variables(request)
+    cut = len(request.messages) - request.followups
+    opening, followups = request.messages[:cut], request.messages[cut:]
+    if prompt:
+        own = build(prompt, variables)
+        replaces_system = any(message.role == "system" for message in own)
+        opening = tuple(m for m in opening if m.role == "system" and not replaces_system) + own
+    if system:
+        opening = build(system, variables, "system") + tuple(
+            message for message in opening if message.role != "system"
+        )
+    return opening + followups
+
+
+def target_variables(request: Request) -> dict[str, Any]:
+    """What a target's templates see: the case's variables, and the request itself.
+
+    `prompt` is the last user message, as is `input` unless the case has a variable of that name.
+    """
+    text = request.last_user_text
+    return {
+        "input": text,
+        "prompt": text,
+        "messages": [as_dict(message) for message in request.messages],
+        "case_id": request.case_id,
+        "conversation_id": request.conversation_id,
+        **request.vars,
+    }
+
+
+def as_dict(message: Message) -> dict[str, Any]:
+    """A message as the user's own code and templates get it."""
+    plain: dict[str, Any] = {"role": message.role, "content": message.content}
+    if message.images:
+        plain["images"] = list(message.images)
+    if message.tool_calls:
+        plain["tool_calls"] = [
+            {"id": call.id, "name": call.name, "arguments": call.arguments}
+            for call in message.tool_calls
+        ]
+    if message.role == "tool":
+        plain |= {"tool_call_id": message.tool_call_id, "name": message.tool_name}
+    return plain
+
+
+def _is_message(item: Any) -> bool:
+    return isinstance(item, dict) and all(isinstance(item.get(k), str) for k in ("role", "content"))

@@ -1,0 +1,177 @@
+"""The rows that running a plan yields. Everything else is computed from them."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from evalrun.core.calls import Answer, MemberCall, Message, Record, Usage, total_cost
+from evalrun.core.errors import Place
+from evalrun.core.plan import Selection
+
+Status = Literal["pass", "fail", "error"]
+RunStatus = Literal["queued", "running", "completed", "cancelled", "interrupted", "failed"]
+
+
+class CheckResult(Record, frozen=True, kw_only=True):
+    name: str  # The user's name for it, else its kind.
+    kind: str
+    # "skipped": a judge that was not paid, as cheaper checks had settled the case.
+    status: Status | Literal["skipped"]
+    score: float | None = None  # From 0 to 1; None when it was not graded.
+    reason: str = ""
+    expected: str = ""  # Such as "text containing '30 days'".
+    actual: str | None = None  # What it looked at, when that is not the whole answer.
+    named: bool = False
+    gate: bool = True
+    weight: float = 1.0
+    turn: int | None = None  # From 1, for a check on one turn of a conversation.
+    children: "tuple[CheckResult, ...]" = ()
+    # What its judges took, its children's included. Cached replies add nothing.
+    usage: Usage | None = None
+    cost: float | None = 0.0
+    replies: tuple[str, ...] = ()  # A judge's raw replies, when no verdict could be read.
+    place: Place | None = None
+
+
+class Result(Record, frozen=True, kw_only=True):
+    """One case, asked of one target once, and graded."""
+
+    suite: str
+    target: str
+    case: str
+    position: int
+    repeat: int = 0
+    # Asked only to settle stability: it enters no rate. Its `repeat` follows the suite's last.
+    extra: bool = False
+    status: Status
+    score: float | None = None
+    error: str = ""
+    # The last answer, with the tool calls, usage, cost and latency of the whole conversation.
+    answer: Answer | None = None
+    # The messages before the last answer, when they are not just the case's own.
+    transcript: tuple[Message, ...] = ()
+    checks: tuple[CheckResult, ...] = ()
+
+    @property
+    def judge_cost(self) -> float | None:
+        return total_cost(check.cost for check in self.checks)
+
+    @property
+    def cost(self) -> float | None:
+        """Dollars for target and judges together. A cached answer adds nothing."""
+        answer = self.answer
+        target_cost = 0.0 if answer is None or answer.cached else answer.cost
+        return total_cost((target_cost, self.judge_cost))
+
+
+class CheckOutcome(Struct, frozen=True, array_like=True, gc=False):
+    name: str
+    status: Status | Literal["skipped"]
+    score: float | None
+
+
+class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+    """A result without its texts: all that scores and gates need, and quick to read."""
+
+    status: Status
+    score: float | None = None
+    repeat: int = 0
+    latency: float | None = None
+    target_cost: float | None = 0.0  # As if asked afresh; 0 when no answer came.
+    usage: Usage | None = None
+    judge_cost: float | None = 0.0
+    judge_usage: Usage | None = None
+    cached: bool = False
+    served_by: str = ""
+    members: tuple[MemberCall, ...] = ()
+    checks: tuple[CheckOutcome, ...] = ()  # The named ones, at any depth.
+    first_token: float | None = None
+
+
+class CaseInfo(Struct, frozen=True, array_like=True, gc=False):
+    """What identifies a case in a stored run."""
+
+    id: str
+    position: int
+    input_hash: str = ""
+    grading_hash: str = ""
+    name: str = ""
+    tags: tuple[str, ...] = ()
+    check_names: tuple[str, ...] = ()  # Of its named checks, at any depth.
+    place: Place | None = None
+
+
+class CaseInput(Record, frozen=True, kw_only=True):
+    """What a stored case asked."""
+
+    messages: tuple[Message, ...] = ()
+    vars: dict[str, Any] = {}  # Kept only when there are no messages.
+    extract: Any = None
+
+
+class CaseRow(Struct, frozen=True, gc=False):
+    """All that one target did on one case. Fewer outcomes than repeats: the rest are missing."""
+
+    suite: str
+    target: str
+    case: CaseInfo
+    repeats: int
+    outcomes: tuple[Outcome, ...] = ()
+    extras: tuple[Outcome, ...] = ()
+
+
+class SuiteInfo(Record, frozen=True, kw_only=True):
+    name: str
+    targets: tuple[str, ...]
+    cases: int  # Selected for the run. Fewer than `total`: a filter was on.
+    total: int
+    repeats: int = 1
+    filtered_targets: tuple[str, ...] = ()
+    skipped: str = ""
+    title: str = ""
+    fingerprint: str = ""
+
+
+class TargetInfo(Record, frozen=True, kw_only=True):
+    name: str
+    provider: str
+    model: str = ""
+    settings: dict[str, Any] = {}  # As declared, without secrets.
+    fingerprint: str = ""
+    deterministic: bool = False
+    members: tuple[str, ...] = ()
+
+
+class Spend(Record, frozen=True, kw_only=True):
+    """What a run really bought: shared and cached answers count once or not at all."""
+
+    calls: int = 0
+    cached: int = 0
+    retries: int = 0
+    cost: float = 0.0  # Of the calls with a known price.
+    unpriced: int = 0
+
+
+class Run(Record, frozen=True, kw_only=True):
+    id: str
+    status: RunStatus
+    started: str  # ISO 8601, UTC.
+    finished: str | None = None
+    label: str = ""
+    suites: tuple[SuiteInfo, ...] = ()
+    targets: tuple[TargetInfo, ...] = ()
+    judges: tuple[TargetInfo, ...] = ()
+    selection: Selection = Selection()
+    shard: tuple[int, int] | None = None  # K of N. It lists every case, and answers its share.
+    stopped: str = ""  # Why it ended before its last case, in words.
+    spend: Spend = Spend()
+    evalfile: str = ""
+    git_commit: str = ""
+    version: str = ""
+    origin: str = ""  # Such as "regrade of 3f2a9c1b".
+    group: str = ""  # Shared by runs that were started together, to be compared.
+
+    @property
+    def expected(self) -> int:
+        """How many results a whole run has."""
+        return sum(suite.cases * suite.repeats * len(suite.targets) for suite in self.suites)

@@ -1,0 +1,117 @@
+"""Jinja templates: sandboxed, strict about undefined names, compiled once."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from evalrun.core.errors import EvalrunError
+from evalrun.core.text import as_text
+
+MAX_OUTPUT = 32 * 1024 * 1024  # Characters.
+
+_MARKUP = re.compile(r"\{[{%#]")
+_PLAIN_NAME = re.compile(r"\{\{ *(?!(?i:true|false|none|vars|self|not)\b)([A-Za-z_]\w*) *\}\}")
+_ONE_EXPRESSION = re.compile(r"\{\{(?![-+])((?:(?!\{\{|\}\}).)*)(?<!-)\}\}", re.DOTALL)
+
+Variables = Mapping[str, Any]
+
+
+class TemplateError(EvalrunError):
+    """A template does not parse or render. `undefined` names the missing variable, if any."""
+
+    def __init__(self, message: str, *, undefined: str = "", line: int = 0) -> None:
+        super().__init__(message)
+        self.undefined = undefined
+        self.line = line
+
+
+def is_template(source: str) -> bool:
+    return _MARKUP.search(source) is not None
+
+
+def render(source: str, variables: Variables) -> str:
+    """Fill in `source`. Each variable is also reachable as `vars['its name']`."""
+    return _renderer(source)(variables)
+
+
+def render_data(data: Any, variables: Variables, *, keep_types: bool = False) -> Any:
+    """Render every string in nested lists and dicts.
+
+    With `keep_types`, a string that is one `{{ expression }}` gives its value, not its text.
+    """
+    if isinstance(data, str):
+        evaluate = _evaluator(data) if keep_types else None
+        return evaluate(variables) if evaluate else render(data, variables)
+    if isinstance(data, dict):
+        return {k: render_data(v, variables, keep_types=keep_types) for k, v in data.items()}
+    if isinstance(data, list | tuple):
+        return [render_data(item, variables, keep_types=keep_types) for item in data]
+    return data
+
+
+@lru_cache(maxsize=4096)
+def names_in(source: str) -> frozenset[str]:
+    """The variables that `source` reads; "vars" among them means that it may read any.
+
+    Raises TemplateError when it does not parse.
+    """
+    if (parts := _plain_parts(source)) is not None:
+        return frozenset(parts[1::2])
+    from evalrun.core import sandbox
+
+    return sandbox.names_in(source)
+
+
+def _plain_parts(source: str) -> list[str] | None:
+    """Text and names in turn, for a template that only drops variables in.
+
+    Most templates are such, and a run that has no others is spared the import of Jinja.
+    """
+    parts = _PLAIN_NAME.split(source)
+    texts = parts[::2]
+    if any(is_template(text) for text in texts) or any(text.endswith("{") for text in texts[:-1]):
+        return None
+    return parts
+
+
+@lru_cache(maxsize=4096)
+def _renderer(source: str) -> Callable[[Variables], str]:
+    parts = _plain_parts(source)
+    if parts is None:
+        from evalrun.core import sandbox
+
+        return sandbox.renderer(source)
+    head, pairs = parts[0], list(zip(parts[1::2], parts[2::2], strict=True))
+
+    def fill(variables: Variables) -> str:
+        text = head
+        for name, tail in pairs:
+            text += as_text(_look_up(name, variables)) + tail
+            if len(text) > MAX_OUTPUT:
+                raise too_long()
+        return text
+
+    return fill
+
+
+@lru_cache(maxsize=4096)
+def _evaluator(source: str) -> Callable[[Variables], Any] | None:
+    if plain := _PLAIN_NAME.fullmatch(source):
+        return lambda variables: _look_up(plain[1], variables)
+    if whole := _ONE_EXPRESSION.fullmatch(source):
+        from evalrun.core import sandbox
+
+        return sandbox.evaluator(whole[1])
+    return None
+
+
+def _look_up(name: str, variables: Variables) -> Any:
+    try:
+        return variables[name]
+    except KeyError:
+        raise TemplateError(f"'{name}' is undefined", undefined=name) from None
+
+
+def too_long() -> TemplateError:
+    return TemplateError(f"the template makes more than {MAX_OUTPUT:,} characters")

@@ -1,0 +1,165 @@
+"""Finding and calling the user's Python functions.
+
+A reference is text, so that a plan stays data: `/absolute/file.py:name`, or what
+`reference_to` made for a function that came through the Python API.
+"""
+
+import importlib.util
+import inspect
+import sys
+import threading
+import traceback
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from evalrun.core import threads
+from evalrun.core.codec import digest
+from evalrun.core.errors import UserCodeError, did_you_mean, shown_path
+
+_LIVE = "<function>"
+
+Runner = Callable[[str, tuple[Any, ...], Mapping[str, Any], float], Awaitable[Any]]
+
+# Set for a run whose functions execute elsewhere, such as on Dask workers.
+remote_runner: ContextVar[Runner | None] = ContextVar("remote_runner", default=None)
+
+_live_functions: dict[str, Callable[..., Any]] = {}
+_modules: dict[str, tuple[int, ModuleType]] = {}
+_import_lock = threading.RLock()
+
+
+def reference_to(function: Callable[..., Any]) -> str:
+    name = getattr(function, "__qualname__", type(function).__name__)
+    reference = f"{_LIVE}{id(function)}:{name}"
+    _live_functions[reference] = function
+    return reference
+
+
+def file_of(reference: str) -> Path | None:
+    return None if reference.startswith(_LIVE) else Path(reference.rpartition(":")[0])
+
+
+def shown(reference: str) -> str:
+    file, name = file_of(reference), reference.rpartition(":")[2]
+    return f"{shown_path(file)}:{name}" if file else name
+
+
+def fingerprint(reference: str) -> str:
+    """A hash of the function's name and its file, the same on every machine."""
+    file, name = file_of(reference), reference.rpartition(":")[2]
+    if file:
+        return digest(name, file.read_bytes().replace(b"\r\n", b"\n"))
+    return digest(name, getattr(getattr(load(reference), "__code__", None), "co_code", b""))
+
+
+def load(reference: str) -> Callable[..., Any]:
+    """Import the function, anew if its file has changed. Raises UserCodeError."""
+    file, name = file_of(reference), reference.rpartition(":")[2]
+    if file is None:
+        return _live_functions[reference]
+    module = _import(file)
+    function: Any = getattr(module, name, None)
+    if not callable(function):
+        hint = did_you_mean(name, (n for n, v in vars(module).items() if inspect.isfunction(v)))
+        raise UserCodeError(f"{shown_path(file)} has no function '{name}'" + (hint and f"; {hint}"))
+    _live_functions[reference] = function
+    return _live_functions[reference]
+
+
+def mismatch(reference: str, offered: tuple[str, ...]) -> str:
+    """Why the function cannot take one value plus any of the `offered` names, or ""."""
+    function = load(reference)
+    try:
+        signature = inspect.signature(function)
+        signature.bind(None, **dict.fromkeys(_wanted(function, 1, offered)))
+    except TypeError as error:
+        names = f", then any of {', '.join(offered)} by name" if offered else ""
+        return f"{shown(reference)} cannot be called ({error}): it gets one value{names}"
+    except ValueError:  # A built-in with no signature.
+        pass
+    return ""
+
+
+async def call(
+    reference: str, *values: Any, offered: Mapping[str, Any] | None = None, timeout: float
+) -> Any:
+    """Call a function, sync or async, off the event loop. Raises UserCodeError.
+
+    It gets `values`, and those of `offered` that it names.
+    """
+    runner = remote_runner.get() if file_of(reference) else None
+    return await (runner or run_locally)(reference, values, offered or {}, timeout)
+
+
+async def run_locally(
+    reference: str, values: tuple[Any, ...], offered: Mapping[str, Any], timeout: float
+) -> Any:
+    function = _live_functions.get(reference) or load(reference)
+    named = {name: offered[name] for name in _wanted(function, len(values), tuple(offered))}
+    try:
+        returned, raised = await threads.run(lambda: function(*values, **named), timeout)
+    except TimeoutError:
+        raise UserCodeError(f"{shown(reference)} timed out after {timeout:g}s") from None
+    if raised:
+        raise UserCodeError(_describe(shown(reference), raised))
+    return returned
+
+
+def call_here(reference: str, value: Any) -> Any:
+    """Call a function in this thread, for work done before a run. Raises UserCodeError."""
+    function = _live_functions.get(reference) or load(reference)
+    try:
+        returned = function(value)
+        return threads.wait_for(returned) if inspect.isawaitable(returned) else returned
+    except (Exception, SystemExit) as error:
+        raise UserCodeError(_describe(shown(reference), error)) from None
+
+
+@cache
+def _wanted(function: Callable[..., Any], taken: int, offered: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:
+        return ()
+    filled = {p.name for p in parameters[:taken] if p.kind is not p.KEYWORD_ONLY}
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    names = {p.name for p in parameters}
+    return tuple(name for name in offered if name not in filled and (takes_any or name in names))
+
+
+def _import(file: Path) -> ModuleType:
+    with _import_lock:
+        if not file.is_file():
+            raise UserCodeError(f"there is no file {shown_path(file)}")
+        changed = file.stat().st_mtime_ns
+        known = _modules.get(str(file))
+        if known and known[0] == changed:
+            return known[1]
+        # The name is unique, since two projects may each have a bot.py.
+        name = f"_evalrun_user_{digest(str(file))}"
+        spec = importlib.util.spec_from_file_location(name, file)
+        if spec is None:
+            raise UserCodeError(f"{shown_path(file)} is not a Python file")
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        if str(file.parent) not in sys.path:
+            sys.path.insert(0, str(file.parent))
+        try:
+            # From source: bytecode is keyed by whole seconds, so it can miss a quick edit.
+            exec(compile(file.read_bytes(), file, "exec"), vars(module))
+        except (Exception, SystemExit) as error:
+            raise UserCodeError(_describe(f"importing {shown_path(file)}", error)) from None
+        _modules[str(file)] = changed, module
+        return module
+
+
+def _describe(subject: str, error: BaseException) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = Path(__file__).parent
+    theirs = [f for f in frames if Path(f.filename).parent != ours]
+    own = [f for f in theirs if f.filename == theirs[0].filename]
+    where = f" ({shown_path(own[-1].filename)}:{own[-1].lineno})" if own else ""
+    return f"{subject} raised {type(error).__name__}: {error}{where}"
