@@ -1,6 +1,7 @@
 """The rows that running a plan yields. Everything else is computed from them."""
 
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -175,3 +176,17 @@ class Run(Record, frozen=True, kw_only=True):
     def expected(self) -> int:
         """How many results a whole run has."""
         return sum(suite.cases * suite.repeats * len(suite.targets) for suite in self.suites)
+
+
+class RunRows(Protocol):
+    """A run as analysis reads it. The store provides it, so analysis does no I/O of its own."""
+
+    @property
+    def run(self) -> Run: ...
+
+    def rows(self, suite: str, target: str, *, by_id: bool = False) -> Iterator[CaseRow]:
+        """A row for each selected case, answered or not: in case order, or sorted by id."""
+
+    def result(self, suite: str, target: str, position: int, repeat: int = 0) -> Result | None: ...
+
+    def case_input(self, suite: str, position: int) -> CaseInput: ...
