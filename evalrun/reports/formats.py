@@ -1,0 +1,72 @@
+"""Numbers as people read them. Rounding never changes what a number means."""
+
+from decimal import Decimal
+
+NOTHING = "-"
+
+
+def rate(value: float | None) -> str:
+    """A fraction as a percentage. A whole one is exact: 8,999 of 10,000 is not 90%."""
+    if value is None:
+        return NOTHING
+    percent = round(value * 100, 9)
+    if percent.is_integer():
+        return f"{int(percent)}%"
+    digits = next(n for n in range(1, 10) if not round(percent, n).is_integer())
+    return f"{percent:.{digits}f}%"
+
+
+def points(change: float | None) -> str:
+    """A difference of two rates, in signed percentage points."""
+    if change is None:
+        return NOTHING
+    return ("+" if change > 0 else "") + rate(change).removesuffix("%")
+
+
+def interval(bounds: tuple[float, float] | None) -> str:
+    return NOTHING if bounds is None else " to ".join(map(rate, bounds))
+
+
+def score(value: float | None) -> str:
+    """A score from 0 to 1. Only a perfect one reads as 1, and only none at all as 0."""
+    if value is None:
+        return NOTHING
+    return f"{value:.0f}" if value in (0, 1) else f"{min(max(value, 0.001), 0.999):.3g}"
+
+
+def dollars(value: float | None) -> str:
+    if value is None:
+        return "unknown"
+    if value == 0:
+        return "$0"
+    return f"${value:,.2f}" if value >= 0.1 else f"${Decimal(f'{value:.2g}'):f}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return NOTHING
+    if seconds < 0.001:
+        return "<1ms"
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f}ms"
+    if seconds < 59.95:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
+
+
+def count(value: int | None) -> str:
+    return NOTHING if value is None else f"{value:,}"
+
+
+def p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"
+
+
+def moment(timestamp: str | None) -> str:
+    """An ISO 8601 time on the reader's own clock, to the minute."""
+    from datetime import datetime
+
+    if not timestamp:
+        return NOTHING
+    return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M}"
