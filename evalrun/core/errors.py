@@ -2,6 +2,8 @@
 
 EvalrunError
 ├── UsageError    the user's files or command line are wrong (exit 2)
+│   └── StoreError  the run store cannot be read or written
+├── RunFailed     a run broke off for an outside cause, such as a full disk (exit 3)
 ├── TargetError   one call gave no answer; its result is an `error`
 ├── UserCodeError a user's function raised or overran its deadline
 └── Stopped       the run is ending, so the call was never made; its result stays missing
@@ -68,6 +70,14 @@ class UsageError(EvalrunError):
         if hidden := len(self.mistakes) - len(shown):
             shown.append(f"... and {hidden:,} more")
         return "\n".join(shown)
+
+
+class StoreError(UsageError):
+    """The run store cannot be opened, read or written."""
+
+
+class RunFailed(EvalrunError):
+    """A run that had begun could not go on. What it had stored is kept."""
 
 
 class TargetError(EvalrunError):

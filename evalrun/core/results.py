@@ -5,7 +5,7 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
-from evalrun.core.calls import Answer, MemberCall, Message, Record, Usage, total_cost
+from evalrun.core.calls import Answer, MemberCall, Message, Record, Usage, total_cost, total_usage
 from evalrun.core.errors import Place
 from evalrun.core.plan import Selection
 
@@ -51,7 +51,9 @@ class Result(Record, frozen=True, kw_only=True):
     answer: Answer | None = None
     # The messages before the last answer, when they are not just the case's own.
     transcript: tuple[Message, ...] = ()
-    checks: tuple[CheckResult, ...] = ()
+    # The answers to earlier turns, each with how many messages of the transcript came before it.
+    earlier: tuple[tuple[int, Answer], ...] = ()
+    checks: tuple[CheckResult, ...] = ()  # None at all when the target broke.
 
     @property
     def judge_cost(self) -> float | None:
@@ -63,6 +65,35 @@ class Result(Record, frozen=True, kw_only=True):
         answer = self.answer
         target_cost = 0.0 if answer is None or answer.cached else answer.cost
         return total_cost((target_cost, self.judge_cost))
+
+    def outcome(self) -> "Outcome":
+        answer = self.answer or _NO_ANSWER
+        return Outcome(
+            self.status,
+            self.score,
+            self.repeat,
+            answer.latency,
+            answer.cost,
+            answer.usage,
+            self.judge_cost,
+            total_usage(check.usage for check in self.checks),
+            answer.cached,
+            answer.served_by,
+            answer.members,
+            tuple(_named(self.checks)),
+            answer.first_token,
+        )
+
+
+_NO_ANSWER = Answer(cost=0.0)
+
+
+def _named(checks: tuple[CheckResult, ...]) -> "Iterator[CheckOutcome]":
+    for check in checks:
+        if check.named:
+            yield CheckOutcome(check.name, check.status, check.score)
+        if check.children:
+            yield from _named(check.children)
 
 
 class CheckOutcome(Struct, frozen=True, array_like=True, gc=False):

@@ -1,0 +1,126 @@
+"""Opening the SQLite file, bringing it up to date, and explaining its failures."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from evalrun.core.errors import StoreError, shown_path
+from evalrun.store import migrations
+
+APPLICATION_ID = 0x45565255  # "EVRU"
+_LOCK_WAIT = 60.0
+_HINTS = {
+    "SQLITE_FULL": "free some disk space; `evalrun prune` drops old runs",
+    "SQLITE_CORRUPT": "the file is damaged: move it aside, or name another with --db",
+    "SQLITE_NOTADB": "name another file with --db",
+}
+
+
+def connect(path: Path, *, write: bool) -> sqlite3.Connection:
+    """A connection to an up-to-date store. Reading a store that is not there creates nothing."""
+    with explained(path):
+        if write:
+            _make_folder(path.parent)
+            address = path.as_uri()
+        elif not path.exists():
+            address = "file::memory:"
+        elif os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists():
+            address = path.as_uri()
+        else:
+            # SQLite could not make the side files that it otherwise needs, even to read.
+            address = f"{path.as_uri()}?immutable=1"
+        connection = sqlite3.connect(
+            address, uri=True, timeout=_LOCK_WAIT, isolation_level=None, check_same_thread=False
+        )
+        try:
+            if _version(connection, path) < len(migrations.MIGRATIONS):
+                _migrate(connection, path)
+            # With a write-ahead log this survives a killed process; only a power cut can cost the
+            # last commits, and none corrupts the file.
+            connection.execute("PRAGMA synchronous = NORMAL")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+
+@contextmanager
+def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    connection.execute("BEGIN IMMEDIATE")
+    with connection:
+        yield
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turn what SQLite, the disk or a damaged row raises into a StoreError."""
+    try:
+        yield
+    except (sqlite3.DatabaseError, OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
+        if isinstance(error, sqlite3.ProgrammingError | sqlite3.IntegrityError):
+            raise
+        name = "SQLITE_CORRUPT" if isinstance(error, ValueError | msgspec.DecodeError) else ""
+        hint = _HINTS.get(
+            getattr(error, "sqlite_errorname", name),
+            "name a writable place with --db or EVALRUN_DB",
+        )
+        cause = getattr(error, "strerror", None) or error
+        raise StoreError(f"cannot use the store {shown_path(path)}: {cause}", hint=hint) from None
+
+
+def _make_folder(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if folder.name == ".evalrun" and not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("*\n", encoding="utf-8")
+
+
+def _version(connection: sqlite3.Connection, path: Path) -> int:
+    application, version, tables = connection.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if version > len(migrations.MIGRATIONS) and application in (APPLICATION_ID, 0):
+        raise StoreError(
+            f"{shown_path(path)} was written by a newer evalrun (store version {version})",
+            hint="upgrade evalrun, or name another file with --db",
+        )
+    if tables and application != APPLICATION_ID:
+        raise StoreError(
+            f"{shown_path(path)} is another program's database", hint="name another file with --db"
+        )
+    return int(version)
+
+
+def _migrate(connection: sqlite3.Connection, path: Path) -> None:
+    _use_write_ahead_log(connection)
+    with transaction(connection):
+        # Another process may have migrated while this one waited for the lock.
+        for number in range(_version(connection, path), len(migrations.MIGRATIONS)):
+            try:
+                for statement in migrations.MIGRATIONS[number]:
+                    connection.execute(statement)
+            except sqlite3.Error as error:
+                raise StoreError(
+                    f"cannot upgrade {shown_path(path)} to store version {number + 1}: {error}",
+                    hint="the file is left as it was",
+                ) from None
+        connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        connection.execute(f"PRAGMA user_version = {len(migrations.MIGRATIONS)}")
+
+
+def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
+    # SQLite does not wait for this one lock, which runs that start together all want.
+    deadline = time.monotonic() + _LOCK_WAIT
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)

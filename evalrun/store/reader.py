@@ -1,0 +1,162 @@
+"""Reading one stored run, as streams, so that memory stays flat however large it is."""
+
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+from msgspec.json import Decoder
+
+from evalrun.core.errors import UsageError, did_you_mean
+from evalrun.core.results import CaseInfo, CaseInput, CaseRow, Outcome, Result, Run
+from evalrun.store.database import explained
+
+_case_info = Decoder(CaseInfo).decode
+_case_input = Decoder(CaseInput).decode
+_outcome = Decoder(Outcome).decode
+_result = Decoder(Result).decode
+
+
+class StoredRun:
+    """A run in the store. `run` is its record as it stood when this was made."""
+
+    def __init__(self, connection: sqlite3.Connection, path: Path, key: int, run: Run) -> None:
+        self._connection = connection
+        self._path = path
+        self.key = key
+        self.run = run
+        self.suite_numbers = {suite.name: n for n, suite in enumerate(run.suites)}
+        self.target_numbers = {target.name: n for n, target in enumerate(run.targets)}
+
+    def rows(self, suite: str, target: str, *, by_id: bool = False) -> Iterator[CaseRow]:
+        """A row for each selected case, answered or not: in case order, or sorted by id."""
+        return self._rows(suite, target, f"ORDER BY {'c.id' if by_id else 'c.position'}, r.repeat")
+
+    def row(self, suite: str, target: str, position: int) -> CaseRow:
+        (row,) = self._rows(suite, target, "AND c.position = ? ORDER BY r.repeat", position)
+        return row
+
+    def _rows(self, suite: str, target: str, tail: str, *values: Any) -> Iterator[CaseRow]:
+        number = self._suite(suite)
+        repeats = self.run.suites[number].repeats
+        with explained(self._path):
+            found = self._connection.execute(
+                "SELECT c.info, r.extra, r.outcome FROM cases c LEFT JOIN results r"
+                " ON (r.run, r.suite, r.position, r.target) = (c.run, c.suite, c.position, ?)"
+                f" WHERE c.run = ? AND c.suite = ? {tail}",
+                (self._target(target), self.key, number, *values),
+            )
+            for info, group in groupby(found, itemgetter(0)):
+                outcomes: list[Outcome] = []
+                extras: list[Outcome] = []
+                for _, extra, outcome in group:
+                    if outcome is not None:
+                        (extras if extra else outcomes).append(_outcome(outcome))
+                yield CaseRow(suite, target, _case_info(info), repeats, (*outcomes,), (*extras,))
+
+    def results(
+        self,
+        *,
+        suite: str | None = None,
+        target: str | None = None,
+        position: int | None = None,
+        cases: Collection[str] = (),
+        statuses: Collection[str] = (),
+        extras: bool = False,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> Iterator[tuple[CaseInfo, Result]]:
+        """Results in case order, then by target and repeat. Re-asks come only with `extras`."""
+        wanted: dict[str, Collection[Any]] = {
+            "r.run": [self.key],
+            "r.suite": [] if suite is None else [self._suite(suite)],
+            "r.target": [] if target is None else [self._target(target)],
+            "r.position": [] if position is None else [position],
+            "c.id": cases,
+            "r.status": statuses,
+            "r.extra": [] if extras else [0],
+        }
+        where = " AND ".join(
+            f"{column} IN ({', '.join('?' * len(values))})"
+            for column, values in wanted.items()
+            if values
+        )
+        with explained(self._path):
+            for info, result in self._connection.execute(
+                "SELECT c.info, r.result FROM results r CROSS JOIN cases c"
+                f" USING (run, suite, position) WHERE {where}"
+                " ORDER BY r.suite, r.position, r.target, r.repeat LIMIT ? OFFSET ?",
+                (
+                    *(v for vs in wanted.values() for v in vs),
+                    -1 if limit is None else limit,
+                    offset,
+                ),
+            ):
+                yield _case_info(info), _result(result)
+
+    def result(self, suite: str, target: str, position: int, repeat: int = 0) -> Result | None:
+        with explained(self._path):
+            found = self._one(
+                "SELECT result FROM results"
+                " WHERE run = ? AND suite = ? AND position = ? AND target = ? AND repeat = ?",
+                (self.key, self._suite(suite), position, self._target(target), repeat),
+            )
+            return found and _result(found)
+
+    def cases(self, suite: str) -> Iterator[tuple[CaseInfo, CaseInput]]:
+        with explained(self._path):
+            for info, asked in self._connection.execute(
+                "SELECT info, input FROM cases WHERE run = ? AND suite = ? ORDER BY position",
+                (self.key, self._suite(suite)),
+            ):
+                yield _case_info(info), _case_input(asked)
+
+    def case_input(self, suite: str, position: int) -> CaseInput:
+        with explained(self._path):
+            found = self._one(
+                "SELECT input FROM cases WHERE run = ? AND suite = ? AND position = ?",
+                (self.key, self._suite(suite), position),
+            )
+            return _case_input(found) if found else CaseInput()
+
+    def find_case(self, suite: str, case_id: str) -> int | None:
+        """The position of a case. The first call indexes the suite's ids, on disk."""
+        table = f"temp.ids_{self.key}_{self._suite(suite)}"
+        with explained(self._path):
+            self._connection.execute(
+                f"CREATE TABLE IF NOT EXISTS {table} (id PRIMARY KEY, position) WITHOUT ROWID"
+            )
+            if self._one(f"SELECT 1 FROM {table} LIMIT 1", ()) is None:
+                self._connection.execute(
+                    f"INSERT OR IGNORE INTO {table} SELECT id, position FROM cases"
+                    " WHERE run = ? AND suite = ? ORDER BY id",
+                    (self.key, self._suite(suite)),
+                )
+            position: int | None = self._one(
+                f"SELECT position FROM {table} WHERE id = ?", [case_id]
+            )
+            return position
+
+    def saved_report(self) -> bytes | None:
+        """What the run came to when it ended, as JSON."""
+        with explained(self._path):
+            report: bytes | None = self._one("SELECT report FROM records WHERE run = ?", [self.key])
+            return report
+
+    def _one(self, query: str, values: Sequence[Any]) -> Any:
+        rows = self._connection.execute(query, values).fetchall()
+        return rows[0][0] if rows else None
+
+    def _suite(self, name: str) -> int:
+        return self._number("suite", name, self.suite_numbers)
+
+    def _target(self, name: str) -> int:
+        return self._number("target", name, self.target_numbers)
+
+    def _number(self, kind: str, name: str, numbers: dict[str, int]) -> int:
+        if name not in numbers:
+            hint = did_you_mean(name, numbers)
+            raise UsageError(f"run {self.run.id} has no {kind} '{name}'", hint=hint)
+        return numbers[name]

@@ -1,0 +1,207 @@
+"""Writing one run: its cases first, then answers and results in small, frequent batches."""
+
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from msgspec.json import Decoder
+from msgspec.structs import replace
+
+from evalrun.core.calls import Answer
+from evalrun.core.codec import encode, well_formed
+from evalrun.core.errors import UsageError
+from evalrun.core.results import CaseInfo, CaseInput, Result, Run
+from evalrun.core.secrets import Secrets
+from evalrun.store.database import connect, explained, transaction
+from evalrun.store.liveness import Claim
+from evalrun.store.reader import StoredRun
+
+# A batch is written when it is this large, or sooner if `on_pending` sees to it.
+_BATCH_ROWS = 500
+_BATCH_BYTES = 1 << 20
+
+_answer = Decoder(Answer).decode
+
+
+class RunWriter:
+    """The one writer of a run, and its journal. All that it stores has secrets masked.
+
+    It has a connection of its own: one that also streams rows could not begin to write
+    once another process had.
+    """
+
+    def __init__(self, path: Path, run: Run, secrets: Secrets, *, resume: bool = False) -> None:
+        self._path = path
+        self._secrets = secrets
+        self._resumed = resume
+        self._results: list[tuple[Any, ...]] = []
+        self._answers: list[tuple[Any, ...]] = []
+        self._pending_bytes = 0
+        self.tally: Counter[str] = Counter()
+        self.on_pending: Callable[[], object] = lambda: None  # A batch has its first row.
+        self._connection = connect(path, write=True)
+        try:
+            with explained(path):
+                self._claim = _claim(path, run.id)
+                try:
+                    with transaction(self._connection):
+                        key = self._reopen(run) if resume else self._insert(run)
+                        self.stored = StoredRun(self._connection, path, key, run)
+                        self._save(run)
+                except BaseException:
+                    self._claim.release()
+                    raise
+        except BaseException:
+            self._connection.close()
+            raise
+
+    def add_cases(self, suite: str, cases: Iterable[tuple[CaseInfo, CaseInput]]) -> None:
+        prefix = self.stored.key, self.stored.suite_numbers[suite]
+        rows = (
+            (*prefix, info.position, self._mask(info.id), self._json(info), self._json(asked))
+            for info, asked in cases
+        )
+        # In batches, so that other runs on this store are never kept waiting.
+        while batch := list(islice(rows, _BATCH_ROWS)):
+            with explained(self._path), transaction(self._connection):
+                self._connection.executemany(
+                    "INSERT OR IGNORE INTO cases VALUES (?, ?, ?, ?, ?, ?)", batch
+                )
+
+    def add(self, result: Result) -> None:
+        stored = self.stored
+        body = self._json(result)
+        if not result.extra:
+            self.tally[result.status] += 1
+        self._results.append(
+            (
+                stored.key,
+                stored.suite_numbers[result.suite],
+                result.position,
+                stored.target_numbers[result.target],
+                result.repeat,
+                result.extra,
+                result.status,
+                self._json(result.outcome()),
+                body,
+            )
+        )
+        self._added(len(body))
+
+    def record(self, key: str, answer: Answer) -> None:
+        body = self._json(answer)
+        self._answers.append((self.stored.key, key, time.time(), body))
+        self._added(len(body))
+
+    def recall(self, key: str, max_age: float | None) -> Answer | None:
+        if max_age is None and not self._resumed:
+            return None
+        since = float("inf") if max_age is None else time.time() - max_age
+        with explained(self._path):
+            found = self._connection.execute(
+                "SELECT answer, run = :run AS own FROM answers WHERE key = :key"
+                " AND CASE WHEN run = :run THEN :resumed ELSE at >= :since END"
+                " ORDER BY own DESC, at DESC LIMIT 1",
+                {"key": key, "run": self.stored.key, "since": since, "resumed": self._resumed},
+            ).fetchall()
+            return replace(_answer(found[0][0]), cached=not found[0][1]) if found else None
+
+    def flush(self) -> None:
+        if not (self._results or self._answers):
+            return
+        connection = self._connection
+        with explained(self._path), transaction(connection):
+            connection.executemany("INSERT INTO answers VALUES (?, ?, ?, ?)", self._answers)
+            connection.executemany(
+                "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", self._results
+            )
+            self._save_tally()
+        self._results.clear()
+        self._answers.clear()
+        self._pending_bytes = 0
+
+    def cancel_requested(self) -> bool:
+        with explained(self._path):
+            asked = "SELECT 1 FROM runs WHERE key = ? AND cancel"
+            return bool(self._connection.execute(asked, [self.stored.key]).fetchall())
+
+    def save(self, run: Run, report: object = None, verdict: str | None = None) -> None:
+        """Write what is pending, then the run's record and, once it has ended, its report."""
+        self.flush()
+        with explained(self._path), transaction(self._connection):
+            if self._resumed and run.finished:
+                self._count(self.stored.key)
+            self._save(run, report, verdict)
+        self.stored.run = run
+
+    def close(self) -> None:
+        self._connection.close()
+        self._claim.release()
+
+    def _insert(self, run: Run) -> int:
+        key = self._connection.execute(
+            "INSERT INTO runs (id, status, started, label) VALUES (?, ?, ?, '')",
+            (run.id, run.status, run.started),
+        ).lastrowid
+        assert key is not None
+        names = [(well_formed(suite.name), key) for suite in run.suites if not suite.skipped]
+        self._connection.executemany("INSERT INTO run_suites VALUES (?, ?)", names)
+        return key
+
+    def _reopen(self, run: Run) -> int:
+        execute = self._connection.execute
+        execute("UPDATE runs SET cancel = 0 WHERE id = ?", [run.id])
+        key = int(execute("SELECT key FROM runs WHERE id = ?", [run.id]).fetchall()[0][0])
+        execute("DELETE FROM results WHERE run = ? AND extra AND status = 'error'", [key])
+        self._count(key)
+        del self.tally["error"]  # Each is about to be asked again.
+        return key
+
+    def _count(self, key: int) -> None:
+        by_status = "SELECT status, count(*) FROM results WHERE run = ? AND NOT extra GROUP BY 1"
+        self.tally = Counter(dict(self._connection.execute(by_status, [key])))
+
+    def _save(self, run: Run, report: object = None, verdict: str | None = None) -> None:
+        self._connection.execute(
+            "UPDATE runs SET status = ?, label = ?, verdict = ? WHERE key = ?",
+            (run.status, self._mask(run.label), verdict, self.stored.key),
+        )
+        self._connection.execute(
+            "INSERT OR REPLACE INTO records VALUES (?, ?, ?)",
+            (self.stored.key, self._json(run), None if report is None else self._json(report)),
+        )
+        self._save_tally()
+
+    def _save_tally(self) -> None:
+        self._connection.execute(
+            "UPDATE runs SET passed = ?, failed = ?, errors = ? WHERE key = ?",
+            (self.tally["pass"], self.tally["fail"], self.tally["error"], self.stored.key),
+        )
+
+    def _added(self, size: int) -> None:
+        self._pending_bytes += size
+        pending = len(self._results) + len(self._answers)
+        if pending >= _BATCH_ROWS or self._pending_bytes >= _BATCH_BYTES:
+            self.flush()
+        elif pending == 1:
+            self.on_pending()
+
+    def _json(self, record: object) -> bytes:
+        return self._secrets.mask_json(encode(record))
+
+    def _mask(self, text: str) -> str:
+        return self._secrets.mask(well_formed(text))
+
+
+def _claim(path: Path, run_id: str) -> Claim:
+    try:
+        return Claim(path, run_id)
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorname != "SQLITE_BUSY":
+            raise
+        hint = f"wait for it, or stop it with `evalrun cancel {run_id}`"
+        raise UsageError(f"run {run_id} is still running", hint=hint) from None
