@@ -1,0 +1,94 @@
+"""CSV and TSV."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+
+from evalrun.core.errors import Place, UsageError
+from evalrun.datasets import text_file
+from evalrun.datasets.columns import Line, filled, find_header, table_rows
+from evalrun.datasets.limits import HEADER_ROWS, MAX_COLUMNS, MAX_ROW, MEGABYTE, megabytes
+from evalrun.datasets.source import Rows, SemicolonRow, Source
+
+_EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
+_QUOTE_HINT = 'close the quote, and write a quote inside a quoted cell twice: "a ""big"" one"'
+
+
+def read(source: Source) -> Rows:
+    csv.field_size_limit(max(MAX_ROW, csv.field_size_limit()))
+    lines = text_file.lines(source, newline="")
+    top = _first_lines(lines)
+    separator = source.separator
+    if top and (declared := _EXCEL_HINT.fullmatch(top[0])):
+        separator, top[0] = separator or declared[1], "\n"
+    if separator is None:
+        usual = "," if source.path.suffix.lower() == ".csv" else "\t"
+        separator = max(",;\t", key=lambda mark: (_fit(source, top, mark), mark == usual))
+    elif len(separator) != 1 or separator in '"\r\n':
+        raise UsageError(f"{separator!r} cannot be a separator", source.place())
+    padded = _is_padded(source, top, separator)
+    cells = _split(source, chain(top, lines), separator, padded)
+    return table_rows(source, cells, SemicolonRow if separator == ";" else dict)
+
+
+def _first_lines(lines: Iterator[str]) -> list[str]:
+    top, size = [], 0
+    for line in lines:
+        top.append(line)
+        size += len(line)
+        if size > MEGABYTE // 16:
+            break
+    return top
+
+
+def _sample(top: list[str], separator: str) -> list[Line]:
+    """The first rows, read leniently: faults are reported once the separator is settled."""
+    sample: list[Line] = []
+    with suppress(csv.Error):
+        rows = csv.reader(top, delimiter=separator)
+        sample.extend(islice(filled((0, cells[:MAX_COLUMNS]) for cells in rows), HEADER_ROWS))
+    return sample
+
+
+def _fit(source: Source, top: list[str], separator: str) -> tuple[int, int, int]:
+    """How well `separator` does: wanted columns found, rows as wide as the header, its width."""
+    if not (sample := _sample(top, separator)):
+        return 0, 0, 0
+    header = find_header(sample, source.wanted)
+    width = len(sample[header.index][1])
+    even = sum(len(cells) == width > 1 for _, cells in sample[header.index :])
+    return header.matches, even, width
+
+
+def _is_padded(source: Source, top: list[str], separator: str) -> bool:
+    """Whether a space follows every separator, as in `a, b, c` typed by hand."""
+    if separator == " " or not (sample := _sample(top, separator)):
+        return False
+    index = find_header(sample, source.wanted).index
+    later_cells = [cell for _, cells in sample[index : index + 2] for cell in cells[1:] if cell]
+    return bool(later_cells) and all(cell.startswith(" ") for cell in later_cells)
+
+
+def _split(source: Source, lines: Iterable[str], separator: str, padded: bool) -> Iterator[Line]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
+    start = 1
+    try:
+        for cells in reader:
+            yield start, cells
+            start = reader.line_num + 1
+    except csv.Error as error:
+        raise _bad_quoting(str(error), source.place(start), reader.line_num) from None
+
+
+def _bad_quoting(cause: str, place: Place, reached: int) -> UsageError:
+    if "field limit" in cause:
+        problem = f"a cell is longer than the limit of {megabytes(MAX_ROW)}"
+        return UsageError(problem, place, "is a quote in this row never closed?")
+    if "end of data" in cause:
+        return UsageError("a quote in this row is never closed", place, _QUOTE_HINT)
+    if reached > place.line:
+        problem = f"a quote in this row is not closed: its cell runs on into line {reached}"
+        return UsageError(problem, place, _QUOTE_HINT)
+    return UsageError("text follows the closing quote of a cell", place, _QUOTE_HINT)

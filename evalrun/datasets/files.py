@@ -1,0 +1,80 @@
+"""Finding case files, and handing each to the reader of its format."""
+
+import glob
+from importlib import import_module
+from pathlib import Path
+
+from evalrun.core.errors import Place, UsageError, did_you_mean
+from evalrun.datasets.source import Rows, Source
+
+_READERS = {
+    ".csv": "delimited",
+    ".tsv": "delimited",
+    ".tab": "delimited",
+    ".txt": "delimited",  # What Excel calls a file with tabs.
+    ".json": "json_document",
+    ".jsonl": "json_lines",
+    ".ndjson": "json_lines",
+    ".xlsx": "workbook",
+    ".xlsm": "workbook",
+    ".parquet": "parquet",
+}
+SUFFIXES = frozenset(_READERS)
+
+# Office's lock files, LibreOffice's, and the resource forks of macOS.
+_LITTER = ("~$", ".~lock.", "._")
+
+
+def read_rows(
+    path: Path,
+    *,
+    wanted: frozenset[str] = frozenset(),
+    encoding: str | None = None,
+    key: str | None = None,
+    sheet: str | None = None,
+    separator: str | None = None,
+) -> Rows:
+    """Stream the rows of a file, each with its place. Raises UsageError, also if it has none.
+
+    `wanted` holds the variables that the suite uses. They tell the header from a title, and a
+    column that spells one of them in another way is given under the wanted name.
+    """
+    source = Source(
+        path=path, wanted=wanted, encoding=encoding, key=key, sheet=sheet, separator=separator
+    )
+    reader = _READERS.get(path.suffix.lower())
+    if reader is None:
+        hint = "save it as .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet"
+        raise UsageError("this kind of file cannot be read", source.place(), hint)
+    try:
+        rows: Rows = import_module(f"evalrun.datasets.{reader}").read(source)
+        first = next(rows, None)
+        if first is None:
+            raise UsageError("this file has no rows of data", source.place())
+        yield first
+        yield from rows
+    except OSError as error:
+        raise UsageError(f"cannot read it: {error.strerror or error}", source.place()) from None
+
+
+def expand(pattern: str, folder: Path, place: Place | None) -> list[Path]:
+    """The files that a path or glob names, sorted. Raises UsageError if there are none."""
+    path = folder / pattern
+    try:
+        if path.is_file():  # Before globbing: a real name may hold brackets.
+            return [path]
+        if path.is_dir():
+            hint = f"name its files, as in {pattern.rstrip('/')}/*.csv"
+            raise UsageError(f"'{pattern}' is a folder", place, hint)
+        # Unlike Path.glob, this takes absolute patterns and passes over hidden folders.
+        names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+        matches = {folder / name for name in names}
+        found = [file for file in matches if file.is_file() and not file.name.startswith(_LITTER)]
+        if found:
+            return sorted(found, key=lambda file: file.parts)
+        if glob.has_magic(pattern):
+            raise UsageError(f"no file matches '{pattern}'", place)
+        beside = [file.name for file in path.parent.glob(f"*{glob.escape(path.suffix)}")]
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot look for '{pattern}': {error}", place) from None
+    raise UsageError(f"there is no file '{pattern}'", place, did_you_mean(path.name, beside))
