@@ -1,6 +1,8 @@
 """Numbers as people read them. Rounding never changes what a number means."""
 
-from decimal import Decimal
+from collections.abc import Callable
+from datetime import datetime
+from math import floor, log10
 
 NOTHING = "-"
 
@@ -23,8 +25,11 @@ def points(change: float | None) -> str:
     return ("+" if change > 0 else "") + rate(change).removesuffix("%")
 
 
-def interval(bounds: tuple[float, float] | None) -> str:
-    return NOTHING if bounds is None else " to ".join(map(rate, bounds))
+def interval(bounds: tuple[float, float] | None, show: Callable[[float], str] = rate) -> str:
+    """To a tenth of a point. Estimates need no more, unless that would make them 0 or 1."""
+    if bounds is None:
+        return NOTHING
+    return " to ".join(show(b if abs(round(b, 3)) in (0, 1) else round(b, 3)) for b in bounds)
 
 
 def score(value: float | None) -> str:
@@ -39,7 +44,9 @@ def dollars(value: float | None) -> str:
         return "unknown"
     if value == 0:
         return "$0"
-    return f"${value:,.2f}" if value >= 0.1 else f"${Decimal(f'{value:.2g}'):f}"
+    # Two digits that count, however small: a paid call never reads as free.
+    whole, _, cents = f"{value:,.{max(2, 1 - floor(log10(abs(value))))}f}".partition(".")
+    return f"${whole}.{cents.rstrip('0'):0<2}"
 
 
 def duration(seconds: float | None) -> str:
@@ -65,8 +72,6 @@ def p_value(value: float) -> str:
 
 def moment(timestamp: str | None) -> str:
     """An ISO 8601 time on the reader's own clock, to the minute."""
-    from datetime import datetime
-
     if not timestamp:
         return NOTHING
     return f"{datetime.fromisoformat(timestamp).astimezone():%Y-%m-%d %H:%M}"

@@ -1,9 +1,12 @@
 """Users' and models' text, made inert for the place where it is shown."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
+import click
 import msgspec
 
 from evalrun.core.codec import encode
@@ -14,7 +17,8 @@ _OPENING_COMMAND = re.compile(r"\A(\W*?):(?=:)")
 _INNER_COMMAND = re.compile(r"##(?=(?:vso)?\[)")
 # A word that no Markdown dialect, mention, link or emoji can take for its own.
 _PLAIN_WORD = re.compile(
-    r"""[("']*[-+$]?(?!www\.)[^\W_]+(?:[-_.,/'^][^\W_]+)*[%)"'.,;:?!]*|[-/=<]""", re.IGNORECASE
+    r"""[("']*(?:[+$]|--?)?(?!www\.)[^\W_]+(?:[-_.,/'^][^\W_]+)*[%)"'.,;:?!]*|[-/=<]|->""",
+    re.IGNORECASE,
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\n")
 _NUMBER = re.compile(r"[-+]\d+(?:\.\d+)?", re.ASCII)
@@ -39,16 +43,27 @@ def quoted(text: str, limit: int = 300) -> str:
 
 def markdown(text: str) -> str:
     """Text within a line or a table cell. Code spans, as a backslash does not stop a mention."""
-    from itertools import groupby
-
     runs = groupby(line(text).split(), key=lambda word: bool(_PLAIN_WORD.fullmatch(word)))
-    return " ".join(" ".join(words) if plain else _code(" ".join(words)) for plain, words in runs)
+    return " ".join(" ".join(words) if plain else code(" ".join(words)) for plain, words in runs)
+
+
+def bullets(lines: Iterable[str]) -> Iterator[str]:
+    """Terminal lines as a Markdown list; the indented ones nest."""
+    for text in lines:
+        # A first word such as `1.` or `-` would open a list of its own.
+        item = re.sub(r"\A(\d*)([-.)])(?= |\Z)", r"\1\\\2", markdown(text))
+        yield f"  - {item}" if text.startswith("  ") else f"- {item}"
+
+
+def code(text: str) -> str:
+    """A Markdown code span."""
+    ticks = _backticks(text, 1)
+    padding = " " if "`" in text else ""
+    return f"{ticks}{padding}{line(text)}{padding}{ticks}"
 
 
 def code_block(lines: Iterable[str]) -> str:
     """Terminal lines as a Markdown block that nothing in them can close."""
-    import click
-
     text = click.unstyle("\n".join(lines))
     fence = _backticks(text, 3)
     return f"{fence}text\n{text}\n{fence}\n"
@@ -79,16 +94,8 @@ def _json_text(data: bytes) -> str:
     """ASCII that decodes to the same value, whatever console or log it passes through."""
     text = data.decode()
     if not text.isascii() or "\x7f" in text:
-        import json
-
         text = re.sub("[^\x00-\x7e]+", lambda found: json.dumps(found[0])[1:-1], text)
     return _INNER_COMMAND.sub(r"#\\u0023", text) if "##" in text else text
-
-
-def _code(text: str) -> str:
-    ticks = _backticks(text, 1)
-    padding = " " if "`" in text else ""
-    return f"{ticks}{padding}{text}{padding}{ticks}"
 
 
 def _backticks(text: str, fewest: int) -> str:

@@ -61,6 +61,15 @@ def painted(text: str, status: str, *, bold: bool = False) -> str:
     return click.style(text, fg=_COLOURS.get(status), bold=bold or None)
 
 
+def paragraphs(sections: Iterable[Iterable[str]]) -> Iterator[str]:
+    """Sections of lines, with a blank line between those that have any."""
+    gap = ""
+    for section in sections:
+        if text := "".join(text.removesuffix("\n") + "\n" for text in section):
+            yield gap + text
+            gap = "\n"
+
+
 def _shown(columns: Sequence[Column], row: Row, inert: Callable[[str], str]) -> list[str]:
     return [
         column.show(value) if column.show else inert("" if value is None else str(value))
@@ -73,7 +82,7 @@ def _table(columns: Sequence[Column], rows: Iterable[Row]) -> Iterator[str]:
 
     cells = [
         [
-            painted(cell, cell) if column.name == "status" else cell
+            painted(cell, cell.partition(" ")[0]) if column.name in ("status", "verdict") else cell
             for column, cell in zip(columns, _shown(columns, row, literal.line), strict=True)
         ]
         for row in rows

@@ -1,0 +1,92 @@
+"""What `check`, `run` and `get` print. A log is read from its end, so the verdict is last."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from evalrun.analysis.records import Gate, Report
+from evalrun.core.results import RunRows
+from evalrun.reports import findings, scores, tables, wording
+from evalrun.reports.blame import WORST_FIRST
+from evalrun.reports.cases import subject
+from evalrun.reports.literal import json_document, line
+from evalrun.reports.plain import plain
+from evalrun.reports.tables import painted, paragraphs
+
+_MOST_FAILURES = 10
+_MOST_FAILURES_UNGATED = 5
+_MOST_ERROR_GROUPS = 5
+_MOST_CALM_GATES = 6
+
+
+def render(
+    report: Report, stored: RunRows, format: str, *, command_suffix: str = "", quiet: bool = False
+) -> Iterator[str]:
+    """`command_suffix` ends each suggested command. `quiet` keeps the bad gates and the verdict."""
+    if format == "json":
+        return json_document(as_json(report))
+    if format == "csv":
+        return tables.render(*scores.for_programs(report), "csv")
+    if format == "markdown":
+        from evalrun.reports import markdown
+
+        return markdown.render(report, stored, command_suffix=command_suffix)
+    if quiet:
+        return paragraphs([[*_gates(report, calm=False), _verdict(report)]])
+    return paragraphs(_sections(report, stored, command_suffix))
+
+
+def as_json(report: Report) -> dict[str, Any]:
+    fields: dict[str, Any] = plain(report)
+    return fields | {"exit_code": report.exit_code}
+
+
+def _sections(report: Report, stored: RunRows, suffix: str) -> Iterator[Iterable[str]]:
+    most = _MOST_FAILURES if report.gates else _MOST_FAILURES_UNGATED
+    failures = findings.failures(report, stored, most)
+    yield from (failure.lines(stored) for failure in failures)
+    groups = findings.error_groups(report, stored)[:_MOST_ERROR_GROUPS]
+    yield from (group.lines() for group in groups)
+
+    if len(report.scores) == 1:
+        yield map(line, scores.sentences(report.scores[0]))
+    elif report.scores:
+        yield tables.render(*scores.for_people(report), "table")
+    yield from (tables.render(*table, "table") for table in scores.breakdowns(report))
+    yield (line(text) for score in report.scores for text in wording.repeats(score))
+    yield (line(text) for found in report.changes for text in wording.changes(report, found))
+
+    notes = [wording.receipt(report), *wording.circumstances(report, suffix)]
+    if (failed := sum(score.failed for score in report.scores)) > len(failures):
+        command = wording.results_command(report.run, "fail", suffix)
+        notes.append(f"To see {wording.all_of(failed, 'failure')}: {command}")
+    errors = sum(score.errors - score.missing for score in report.scores)
+    if errors > sum(len(group.cases) for group in groups):
+        command = wording.results_command(report.run, "error", suffix)
+        notes.append(f"To see {wording.all_of(errors, 'error')}: {command}")
+    yield map(line, notes)
+    yield [*_gates(report, calm=True), _verdict(report)]
+
+
+def _gates(report: Report, *, calm: bool) -> Iterator[str]:
+    """The worst come last. With `calm`, also the written ones that hold, if they are few."""
+    bad = [gate for gate in report.gates if gate.status in ("fail", "undecided")]
+    others = [g for g in report.gates if g.status in ("pass", "skipped") and not g.default]
+    shown = bad + (others if calm and len(others) <= _MOST_CALM_GATES else [])
+    for gate in sorted(shown, key=lambda gate: -WORST_FIRST.index(gate.status)):
+        yield from _gate(gate)
+
+
+def _gate(gate: Gate) -> Iterator[str]:
+    word = painted(f"Gate {wording.GATE_WORDS[gate.status]}:", gate.status)
+    where = f"{subject(gate.suite, gate.target)}, {wording.gate_name(gate)}"
+    if gate.status in ("pass", "skipped"):
+        yield f"{word} {line(where)}: {line(gate.reason)}"
+    else:
+        yield f"{word} {line(f'{where} at {gate.place}' if gate.place else where)}"
+        yield f"  {line(gate.reason)}"
+
+
+def _verdict(report: Report) -> str:
+    word, sentence = wording.verdict(report)
+    status = "" if word == "DONE" else report.verdict
+    return f"{painted(word + ':', status, bold=True)} {sentence}"

@@ -1,0 +1,175 @@
+"""What `diff` prints: the cases that changed sides, then the scores and what they amount to."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
+
+import click
+
+from evalrun.analysis.records import Cases, Pair
+from evalrun.core.results import CaseRow, Result, RunRows
+from evalrun.core.text import plural, shorten
+from evalrun.reports import cases, formats, literal, tables
+from evalrun.reports.literal import line
+from evalrun.reports.plain import plain
+from evalrun.reports.tables import Column, painted, paragraphs
+
+_KINDS = ("regressed", "fixed", "added", "removed", "changed", "errored")
+_CHANCE = 0.05
+
+
+def render(
+    pairs: Sequence[Pair], a: RunRows, b: RunRows, format: str, *, limit: int = 10
+) -> Iterator[str]:
+    """`limit`: how many regressed cases, and how many fixed ones, to show for each pair."""
+    if format == "json":
+        return literal.json_document({"a": _side(a), "b": _side(b), "pairs": plain(list(pairs))})
+    if format == "csv":
+        names = ("suite", "target_a", "target_b", "paired", "pass_rate_a", "pass_rate_b", "delta")
+        columns = [*map(Column, (*names, "p_value", "real_drop", *_KINDS, "regraded"))]
+        columns.insert(len(names), Column("interval", parts=("interval_low", "interval_high")))
+        rows = ([fields[column.name] for column in columns] for fields in map(plain, pairs))
+        return tables.render(columns, rows, format)
+    sides = [f"A: {_title(a)}", f"B: {_title(b)}"]
+    flips = (lines for pair in pairs for lines in _flips(pair, a, b, limit))
+    table = _table(pairs, format)
+    if format == "markdown":
+        findings = (literal.bullets(_findings(pair)) for pair in pairs)
+        blocks = ([literal.code_block(lines)] for lines in flips)
+        return paragraphs([literal.bullets(sides), table, *findings, *blocks])
+    findings = (map(line, _findings(pair)) for pair in pairs)
+    return paragraphs([*flips, map(line, sides), table, *findings])
+
+
+def _side(rows: RunRows) -> dict[str, str]:
+    return {"id": rows.run.id, "label": rows.run.label, "status": rows.run.status}
+
+
+def _title(rows: RunRows) -> str:
+    run = rows.run
+    facts = [run.label, run.origin, run.started and formats.moment(run.started)]
+    facts += [run.git_commit and f"commit {run.git_commit[:8]}"]
+    facts += [] if run.status == "completed" else [run.status]
+    return run.id + (f" ({', '.join(filter(None, facts))})" if any(facts) else "")
+
+
+def _targets(pair: Pair) -> str:
+    return pair.target_a + ("" if pair.target_a == pair.target_b else f" -> {pair.target_b}")
+
+
+def _table(pairs: Sequence[Pair], format: str) -> Iterator[str]:
+    columns = [
+        Column("suite"),
+        Column("target"),
+        Column("paired", formats.count),
+        Column("A", formats.rate),
+        Column("B", formats.rate),
+        Column("points", formats.points),
+        Column("interval", _points_interval, "95% interval"),
+        Column("regressed", formats.count),
+        Column("fixed", formats.count),
+    ]
+    rows = (
+        (
+            *(pair.suite, _targets(pair), pair.paired, pair.pass_rate_a, pair.pass_rate_b),
+            *(pair.delta, pair.interval, pair.regressed.count, pair.fixed.count),
+        )
+        for pair in pairs
+    )
+    return tables.render(columns, rows, format)
+
+
+def _points_interval(bounds: tuple[float, float] | None) -> str:
+    return formats.interval(bounds, formats.points)
+
+
+def _findings(pair: Pair) -> Iterator[str]:
+    """A first line, then indented ones."""
+    yield f"{cases.subject(pair.suite, _targets(pair))}: {_meaning(pair)}"
+    inputs = pair.changed.count - pair.regraded
+    what = "grading or input" if inputs and pair.regraded else "input" if inputs else "grading"
+    for found, label in (
+        (pair.errored, "with no grade on one side"),
+        (pair.changed, f"with changed {what}"),
+        (pair.added, "added"),
+        (pair.removed, "removed"),
+    ):
+        if found.count:
+            yield f"  {found.count:,} {label}, not compared: {cases.some(found.ids, found.count)}"
+    if pair.regraded:
+        yield (
+            f"  The checks or the judge changed for {plural(pair.regraded, 'case')}; that says "
+            "nothing of the target. To compare them, regrade both runs."
+        )
+
+
+def _meaning(pair: Pair) -> str:
+    if not pair.paired or pair.delta is None:
+        return "no case can be compared."
+    if not pair.delta:
+        flipped = pair.regressed.count + pair.fixed.count
+        return "the same pass rate, with different cases failing." if flipped else "no change."
+    size = formats.points(abs(pair.delta)).lstrip("+")
+    moved = f"B is {size} {'point' if size == '1' else 'points'}"
+    moved += " better" if pair.delta > 0 else " worse"
+    if pair.p_value is None:
+        return f"{moved}."
+    p = formats.p_value(pair.p_value)
+    if pair.real_drop or (pair.delta > 0 and pair.p_value < _CHANCE):
+        return f"{moved}, more than chance explains ({p})."
+    if pair.p_value < _CHANCE:
+        return f"{moved} ({p}), short of the evidence needed to call it a real drop."
+    return f"{moved}, which chance alone could explain ({p})."
+
+
+def _flips(pair: Pair, a: RunRows, b: RunRows, limit: int) -> Iterator[Iterable[str]]:
+    for found, word, status in (
+        (pair.regressed, "REGRESSED", "fail"),
+        (pair.fixed, "FIXED", "pass"),
+    ):
+        ids = found.ids[:limit]
+        rows_a = _find(a, pair.suite, pair.target_a, ids)
+        rows_b = _find(b, pair.suite, pair.target_b, ids)
+        for case_id in ids:
+            yield _flip(pair, word, status, (a, rows_a[case_id]), (b, rows_b[case_id]))
+        if ids and found.count > len(ids):
+            yield [_rest(found, len(ids), word.lower())]
+
+
+def _rest(found: Cases, shown: int, word: str) -> str:
+    text = f"... and {found.count - shown:,} more {word}; --limit {len(found.ids)} shows "
+    return click.style(text + ("them" if found.count == len(found.ids) else "more"), dim=True)
+
+
+def _find(run: RunRows, suite: str, target: str, ids: Collection[str]) -> dict[str, CaseRow]:
+    wanted = set(ids)
+    rows = (row for row in run.rows(suite, target) if row.case.id in wanted)
+    return {row.case.id: row for row in islice(rows, len(wanted))}
+
+
+def _flip(
+    pair: Pair, word: str, status: str, a: tuple[RunRows, CaseRow], b: tuple[RunRows, CaseRow]
+) -> Iterator[str]:
+    before = _telling(*a, "pass" if status == "fail" else "fail")
+    after = _telling(*b, status)
+    title = f"{pair.suite} / {shorten(cases.case_label(b[1].case), 120)} on {_targets(pair)}"
+    yield f"{painted(word, status, bold=True)} {line(title)}"
+    asked = [
+        cases.input_text(run.case_input(pair.suite, row.case.position), result)
+        for (run, row), result in ((b, after), (a, before))
+    ]
+    if text := asked[0] or asked[1]:
+        yield f"  input:  {text}"
+    for side, row, result in (("A", a[1], before), ("B", b[1], after)):
+        passes = sum(outcome.status == "pass" for outcome in row.outcomes)
+        grade = row.outcomes[0].status if len(row.outcomes) == 1 else ""
+        label = painted(grade, grade) if grade else f"passed {passes} of {len(row.outcomes)}"
+        answer = cases.answer_text(result.answer) if result else "(a baseline keeps no answers)"
+        yield f"  {side} {label}: {answer}"
+        if result and result.status == "fail":
+            yield f"          {cases.remark(cases.why(result))}"
+
+
+def _telling(run: RunRows, row: CaseRow, status: str) -> Result | None:
+    """Of a case's repeats, the first with this status."""
+    repeat = next((outcome.repeat for outcome in row.outcomes if outcome.status == status), 0)
+    return run.result(row.suite, row.target, row.case.position, repeat)

@@ -1,0 +1,113 @@
+"""The failures and errors that a report shows, out of any number."""
+
+from collections.abc import Iterator
+from itertools import chain, islice, zip_longest
+from typing import NamedTuple
+
+from evalrun.analysis.records import Gate, Report, Score
+from evalrun.core.results import CaseInfo, CaseRow, Result, RunRows
+from evalrun.core.text import plural
+from evalrun.reports import cases
+from evalrun.reports.blame import Blame, fails
+from evalrun.reports.literal import line
+from evalrun.reports.tables import painted
+
+# Errors come in a few kinds, so the first ones tell the story of the rest.
+_MOST_ERRORS_READ = 5000
+
+
+class Failure(NamedTuple):
+    case: CaseInfo
+    result: Result
+    check_name: str  # The check that its gate watches, if any.
+    confirmed: bool
+    note: str
+
+    def lines(self, stored: RunRows) -> Iterator[str]:
+        word = "REGRESSED" if self.confirmed else "FAIL"
+        yield cases.heading(word, "fail", self.case, self.result, self.note)
+        asked = stored.case_input(self.result.suite, self.case.position)
+        yield from cases.explain(asked, self.result, self.check_name)
+
+
+class ErrorGroup(NamedTuple):
+    """The results of one suite on one target that ended with the same message."""
+
+    suite: str
+    target: str
+    message: str
+    cases: list[CaseInfo]
+
+    @property
+    def title(self) -> str:
+        return f"{cases.subject(self.suite, self.target)}, {plural(len(self.cases), 'result')}"
+
+    def lines(self) -> Iterator[str]:
+        yield f"{painted('ERROR', 'error', bold=True)} {line(self.title)}"
+        yield f"  error: {cases.remark(self.message)}"
+        ids = list(dict.fromkeys(case.id for case in self.cases))
+        yield f"  cases: {line(cases.some(ids, len(ids), 5))}"
+
+
+def failures(report: Report, stored: RunRows, most: int) -> list[Failure]:
+    """Confirmed regressions, then other cases behind failed gates; with no gates, any failure.
+
+    Suites and targets take turns, so that one with many failures hides no other.
+    """
+    found: list[Failure] = []
+    for confirmed in (True, False):
+        streams = [_failures(report, stored, score, confirmed) for score in report.scores]
+        in_turn = filter(None, chain.from_iterable(zip_longest(*streams)))
+        found += islice(in_turn, most - len(found))
+    order = {(score.suite, score.target): index for index, score in enumerate(report.scores)}
+    return sorted(found, key=lambda f: (not f.confirmed, order[f.result.suite, f.result.target]))
+
+
+def failure(stored: RunRows, row: CaseRow, gate: Gate | None, confirmed: bool) -> Failure | None:
+    """The first failed result of a case."""
+    check_name = gate.check if gate else ""
+    failed = [outcome for outcome in row.outcomes if fails(outcome, check_name)]
+    if not failed:
+        return None
+    result = stored.result(row.suite, row.target, row.case.position, failed[0].repeat)
+    asks = len(row.outcomes) + len(row.extras)
+    note = ""
+    if confirmed:
+        note = "stable in the baseline" + (f", failed all {asks} asks now" if asks > 1 else "")
+    elif row.repeats > 1:
+        note = f"failed {len(failed)} of {row.repeats} repeats"
+    return Failure(row.case, result, check_name, confirmed, note) if result else None
+
+
+def error_groups(report: Report, stored: RunRows) -> list[ErrorGroup]:
+    """The largest group first."""
+    groups: dict[tuple[str, str, str], list[CaseInfo]] = {}
+    for score in report.scores:
+        errored = (
+            (
+                (row.case, outcome.repeat)
+                for row in stored.rows(score.suite, score.target)
+                for outcome in row.outcomes
+                if outcome.status == "error"
+            )
+            if score.errors > score.missing
+            else ()
+        )
+        for case, repeat in islice(errored, min(score.errors - score.missing, _MOST_ERRORS_READ)):
+            if result := stored.result(score.suite, score.target, case.position, repeat):
+                groups.setdefault((score.suite, score.target, cases.why(result)), []).append(case)
+    found = [ErrorGroup(*key, members) for key, members in groups.items()]
+    return sorted(found, key=lambda group: -len(group.cases))
+
+
+def _failures(report: Report, stored: RunRows, score: Score, confirmed: bool) -> Iterator[Failure]:
+    blame = Blame(report, score.suite, score.target)
+    worth_reading = blame.failed if report.gates else score.failed
+    if not worth_reading or (confirmed and not blame.confirmed):
+        return
+    for row in stored.rows(score.suite, score.target):
+        if (row.case.id in blame.confirmed) != confirmed:
+            continue
+        gate = blame.gate_for(row)
+        if (gate or not report.gates) and (found := failure(stored, row, gate, confirmed)):
+            yield found

@@ -1,0 +1,169 @@
+"""The results of a run, one by one. Every format streams."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+import click
+
+from evalrun.core.calls import Answer
+from evalrun.core.results import CaseInfo, CheckResult, Result, RunRows
+from evalrun.core.text import shorten
+from evalrun.reports import cases, formats, literal, tables
+from evalrun.reports.plain import plain
+from evalrun.reports.tables import Column, painted
+
+Selected = Iterable[tuple[CaseInfo, Result]]
+
+_NO_ANSWER = Answer()
+_ROWS_MEASURED = 500
+_WIDEST_NAME = 40
+_WIDEST_TEXT = 70
+_CSV_FIELDS = (
+    *("suite", "target", "case", "name", "repeat", "status", "score", "output", "reason"),
+    *("served_by", "latency", "cost", "cached", "tags"),
+)
+
+
+def render(
+    stored: RunRows, selected: Selected, format: str, *, detail: bool = False
+) -> Iterator[str]:
+    """`detail` adds the conversation, tool calls, context and every check; CSV has no room."""
+    if format == "json":
+        return literal.json_list(
+            _detailed_json(stored, case, result) if detail else as_json(case, result)
+            for case, result in selected
+        )
+    if format == "csv":
+        rows = (_csv_row(case, result) for case, result in selected)
+        return tables.render([Column(name) for name in _CSV_FIELDS], rows, format)
+    if detail:
+        return _details(stored, selected, format)
+    if format == "markdown":
+        names = ("status", "suite", "target", "case", "answer", "reason")
+        return tables.render([Column(name) for name in names], _markdown_rows(selected), format)
+    return _table(stored, iter(selected))
+
+
+def as_json(case: CaseInfo, result: Result) -> dict[str, Any]:
+    answer = result.answer or _NO_ANSWER
+    return {
+        "suite": result.suite,
+        "target": result.target,
+        "case": result.case,
+        "name": case.name,
+        "repeat": result.repeat,
+        "status": result.status,
+        "score": result.score,
+        "output": result.answer and answer.text,
+        "error": result.error or None,
+        "served_by": answer.served_by or None,
+        "latency": answer.latency,
+        "cost": result.cost,
+        "judge_cost": result.judge_cost,
+        "usage": answer.usage and plain(answer.usage),
+        "cached": answer.cached,
+        "finish_reason": answer.finish_reason or None,
+        "tool_calls": plain(answer.tool_calls) if answer.tool_calls else (),
+        "tags": case.tags,
+        "checks": [_check_json(check) for check in result.checks],
+    }
+
+
+def _check_json(check: CheckResult) -> dict[str, Any]:
+    return {
+        "name": check.name,
+        "kind": check.kind,
+        "status": check.status,
+        "score": check.score,
+        "reason": check.reason,
+        "expected": check.expected,
+        "actual": check.actual,
+        "gate": check.gate,
+        "turn": check.turn,
+        "replies": check.replies,
+        "checks": [_check_json(child) for child in check.children],
+    }
+
+
+def _detailed_json(stored: RunRows, case: CaseInfo, result: Result) -> dict[str, Any]:
+    from evalrun.core.prompts import as_dict
+
+    asked, answer = stored.case_input(result.suite, case.position), result.answer or _NO_ANSWER
+    return as_json(case, result) | {
+        "place": plain(case.place),
+        "messages": [as_dict(message) for message in cases.conversation(asked, result)],
+        "vars": asked.vars,
+        "reasoning": answer.reasoning,
+        "context": answer.context,
+        "metadata": answer.metadata,
+        "model": answer.model,
+        "members": plain(answer.members),
+        "first_token": answer.first_token,
+    }
+
+
+def _csv_row(case: CaseInfo, result: Result) -> tables.Row:
+    answer = result.answer or _NO_ANSWER
+    return (
+        *(result.suite, result.target, result.case, case.name, result.repeat, result.status),
+        *(result.score, answer.text, _why(result), answer.served_by, answer.latency, result.cost),
+        *("true" if answer.cached else "false", ",".join(case.tags)),
+    )
+
+
+def _markdown_rows(selected: Selected) -> Iterator[tables.Row]:
+    for case, result in selected:
+        texts = (shorten(text, 300) for text in ((result.answer or _NO_ANSWER).text, _why(result)))
+        yield result.status, result.suite, result.target, cases.case_label(case), *texts
+
+
+def _why(result: Result) -> str:
+    return "" if result.status == "pass" else cases.why(result)
+
+
+def _details(stored: RunRows, selected: Selected, format: str) -> Iterator[str]:
+    from evalrun.reports import transcript
+
+    gap = ""
+    for case, result in selected:
+        lines = transcript.lines(case, stored.case_input(result.suite, case.position), result)
+        yield gap + (literal.code_block(lines) if format == "markdown" else "\n".join(lines) + "\n")
+        gap = "\n"
+    if not gap:
+        yield "No results.\n"
+
+
+def _table(stored: RunRows, selected: Iterator[tuple[CaseInfo, Result]]) -> Iterator[str]:
+    """Laid out from the run and its first rows: tabulate would hold every row, and slowly."""
+    first = list(islice(selected, _ROWS_MEASURED))
+    if not first:
+        yield "No results.\n"
+        return
+    suites = stored.run.suites
+    repeated = any(suite.repeats > 1 for suite in suites)
+
+    def label(result: Result) -> str:
+        return f"{result.case} #{result.repeat + 1}" if repeated else result.case
+
+    def width(title: str, names: Iterable[str]) -> int:
+        return min(_WIDEST_NAME, max(len(literal.line(name)) for name in chain([title], names)))
+
+    names = (
+        f"{{:{width('suite', (suite.name for suite in suites))}}}  "
+        f"{{:{width('target', (name for suite in suites for name in suite.targets))}}}  "
+        f"{{:{width('case', (label(result) for _, result in first))}}}"
+    ).format
+    statuses = {status: painted(f"{status:6}", status) for status in ("pass", "fail", "error")}
+    titles = f"status  {names('suite', 'target', 'case')}  score  latency  answer, or what is wrong"
+    yield click.style(titles, bold=True) + "\n"
+    for _, result in chain(first, selected):
+        answer = result.answer or _NO_ANSWER
+        where = names(*map(literal.line, (result.suite, result.target, label(result))))
+        latency = "cached" if answer.cached else formats.duration(answer.latency)
+        if result.status == "pass":
+            text = cases.answer_text(answer, _WIDEST_TEXT - 10)
+        else:
+            text = literal.line(shorten(cases.why(result), _WIDEST_TEXT))
+        score = formats.score(result.score)
+        yield f"{statuses[result.status]}  {where}  {score:>5}  {latency:>7}  {text}\n"

@@ -1,0 +1,137 @@
+"""The tables of a run: its scores, its named checks and its combos' members."""
+
+from collections.abc import Iterator
+
+from evalrun.analysis.records import Report, Score
+from evalrun.core.text import plural
+from evalrun.reports import formats
+from evalrun.reports.blame import Blame, worst
+from evalrun.reports.cases import subject
+from evalrun.reports.tables import Column, Row, without_blanks
+
+Table = tuple[list[Column], list[Row]]
+
+COUNTS = [
+    Column("passed", formats.count),
+    Column("failed", formats.count),
+    Column("errors", formats.count),
+]
+RATE = [
+    Column("pass_rate", formats.rate),
+    Column("interval", formats.interval, "95% interval", ("interval_low", "interval_high")),
+]
+_WHERE = [Column("suite"), Column("target")]
+
+
+def for_programs(report: Report) -> Table:
+    """The same columns for every run."""
+    columns = [
+        *_WHERE,
+        Column("status"),
+        Column("total"),
+        *COUNTS,
+        *RATE,
+        *map(Column, ("score", "cost", "target_cost", "judge_cost", "cached", "missing")),
+        *map(Column, ("p50_latency", "p95_latency", "pass_at_k", "pass_all_k")),
+    ]
+    return columns, [
+        [_status(report, score) if c.name == "status" else getattr(score, c.name) for c in columns]
+        for score in report.scores
+    ]
+
+
+def for_people(report: Report) -> Table:
+    """Only the columns that say something about this run."""
+    scores = report.scores
+    judged = any(score.judge_cost != 0 for score in scores)
+    columns = [*_WHERE, *COUNTS, *RATE]
+    if any(map(_has_partial_scores, scores)):
+        columns.append(Column("score", formats.score))
+    if any(score.target_cost for score in scores):
+        columns.append(Column("target_cost", formats.dollars, "" if judged else "cost"))
+    if any(score.judge_cost for score in scores):
+        columns.append(Column("judge_cost", formats.dollars))
+    if any(map(_took_time, scores)):
+        columns.append(Column("p50_latency", formats.duration, "p50"))
+        columns.append(Column("p95_latency", formats.duration, "p95"))
+    columns.append(Column("cached", formats.count))
+    rows = [
+        [*(getattr(score, column.name) for column in columns), _status(report, score)]
+        for score in scores
+    ]
+    return without_blanks([*columns, Column("status", title="gates")], rows, ("cached", "status"))
+
+
+def sentences(score: Score) -> Iterator[str]:
+    """What the table would say of one score."""
+    counts = f"{score.passed:,} passed, {score.failed:,} failed, {plural(score.errors, 'error')}"
+    yield f"{subject(score.suite, score.target)}: {counts}"
+    facts = [
+        f"pass rate {formats.rate(score.pass_rate)} "
+        f"(95% interval {formats.interval(score.interval)})"
+    ]
+    if _has_partial_scores(score):
+        facts.append(f"mean score {formats.score(score.score)}")
+    if _took_time(score):
+        p50, p95 = formats.duration(score.p50_latency), formats.duration(score.p95_latency)
+        facts.append(f"latency p50 {p50}, p95 {p95}")
+    yield "  " + ", ".join(facts)
+    if score.target_cost or score.judge_cost:
+        judges = f", judges {formats.dollars(score.judge_cost)}" if score.judge_cost != 0 else ""
+        yield f"  cost: target {formats.dollars(score.target_cost)}{judges}"
+    if score.cached:
+        yield f"  {plural(score.cached, 'answer')} cached from an earlier run"
+
+
+def breakdowns(report: Report) -> Iterator[Table]:
+    """Those that this run has."""
+    checks: list[Row] = [
+        [s.suite, s.target, c.name, c.passed, c.failed, c.errors, c.pass_rate, c.interval, c.score]
+        for s in report.scores
+        for c in s.checks
+    ]
+    if checks:
+        yield [*_WHERE, Column("check"), *COUNTS, *RATE, Column("score", formats.score)], checks
+    members: list[Row] = [
+        [
+            s.suite,
+            s.target,
+            m.name,
+            m.served,
+            m.share,
+            m.passed,
+            m.calls,
+            m.errors,
+            m.cost,
+            m.latency,
+        ]
+        for s in report.scores
+        for m in s.members
+    ]
+    if members:
+        columns = [
+            Column("suite"),
+            Column("combo"),
+            Column("member"),
+            Column("served", formats.count),
+            Column("share", formats.rate),
+            Column("passed", formats.count),
+            Column("calls", formats.count),
+            Column("errors", formats.count),
+            Column("cost", formats.dollars),
+            Column("latency", formats.duration, "mean latency"),
+        ]
+        yield without_blanks(columns, members, ("errors", "cost", "latency"))
+
+
+def _status(report: Report, score: Score) -> str | None:
+    return worst(Blame(report, score.suite, score.target).gates)
+
+
+def _has_partial_scores(score: Score) -> bool:
+    graded = score.passed + score.failed
+    return score.score is not None and abs(score.score * graded - score.passed) > 1e-6
+
+
+def _took_time(score: Score) -> bool:
+    return (score.p95_latency or 0) >= 0.01

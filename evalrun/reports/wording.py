@@ -1,0 +1,167 @@
+"""What a report says in sentences. They hold users' text, so each format makes them literal."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from evalrun.analysis.records import BaselineChanges, Gate, Report, Score
+from evalrun.core.calls import total_usage
+from evalrun.core.results import Run
+from evalrun.core.text import plural
+from evalrun.reports import formats
+from evalrun.reports.blame import Blame, worst
+from evalrun.reports.cases import some, subject
+
+GATE_WORDS = {"pass": "held", "fail": "failed", "undecided": "undecided", "skipped": "skipped"}
+
+
+def verdict(report: Report) -> tuple[str, str]:
+    """A word, and the sentence that follows it."""
+    if not report.gates:
+        return _without_gates(report)
+    counts = Counter(gate.status for gate in report.gates)
+    applied = len(report.gates) - counts["skipped"]
+    undecided = f", {counts['undecided']:,} undecided" if counts["undecided"] else ""
+    skipped = f" ({counts['skipped']:,} skipped)" if counts["skipped"] else ""
+    out_of = f"of {plural(applied, 'gate')}"
+    if report.verdict == "fail":
+        return "FAILED", f"{counts['fail']:,} {out_of} failed{undecided}{skipped}."
+    if report.verdict == "undecided":
+        return "UNDECIDED", f"{counts['undecided']:,} {out_of} could not be decided{skipped}."
+    if not applied:
+        return "PASSED", f"no gate applies{skipped}."
+    return "PASSED", f"{counts['pass']:,} {out_of} held{skipped}."
+
+
+def gate_name(gate: Gate) -> str:
+    selectors = [f"tag {' or '.join(gate.tags)}"] if gate.tags else []
+    selectors += [f"check {gate.check}"] if gate.check else []
+    selectors += ["default"] if gate.default else []
+    return gate.rule + (f" ({', '.join(selectors)})" if selectors else "")
+
+
+def repeats(score: Score) -> Iterator[str]:
+    """A first line, then indented ones; nothing without repeats."""
+    if score.repeats < 2:
+        return
+    k = score.repeats
+    yield (
+        f"{subject(score.suite, score.target)}, {plural(score.cases, 'case')} asked {k} times: "
+        f"pass@{k} {formats.rate(score.pass_at_k)}, pass^{k} {formats.rate(score.pass_all_k)}"
+    )
+    for label, cases in (("flaky", score.flaky), ("never passed", score.failing)):
+        if cases.count:
+            yield f"  {cases.count:,} {label}: {some(cases.ids, cases.count)}"
+
+
+def changes(report: Report, found: BaselineChanges) -> Iterator[str]:
+    """A first line, then indented ones."""
+    facts = [f"{plural(found.paired, 'case')} paired"]
+    if found.delta:
+        facts.append(f"pass rate {formats.points(found.delta)} points")
+    if not (found.confirmed.count or found.unsettled.count or found.regraded.count):
+        facts.append("no confirmed regression")
+    if found.reasks:
+        facts.append(plural(found.reasks, "re-ask"))
+    yield f"{subject(found.suite, found.target)} against the baseline: {', '.join(facts)}"
+    for cases, label in (
+        (found.confirmed, "regressed, confirmed"),
+        (found.unsettled, "failed, but could not be asked again"),
+        (found.regraded, "with changed checks or judge (save the baseline again)"),
+        (found.flaky, "failed, but flaky"),
+        (found.fixed, "fixed"),
+        (found.added, "added"),
+        (found.removed, "removed"),
+        (found.changed, "with a changed input"),
+    ):
+        if cases.count:
+            yield f"  {cases.count:,} {label}: {some(cases.ids, cases.count)}"
+    if found.could_miss and worst(Blame(report, found.suite, found.target).gates) == "pass":
+        drop = formats.rate(round(found.could_miss, 3)).removesuffix("%")
+        yield f"  A drop of up to {drop} points, spread thinly over the cases, could go unseen."
+
+
+def circumstances(report: Report, command_suffix: str = "") -> Iterator[str]:
+    """What this run left out, and why."""
+    run = report.run
+    skipped: dict[str, list[str]] = {}
+    for suite in run.suites:
+        if suite.skipped:
+            skipped.setdefault(suite.skipped, []).append(suite.name)
+    for reason, names in skipped.items():
+        yield f"Skipped {some(names, len(names))}: {sentence(reason)}"
+    ran = [suite for suite in run.suites if not suite.skipped]
+    selected, total = sum(suite.cases for suite in ran), sum(suite.total for suite in ran)
+    if selected < total:
+        yield f"Filters selected {selected:,} of {plural(total, 'case')}."
+    missing = sum(score.missing for score in report.scores)
+    done = f"{run.expected - missing:,} of {plural(run.expected, 'result')}"
+    if run.status in ("queued", "running"):
+        yield f"Still {run.status}: {done} so far."
+        return
+    if run.shard:
+        yield f"Shard {run.shard[0]} of {run.shard[1]}: {done}. Merge the shards for a verdict."
+    if run.stopped or run.status != "completed":
+        yield f"Stopped after {done}: {sentence(run.stopped or f'the run was {run.status}')}"
+    if missing:
+        yield f"The {plural(missing, 'result')} not asked for count as errors."
+    errors = sum(score.errors for score in report.scores) - (missing if run.shard else 0)
+    if errors and report.verdict == "undecided" and not run.origin:
+        command = f"evalrun {'check' if report.gates else 'run'} --resume {run.id}{command_suffix}"
+        yield f"To ask again for only what is missing or errored: {command}"
+
+
+def receipt(report: Report) -> str:
+    """The run's id, and what it took."""
+    run, spend = report.run, report.run.spend
+    facts = [plural(spend.calls, "call")] if spend.calls else []
+    if spend.cached:
+        facts.append(f"{spend.cached:,} cached")
+    if spend.retries:
+        facts.append(f"{spend.retries:,} retried")
+    for usage, whose in (
+        (total_usage(score.usage for score in report.scores), "token"),
+        (total_usage(score.judge_usage for score in report.scores), "judge token"),
+    ):
+        if usage and spend.calls:
+            facts.append(plural(usage.input + usage.output, whose))
+    if spend.cost:
+        unpriced = f" plus {plural(spend.unpriced, 'call')} of unknown cost"
+        facts.append(formats.dollars(spend.cost) + (unpriced if spend.unpriced else ""))
+    elif spend.unpriced:
+        facts.append("cost unknown")
+    if (seconds := elapsed(run)) is not None:
+        facts.append(formats.duration(seconds))
+    names = ", ".join(filter(None, [run.label, run.origin]))
+    title = f"Run {run.id}" + (f" ({names})" if names else "")
+    return f"{title}: {', '.join(facts)}" if facts else title
+
+
+def elapsed(run: Run) -> float | None:
+    if not run.finished:
+        return None
+    return (
+        datetime.fromisoformat(run.finished) - datetime.fromisoformat(run.started)
+    ).total_seconds()
+
+
+def results_command(run: Run, status: str, command_suffix: str = "") -> str:
+    return f"evalrun results {run.id} --status {status}{command_suffix}"
+
+
+def all_of(count: int, noun: str) -> str:
+    return f"the {noun}" if count == 1 else f"all {plural(count, noun)}"
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "!")) else text + "."
+
+
+def _without_gates(report: Report) -> tuple[str, str]:
+    if not report.scores:
+        return ("PASSED" if report.verdict == "pass" else "UNDECIDED"), "no suite was run."
+    passed = sum(score.passed for score in report.scores)
+    failed = sum(score.failed for score in report.scores)
+    errors = sum(score.errors for score in report.scores)
+    counts = f"{passed:,} passed, {failed:,} failed, {plural(errors, 'error')}; no gates applied."
+    return ("DONE" if report.verdict == "pass" else "INCOMPLETE"), counts
