@@ -5,10 +5,9 @@ cases:
   - id: gs-01
     name: Greeting
     tags: [conversation]
-    input: Good morning!
+    input: Greet me in one short sentence, in English.
     expect:
-      - regex: '(?i)\b(hello|hi|hey|greetings|morning|good day)\b'
-      - not: {regex: '(?i)^good morning!$'}
+      - regex: '(?i)\b(hello|hi|hey|howdy|greetings|welcome|good (morning|afternoon|evening|day)|to (meet|see) you)\b'
 
   - id: gs-02
     name: Two plus two
