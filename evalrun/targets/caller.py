@@ -1,0 +1,172 @@
+"""Buying one answer: a slot, the budget, a deadline, and further attempts."""
+
+import asyncio
+import math
+import random
+from collections import defaultdict
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from evalrun import providers
+from evalrun.core.calls import Answer, Request, Usage
+from evalrun.core.errors import TargetError
+from evalrun.core.plan import TargetSpec
+from evalrun.targets.context import Context
+from evalrun.targets.failures import Breaker, Failure, Overdue
+from evalrun.targets.pace import Pace
+from evalrun.targets.prices import Tariff, input_tokens
+
+FIRST_WAIT = 0.25  # Seconds; it doubles with each attempt, and is twice this after a 429.
+LONGEST_WAIT = 20.0
+LONGEST_RETRY_AFTER = 120.0
+_SLOW = 0.5  # Of the timeout.
+
+
+class Caller:
+    """Makes the real calls of one model API, service or function."""
+
+    def __init__(
+        self, spec: TargetSpec, description: providers.Description, pace: Pace, context: Context
+    ) -> None:
+        self.tariff = Tariff(spec.price, description.vendor)
+        self._spec = spec
+        self._is_api = description.kind == "api"
+        self._pace = pace
+        self._context = context
+        self._provider: providers.Provider | None = None
+        # By model, since cases may name their own.
+        self._breakers: defaultdict[str, Breaker] = defaultdict(Breaker)
+        self._usual_output = 0
+
+    async def aclose(self) -> None:
+        if self._provider:
+            await self._provider.aclose()
+
+    async def buy(self, request: Request, keep: Callable[[Answer], None]) -> Answer:
+        """The answer with its cost. `keep` gets it first, the moment it arrives."""
+        context, pace, breaker = self._context, self._pace, self._breakers[request.model]
+        number = next(context.call_numbers)
+        attempts = timeouts = 0
+        while True:
+            self._check(breaker)
+            await pace.acquire(number)
+            try:
+                attempts += 1
+                ending = await self._attempt(request, breaker, keep)
+                if isinstance(ending, Answer):
+                    return ending
+                error, latency = ending
+                timeouts += isinstance(error, Overdue)
+                # A second timeout is rarely chance, and each one is slow and may be billed.
+                if not error.retry or attempts > self._spec.retries or timeouts > 1:
+                    raise self._give_up(error, attempts, latency, breaker)
+                wait = self._wait_before_retry(error, attempts)
+                context.ledger.retries += 1
+                if error.throttled and pace.refusals.cornered:
+                    await context.ledger.sleep(wait)  # In its slot, so that all others wait too.
+                    continue
+            finally:
+                pace.release()
+            context.resting += 1
+            try:
+                await context.ledger.sleep(wait)
+            finally:
+                context.resting -= 1
+
+    async def _attempt(
+        self, request: Request, breaker: Breaker, keep: Callable[[Answer], None]
+    ) -> Answer | tuple[TargetError, float]:
+        pace, ledger = self._pace, self._context.ledger
+        self._check(breaker)
+        tokens = input_tokens(request) + self._usual_output if pace.tpm else 0
+        await pace.wait_turn(tokens, ledger)
+        reserved = None
+        if ledger.budget is not None:
+            least = await self.tariff.cost(Usage(input=input_tokens(request)), request.model)
+            reserved = await ledger.reserve(self, least or 0.0)
+        try:
+            self._check(breaker)
+            ending, latency = await self._send(request, breaker)
+            if isinstance(ending, TargetError):
+                if ending.billed:
+                    ending.billed = await self._pay(ending.billed, request)
+                return ending, latency
+            answer = replace(ending, latency=latency)
+            keep(answer)
+            if answer.usage:
+                self._usual_output = (self._usual_output + answer.usage.output) // 2
+                pace.use_tokens(answer.usage.input + answer.usage.output - tokens)
+            return await self._pay(answer, request)
+        finally:
+            if reserved is not None:
+                ledger.release(self, reserved)
+
+    async def _send(self, request: Request, breaker: Breaker) -> tuple[Answer | TargetError, float]:
+        if self._provider is None:
+            self._provider = providers.create(self._spec)
+            self.tariff.prepare()
+        pace, timeout, clock = self._pace, self._spec.timeout, asyncio.get_running_loop().time
+        began = clock()
+        pace.sent(began)
+        breaker.sent()
+        ending: Answer | TargetError | None = None
+        try:
+            async with asyncio.timeout(timeout):
+                ending = await self._provider.ask(request)
+        except TimeoutError:
+            ending = Overdue(f"timed out after {timeout:g}s", retry=self._is_api)
+        except TargetError as error:
+            ending = error
+        finally:
+            now = clock()
+            pace.ended(now, answered=isinstance(ending, Answer), slow=now - began > timeout * _SLOW)
+        if isinstance(ending, Answer):
+            breaker.answered()
+        else:
+            breaker.failed()
+            if ending.throttled:
+                pace.refused()
+            if (ending.retry_after or 0) > LONGEST_RETRY_AFTER:
+                asks = f"it asks for a wait of {ending.retry_after:,.0f}s, which is too long"
+                ending = TargetError(f"{ending}; {asks}", fatal=True)
+        return ending, now - began
+
+    async def _pay(self, answer: Answer, request: Request) -> Answer:
+        answer = await self.tariff.priced(answer, request.model)
+        ledger, name = self._context.ledger, self._spec.name
+        ledger.bought(self, answer)
+        if answer.cost is None and ledger.budget is not None:
+            if not self._is_api:
+                unknown = f"{name} states no cost, so the budget does not cover it"
+                self._context.say(f"cost of {name}", unknown, quiet_for=math.inf)
+            elif answer.usage:
+                ledger.stop(f"the budget cannot be kept: {name} has no known price; set `price`")
+            else:
+                ledger.stop(f"the budget cannot be kept: {name} reports no token counts")
+        return answer
+
+    def _check(self, breaker: Breaker) -> None:
+        self._context.ledger.check()
+        if breaker.broken:
+            raise Failure(breaker.broken)
+
+    def _wait_before_retry(self, error: TargetError, attempts: int) -> float:
+        doublings = min(attempts - 1 + error.throttled, 16)
+        wait = min(FIRST_WAIT * 2**doublings, LONGEST_WAIT) * random.uniform(0.5, 1.5)
+        if error.retry_after is not None:
+            wait = error.retry_after * random.uniform(1, 1.1) + FIRST_WAIT * random.random()
+        name = self._spec.name
+        self._context.say(f"retry of {name}", f"{name}: {error}; retrying in {wait:.1f}s")
+        return wait
+
+    def _give_up(
+        self, error: TargetError, attempts: int, latency: float, breaker: Breaker
+    ) -> Failure:
+        message = self._context.secrets.mask(str(error))
+        if not breaker.broken and breaker.trips_on(error):
+            breaker.broken = message
+            name = self._spec.name
+            self._context.say(f"end of {name}", f"{name} is not called again: {message}")
+        tried = f" ({attempts} attempts)" if attempts > 1 and not breaker.broken else ""
+        return Failure(message + tried, latency=latency, billed=error.billed)

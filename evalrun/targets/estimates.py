@@ -1,0 +1,90 @@
+"""What a request would take, worked out without calling anything."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalrun import providers
+from evalrun.core.calls import Answer, Request, Usage, total_cost
+from evalrun.core.codec import digest
+from evalrun.core.errors import TargetError
+from evalrun.core.plan import Combo, TargetSpec
+from evalrun.targets.plain import with_own_prompt, with_own_settings
+from evalrun.targets.prices import Tariff, input_tokens
+from evalrun.targets.specs import identity, samples
+
+USUAL_OUTPUT = 300  # Tokens in an answer, unless the parameters allow fewer.
+_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+
+class Estimate(Struct, frozen=True):
+    calls: int
+    cost: float | None  # Dollars; None when some call has no known price.
+
+
+async def estimate(specs: Iterable[TargetSpec], request: Request) -> Estimate:
+    """The calls and dollars for putting one request to all of `specs`, sharing included.
+
+    It assumes that no call fails, and that every cascade and quorum escalates.
+    """
+    costs: dict[str, float | None] = {}
+    for spec in specs:
+        await _add(spec, (), request, costs)
+    return Estimate(len(costs), total_cost(costs.values()))
+
+
+async def _add(
+    spec: TargetSpec, sample: tuple[int, ...], request: Request, costs: dict[str, float | None]
+) -> None:
+    if spec.combo:
+        for member, member_sample, asked in await _asks(spec.name, spec.combo, sample, request):
+            await _add(member, member_sample, asked, costs)
+        return
+    description = providers.describe(spec)
+    if description.kind == "free":
+        return
+    key = digest(identity(spec), sample, request.messages)
+    if key in costs:
+        return
+    if spec.system or spec.prompt:
+        with suppress(TargetError):
+            request = await with_own_prompt(spec, request)
+    request = with_own_settings(spec, request)
+    limits = [request.params.get(name) for name in _OUTPUT_LIMITS]
+    output = min([USUAL_OUTPUT, *(limit for limit in limits if isinstance(limit, int))])
+    usage = Usage(input=input_tokens(request), output=0 if request.embed else output)
+    costs[key] = await Tariff(spec.price, description.vendor).cost(usage, request.model)
+
+
+async def _asks(
+    name: str, combo: Combo, sample: tuple[int, ...], request: Request
+) -> list[tuple[TargetSpec, tuple[int, ...], Request]]:
+    """Whom a combo would ask, and what."""
+    from evalrun.targets.combos import fusion_request, next_step_request
+    from evalrun.targets.routing import Router
+
+    router = Router(name, combo)
+    inner = replace(request, position=router.inner_position(request.position))
+    asks = [(member, listing, inner) for member, listing in samples(combo, sample)]
+    # Made-up answers, which are equal only when the same members would have written them.
+    answers = [Answer(text=digest(identity(m), request.messages) * 75) for m in combo.members]
+    match combo.strategy:
+        case "vote" | "cascade":
+            return asks
+        case "fusion" if len(asks) > 1 or combo.fuser:
+            fuser = combo.fuser or combo.members[0]
+            return [*asks, (fuser, sample, fusion_request(request, answers))]
+        case "fusion":
+            return asks
+        case "pipeline":
+            later = zip(combo.members[1:], answers, strict=False)
+            return [asks[0], *((m, sample, next_step_request(request, a)) for m, a in later)]
+    reached = []
+    for member in await router.order(request):
+        reached.append(asks[member])
+        inner_combo = combo.members[member].combo
+        if not (inner_combo and inner_combo.quorum):
+            break
+    return reached

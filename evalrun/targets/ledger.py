@@ -1,0 +1,89 @@
+"""What a run has bought, and whether it may buy more."""
+
+import asyncio
+from collections.abc import Hashable
+
+from evalrun.core.calls import Answer
+from evalrun.core.errors import Stopped
+from evalrun.core.results import Spend
+
+_ROUNDING = 1e-12
+
+
+class Ledger:
+    """Counts real calls, keeps them within the budget, and ends them when the run stops."""
+
+    def __init__(self, budget: float | None) -> None:
+        self.budget = budget
+        self.stopped = ""
+        self.cached = 0
+        self.retries = 0
+        self._calls = 0
+        self._unpriced = 0
+        self._cost = 0.0
+        self._stopping = asyncio.Event()
+        self._settled = asyncio.Event()
+        self._dearest: dict[Hashable, float] = {}  # The most that one call has cost, by buyer.
+        self._reserved: list[tuple[Hashable, float]] = []
+
+    @property
+    def spend(self) -> Spend:
+        return Spend(
+            calls=self._calls,
+            cached=self.cached,
+            retries=self.retries,
+            cost=self._cost,
+            unpriced=self._unpriced,
+        )
+
+    def stop(self, reason: str) -> None:
+        self.stopped = self.stopped or reason
+        self._stopping.set()
+        self._settled.set()
+
+    def check(self) -> None:
+        if self.stopped:
+            raise Stopped(self.stopped)
+
+    async def sleep(self, seconds: float) -> None:
+        """Wait, but raise Stopped as soon as the run stops."""
+        try:
+            async with asyncio.timeout(seconds):
+                await self._stopping.wait()
+        except TimeoutError:
+            return
+        self.check()
+
+    async def reserve(self, buyer: Hashable, least: float) -> float:
+        """Set aside what a call may cost: `least`, or as much as the buyer's dearest so far.
+
+        Raises Stopped when that no longer fits the budget. Each buyer's first call goes alone,
+        since nothing is known of its cost.
+        """
+        assert self.budget is not None
+        while True:
+            self.check()
+            expected = max(least, self._dearest.get(buyer, 0.0))
+            left = self.budget - self._cost - sum(amount for _, amount in self._reserved)
+            scouting = any(other not in self._dearest for other, _ in self._reserved)
+            fits = expected <= left + _ROUNDING
+            if fits and not (scouting and buyer not in self._dearest):
+                self._reserved.append((buyer, expected))
+                return expected
+            if self._reserved:
+                self._settled.clear()
+                await self._settled.wait()
+            else:
+                self.stop(f"the budget of ${self.budget:g} allows no further call")
+
+    def release(self, buyer: Hashable, amount: float) -> None:
+        self._reserved.remove((buyer, amount))
+        self._settled.set()
+
+    def bought(self, buyer: Hashable, answer: Answer) -> None:
+        self._calls += 1
+        if answer.cost is None:
+            self._unpriced += 1
+        else:
+            self._cost += answer.cost
+        self._dearest[buyer] = max(self._dearest.get(buyer, 0.0), answer.cost or 0.0)

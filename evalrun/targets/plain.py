@@ -1,0 +1,157 @@
+"""A target that is not a combo: its own prompt and settings, and the reuse of its answers."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from typing import Any, cast
+
+from msgspec.structs import replace
+
+from evalrun import providers
+from evalrun.core import threads
+from evalrun.core.calls import Answer, Request
+from evalrun.core.codec import digest, encode
+from evalrun.core.errors import TargetError
+from evalrun.core.plan import TargetSpec
+from evalrun.core.prompts import reprompt
+from evalrun.core.templates import TemplateError
+from evalrun.targets.caller import Caller
+from evalrun.targets.context import Context
+from evalrun.targets.failures import Failure
+from evalrun.targets.specs import identity
+
+
+class FreeTarget:
+    """Answers that cost nothing and come at once, so none of the machinery is needed."""
+
+    def __init__(self, spec: TargetSpec, context: Context) -> None:
+        self._spec = spec
+        self._provider = providers.create(spec)
+        self._context = context
+        # How long a recorded answer once took is unknown, which no latency gate may pass.
+        self._latency = None if spec.provider == "recorded" else 0.0
+
+    async def ask(self, request: Request) -> Answer:
+        self._context.ledger.check()
+        spec = self._spec
+        own = await with_own_prompt(spec, request) if spec.system or spec.prompt else request
+        try:
+            answer = await self._provider.ask(own)
+        except TargetError as error:
+            raise Failure(self._context.secrets.mask(str(error))) from None
+        asked = () if own is request else own.messages
+        return replace(answer, cost=answer.cost or 0.0, latency=self._latency, asked=asked)
+
+
+class PaidTarget:
+    """Calls a model or the user's code, unless the answer has been bought already."""
+
+    def __init__(
+        self,
+        spec: TargetSpec,
+        sample: tuple[int, ...],
+        caller: Caller,
+        context: Context,
+        *,
+        is_code: bool,
+    ) -> None:
+        self._spec = spec
+        self._id = digest(identity(spec), sample)
+        self._caller = caller
+        self._context = context
+        self._is_code = is_code
+        reuse_all = context.offline or (context.cache and spec.cache is None)
+        self._max_age = math.inf if reuse_all else spec.cache
+
+    async def ask(self, request: Request) -> Answer:
+        spec = self._spec
+        own = await with_own_prompt(spec, request) if spec.system or spec.prompt else request
+        sent = with_own_settings(spec, own)
+        if self._is_code and sent.conversation_id:
+            # Two targets may be one service, which must not take them for one conversation.
+            sent = replace(sent, conversation_id=digest(sent.conversation_id, self._id))
+        key = self._key(sent)
+        if sent.shared is None:
+            answer = await self._obtain(key, sent)
+        else:
+            answer = await _once(sent, sent.shared, key, self._obtain)
+        return answer if own is request else replace(answer, asked=own.messages)
+
+    def _key(self, request: Request) -> str:
+        return digest(
+            self._id,
+            (request.suite, request.case_id, request.repeat),
+            (request.model, request.params, request.tools, request.schema),
+            (request.messages, request.embed, request.vars if self._is_code else None),
+        )
+
+    async def _obtain(self, key: str, request: Request) -> Answer:
+        context = self._context
+        context.ledger.check()
+        stored = context.journal.recall(key, None if request.fresh else self._max_age)
+        if stored and _is_usable(stored, request):
+            context.ledger.cached += stored.cached
+            return await self._caller.tariff.priced(stored, request.model)
+        if context.offline:
+            raise Failure(f"offline, and no answer of {self._spec.name} to this request is stored")
+
+        def keep(answer: Answer) -> None:
+            # The store masks secrets, and a masked answer could earn another grade.
+            body = encode(answer)
+            if context.secrets.mask_json(body) == body and _is_usable(answer, request):
+                context.journal.record(key, answer)
+
+        return await self._caller.buy(request, keep)
+
+
+async def with_own_prompt(spec: TargetSpec, request: Request) -> Request:
+    def build() -> Request:
+        return replace(request, messages=reprompt(request, spec.system, spec.prompt))
+
+    try:
+        if not any(prompt and prompt.function for prompt in (spec.system, spec.prompt)):
+            return build()
+        built, raised = await threads.run(build, spec.timeout)
+        if raised:
+            raise raised
+    except TemplateError as error:
+        raise Failure(f"the prompt of {spec.name} cannot be built: {error}") from None
+    except TimeoutError:
+        raise Failure(f"the prompt of {spec.name} timed out after {spec.timeout:g}s") from None
+    return cast(Request, built)
+
+
+def with_own_settings(spec: TargetSpec, request: Request) -> Request:
+    return replace(request, model=spec.model or request.model, params=spec.params | request.params)
+
+
+async def _once(
+    request: Request,
+    shared: dict[str, Any],
+    key: str,
+    obtain: Callable[[str, Request], Awaitable[Answer]],
+) -> Answer:
+    """The first to ask obtains the answer, or the failure, for all who ask the same."""
+    while isinstance(entry := shared.get(key), asyncio.Event):
+        await entry.wait()
+    if isinstance(entry, Answer):
+        return entry
+    if entry:
+        raise entry
+    shared[key] = done = asyncio.Event()
+    try:
+        answer = await obtain(key, request)
+        if _is_usable(answer, request):
+            shared[key] = answer
+        return answer
+    except Failure as failure:
+        shared[key] = failure
+        raise
+    finally:
+        if shared[key] is done:
+            del shared[key]
+        done.set()
+
+
+def _is_usable(answer: Answer, request: Request) -> bool:
+    return request.usable is None or request.usable(answer)

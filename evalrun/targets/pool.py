@@ -1,0 +1,121 @@
+"""The targets of one run, with the limits and the budget that they share."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Self, TypeVar
+
+from evalrun import providers
+from evalrun.core.calls import Journal, Target
+from evalrun.core.plan import TargetSpec
+from evalrun.core.results import Spend
+from evalrun.core.secrets import Secrets
+from evalrun.targets.caller import Caller
+from evalrun.targets.context import Context
+from evalrun.targets.ledger import Ledger
+from evalrun.targets.pace import Pace
+from evalrun.targets.plain import FreeTarget, PaidTarget
+from evalrun.targets.specs import Identity, distinct_leaves, identity, samples
+from evalrun.targets.throughput import MOST, START
+
+Limit = TypeVar("Limit", int, float)
+
+
+class Targets:
+    """Use it with `async with`. `concurrency` replaces every target's own."""
+
+    def __init__(
+        self,
+        specs: Iterable[TargetSpec],
+        *,
+        journal: Journal,
+        secrets: Secrets,
+        notify: Callable[[str], None],
+        judges: Mapping[str, TargetSpec] | None = None,
+        cache: bool = False,
+        offline: bool = False,
+        budget: float | None = None,
+        concurrency: int | None = None,
+        code_slots: int = 4,
+    ) -> None:
+        self._ledger = Ledger(budget)
+        self._context = Context(
+            journal, secrets, self._ledger, notify, cache=cache, offline=offline
+        )
+        self._concurrency = concurrency
+        self._code_slots = code_slots
+        self._targets: dict[tuple[Identity, tuple[int, ...]], Target] = {}
+        self._callers: dict[Identity, Caller] = {}
+        self._paces: dict[Hashable, Pace] = {}
+        self._users: defaultdict[Hashable, list[TargetSpec]] = defaultdict(list)
+        for leaf in distinct_leaves([*specs, *(judges or {}).values()]):
+            self._users[_endpoint(leaf)].append(leaf)
+        self.judges: dict[str, Target] = {}
+        self.judges.update({name: self.get(spec) for name, spec in (judges or {}).items()})
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for caller in self._callers.values():
+            await caller.aclose()
+
+    def get(self, spec: TargetSpec, sample: tuple[int, ...] = ()) -> Target:
+        key = identity(spec), sample
+        if key not in self._targets:
+            self._targets[key] = self._build(spec, sample)
+        return self._targets[key]
+
+    @property
+    def width(self) -> int:
+        """How many calls are worth having under way: enough that no slot is ever left idle."""
+        slots = sum(pace.slots for pace in self._paces.values())
+        return max(START, 2 * slots) + min(self._context.resting, MOST)
+
+    @property
+    def spend(self) -> Spend:
+        return self._ledger.spend
+
+    @property
+    def stopped(self) -> str:
+        return self._ledger.stopped
+
+    def stop(self, reason: str) -> None:
+        """Calls not yet sent raise Stopped; those in flight finish."""
+        self._ledger.stop(reason)
+
+    def _build(self, spec: TargetSpec, sample: tuple[int, ...]) -> Target:
+        if combo := spec.combo:
+            from evalrun.targets.combos import ComboTarget
+
+            members = [self.get(*listing) for listing in samples(combo, sample)]
+            fuser = self.get(combo.fuser, sample) if combo.fuser else members[0]
+            return ComboTarget(spec.name, combo, members, fuser, self.judges)
+        description = providers.describe(spec)
+        if description.kind == "free":
+            return FreeTarget(spec, self._context)
+        is_code = description.kind == "code"
+        if identity(spec) not in self._callers:
+            pace = self._pace(spec, is_code=is_code)
+            self._callers[identity(spec)] = Caller(spec, description, pace, self._context)
+        caller = self._callers[identity(spec)]
+        return PaidTarget(spec, sample, caller, self._context, is_code=is_code)
+
+    def _pace(self, spec: TargetSpec, *, is_code: bool) -> Pace:
+        endpoint = _endpoint(spec)
+        if endpoint not in self._paces:
+            users = [spec, *self._users[endpoint]]
+            cap = self._concurrency or _strictest(user.concurrency for user in users)
+            self._paces[endpoint] = Pace(
+                cap or (self._code_slots if is_code else None),
+                rpm=_strictest(user.rpm for user in users),
+                tpm=_strictest(user.tpm for user in users),
+            )
+        return self._paces[endpoint]
+
+
+def _endpoint(spec: TargetSpec) -> Hashable:
+    return providers.describe(spec).endpoint or identity(spec)
+
+
+def _strictest(limits: Iterable[Limit | None]) -> Limit | None:
+    return min((limit for limit in limits if limit), default=None)

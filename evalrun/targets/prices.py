@@ -1,0 +1,86 @@
+"""Dollars for tokens: the target's own `price`, else the vendor's list price."""
+
+import asyncio
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from evalrun.core import threads
+from evalrun.core.calls import Answer, Request, Usage
+from evalrun.core.plan import Price
+
+_CHARACTERS_PER_TOKEN = 4
+_TOKENS_PER_MESSAGE = 4
+_TOKENS_PER_IMAGE = 1000
+_LOAD_TIMEOUT = 120.0
+
+
+class Tariff:
+    """What one target charges."""
+
+    def __init__(self, price: Price | None, vendor: str | None) -> None:
+        self._price = price
+        self._vendor = None if price else vendor
+        self._loading: asyncio.Task[threads.Ending] | None = None
+
+    def prepare(self) -> None:
+        """Begin to load the list prices, which takes long enough to overlap with a call."""
+        if self._vendor and self._loading is None:
+            vendor = self._vendor
+            load = threads.run(lambda: _list_price(vendor, "", Usage()), _LOAD_TIMEOUT)
+            self._loading = asyncio.create_task(load)
+
+    async def cost(self, usage: Usage, model: str) -> float | None:
+        if self._price:
+            return _declared_price(self._price, usage)
+        if not self._vendor:
+            return None
+        self.prepare()
+        if self._loading and not self._loading.done():
+            await asyncio.shield(self._loading)
+        return _list_price(self._vendor, model, usage)
+
+    async def priced(self, answer: Answer, model: str) -> Answer:
+        """`answer` with its cost, unless the provider stated one or it cannot be known."""
+        if answer.cost is not None or answer.usage is None:
+            return answer
+        # The server's name comes first: it resolves an alias or an Azure deployment.
+        cost = await self.cost(answer.usage, answer.model or model)
+        if cost is None:
+            cost = await self.cost(answer.usage, model)
+        return replace(answer, cost=cost)
+
+
+def input_tokens(request: Request) -> int:
+    """A guess, good enough to plan by, that needs no tokenizer."""
+    characters = sum(len(message.content) for message in request.messages)
+    characters += sum(map(len, request.embed))
+    characters += sum(len(f"{t.name}{t.description}{t.parameters}") for t in request.tools)
+    framing = sum(_TOKENS_PER_MESSAGE + _TOKENS_PER_IMAGE * len(m.images) for m in request.messages)
+    return characters // _CHARACTERS_PER_TOKEN + framing
+
+
+def _declared_price(price: Price, usage: Usage) -> float:
+    fresh = max(0, usage.input - usage.cached - usage.cache_write)
+    return (
+        fresh * price.input
+        + usage.cached * (price.input if price.cached is None else price.cached)
+        + usage.cache_write * (price.input if price.cache_write is None else price.cache_write)
+        + usage.output * price.output
+    ) / 1e6
+
+
+@lru_cache(maxsize=1024)
+def _list_price(vendor: str, model: str, usage: Usage) -> float | None:
+    import genai_prices
+
+    try:
+        tokens = genai_prices.Usage(
+            input_tokens=usage.input,
+            output_tokens=usage.output,
+            cache_read_tokens=usage.cached,
+            cache_write_tokens=usage.cache_write,
+        )
+        return float(genai_prices.calc_price(tokens, model, provider_id=vendor).total_price)
+    except (LookupError, ValueError):  # An unlisted model, or counts that contradict each other.
+        return None

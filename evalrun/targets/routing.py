@@ -1,0 +1,98 @@
+"""The order in which a routing combo tries its members. It depends on the case alone."""
+
+from collections.abc import Callable
+from math import inf
+from random import Random
+
+from evalrun import providers
+from evalrun.core.calls import Request, Usage
+from evalrun.core.plan import Combo, TargetSpec
+from evalrun.targets.prices import Tariff
+from evalrun.targets.specs import leaves
+
+Order = Callable[[str, Combo, Request], list[int]]  # The first argument seeds any draw.
+
+
+def priority(seed: str, combo: Combo, request: Request) -> list[int]:
+    return list(range(len(combo.members)))
+
+
+def round_robin(seed: str, combo: Combo, request: Request) -> list[int]:
+    size = len(combo.members)
+    return [(request.position + step) % size for step in range(size)]
+
+
+def least_used(seed: str, combo: Combo, request: Request) -> list[int]:
+    """Each earlier case went to the member then least used, the first listed among equals."""
+    return round_robin(seed, combo, request)
+
+
+def weighted(seed: str, combo: Combo, request: Request) -> list[int]:
+    members = range(len(combo.members))
+    weights = combo.weights if any(combo.weights) else [1.0] * len(members)
+    [first] = Random(f"{seed}/{request.case_id}").choices(members, weights)
+    return sorted(members, key=lambda member: (member != first, -weights[member]))
+
+
+def shuffled(seed: str, combo: Combo, request: Request) -> list[int]:
+    return _deck(f"{seed}/{request.case_id}", len(combo.members))
+
+
+def strict_random(seed: str, combo: Combo, request: Request) -> list[int]:
+    """Each member leads once in a cycle, and never twice running."""
+    size = len(combo.members)
+    cycle, turn = divmod(request.position, size)
+    deck = _deck(f"{seed}/{cycle if size > 2 else 0}", size)  # Two can only alternate.
+    if size > 2 and deck[0] == _deck(f"{seed}/{cycle - 1}", size)[-1]:
+        deck[0], deck[1] = deck[1], deck[0]
+    return sorted(shuffled(seed, combo, request), key=lambda member: member != deck[turn])
+
+
+async def cheapest_first(combo: Combo, model: str) -> list[int]:
+    """By the price of input tokens, with unpriced members last."""
+    prices = [
+        min([await _input_price(leaf, model) for leaf in leaves(member)])
+        for member in combo.members
+    ]
+    return sorted(range(len(prices)), key=prices.__getitem__)
+
+
+async def _input_price(spec: TargetSpec, model: str) -> float:
+    tariff = Tariff(spec.price, providers.describe(spec).vendor)
+    price = await tariff.cost(Usage(input=1000), spec.model or model)
+    return inf if price is None else price
+
+
+def _deck(seed: str, size: int) -> list[int]:
+    return Random(seed).sample(range(size), size)
+
+
+class Router:
+    """Routes the requests of one combo."""
+
+    def __init__(self, name: str, combo: Combo) -> None:
+        self._name = name
+        self._combo = combo
+        self._by_price: dict[str, list[int]] = {}
+
+    async def order(self, request: Request) -> list[int]:
+        if self._combo.strategy != "cost-optimized":
+            return ORDERS[self._combo.strategy](self._name, self._combo, request)
+        if request.model not in self._by_price:
+            self._by_price[request.model] = await cheapest_first(self._combo, request.model)
+        return list(self._by_price[request.model])
+
+    def inner_position(self, position: int) -> int:
+        """A rotating member of a rotating combo sees every nth case, and must still rotate."""
+        rotates = self._combo.strategy in ("round-robin", "least-used", "strict-random")
+        return position // len(self._combo.members) if rotates else position
+
+
+ORDERS: dict[str, Order] = {
+    "priority": priority,
+    "round-robin": round_robin,
+    "least-used": least_used,
+    "weighted": weighted,
+    "random": shuffled,
+    "strict-random": strict_random,
+}

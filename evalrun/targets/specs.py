@@ -1,0 +1,55 @@
+"""What can be said of targets before any is called."""
+
+from collections.abc import Iterable, Iterator
+
+from evalrun import providers
+from evalrun.core.errors import Mistake, UsageError
+from evalrun.core.plan import Combo, TargetSpec
+
+# Listing a member again in one of these asks for another sample of it.
+_SAMPLING = frozenset({"vote", "fusion", "cascade"})
+
+Identity = tuple[str, str]
+
+
+def identity(spec: TargetSpec) -> Identity:
+    """The name is part of it: targets declared apart are independent samples, however alike."""
+    return spec.name, spec.fingerprint
+
+
+def leaves(spec: TargetSpec) -> Iterator[TargetSpec]:
+    """The plain targets that `spec` may call: itself, or a combo's members at any depth."""
+    if spec.combo is None:
+        yield spec
+        return
+    for member in spec.combo.members:
+        yield from leaves(member)
+    if spec.combo.fuser:
+        yield from leaves(spec.combo.fuser)
+
+
+def distinct_leaves(specs: Iterable[TargetSpec]) -> list[TargetSpec]:
+    return list({identity(leaf): leaf for spec in specs for leaf in leaves(spec)}.values())
+
+
+def samples(combo: Combo, sample: tuple[int, ...]) -> Iterator[tuple[TargetSpec, tuple[int, ...]]]:
+    """Each member, with what tells it from other listings of itself: () for the first."""
+    listed = [identity(member) for member in combo.members]
+    for index, member in enumerate(combo.members):
+        earlier = listed[:index].count(listed[index]) if combo.strategy in _SAMPLING else 0
+        yield member, (*sample, earlier) if earlier else sample
+
+
+def secrets_of(specs: Iterable[TargetSpec]) -> list[str]:
+    """The keys that these targets would send."""
+    return [key for leaf in distinct_leaves(specs) for key in providers.describe(leaf).secrets]
+
+
+def require_keys(specs: Iterable[TargetSpec]) -> None:
+    """Raise UsageError, naming each variable once, unless every target has its key."""
+    mistakes: dict[str, Mistake] = {}
+    for leaf in distinct_leaves(specs):
+        if missing := providers.describe(leaf).missing_key:
+            mistakes.setdefault(missing, Mistake(missing, leaf.place))
+    if mistakes:
+        raise UsageError(mistakes.values())
