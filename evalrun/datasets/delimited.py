@@ -9,7 +9,7 @@ from itertools import chain, islice
 from evalrun.core.errors import Place, UsageError
 from evalrun.datasets import text_file
 from evalrun.datasets.columns import Line, filled, find_header, table_rows
-from evalrun.datasets.limits import HEADER_ROWS, MAX_COLUMNS, MAX_ROW, MEGABYTE, megabytes
+from evalrun.datasets.limits import HEADER_ROWS, MAX_COLUMNS, MAX_ROW, MEGABYTE, row_too_long
 from evalrun.datasets.source import Rows, SemicolonRow, Source
 
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
@@ -72,20 +72,26 @@ def _is_padded(source: Source, top: list[str], separator: str) -> bool:
 
 
 def _split(source: Source, lines: Iterable[str], separator: str, padded: bool) -> Iterator[Line]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
-    start = 1
+    start, size = 1, 0
+
+    def measured() -> Iterator[str]:
+        nonlocal size
+        for line in lines:
+            size += len(line)
+            if size > MAX_ROW:
+                raise row_too_long(source.place(start), "is a quote in it never closed?")
+            yield line
+
+    reader = csv.reader(measured(), delimiter=separator, skipinitialspace=padded, strict=True)
     try:
         for cells in reader:
             yield start, cells
-            start = reader.line_num + 1
+            start, size = reader.line_num + 1, 0
     except csv.Error as error:
         raise _bad_quoting(str(error), source.place(start), reader.line_num) from None
 
 
 def _bad_quoting(cause: str, place: Place, reached: int) -> UsageError:
-    if "field limit" in cause:
-        problem = f"a cell is longer than the limit of {megabytes(MAX_ROW)}"
-        return UsageError(problem, place, "is a quote in this row never closed?")
     if "end of data" in cause:
         return UsageError("a quote in this row is never closed", place, _QUOTE_HINT)
     if reached > place.line:

@@ -53,6 +53,8 @@ def read_rows(
             raise UsageError("this file has no rows of data", source.place())
         yield first
         yield from rows
+    except MemoryError:
+        raise UsageError("a row of this file does not fit in memory", source.place()) from None
     except OSError as error:
         raise UsageError(f"cannot read it: {error.strerror or error}", source.place()) from None
 

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from evalrun.core.errors import Place, UsageError, did_you_mean
 from evalrun.datasets import text_file
@@ -112,7 +111,7 @@ class _Document:
 
     def _members(self, start: int) -> dict[str, int]:
         """Where each value of an object starts. The text is known to be JSON by now."""
-        members: dict[str, Any] = {}
+        members: dict[str, int] = {}
         if not self.text.startswith("{", start):
             return members
         at = self._skip_space(start + 1)

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from evalrun.core.codec import encode
 from evalrun.core.errors import Place, UsageError
 from evalrun.datasets.columns import spellings
-from evalrun.datasets.limits import MAX_DEPTH
+from evalrun.datasets.limits import MAX_DEPTH, MAX_ROW, row_too_long
 from evalrun.datasets.source import Row
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -32,6 +32,8 @@ def parse_row(text: str, start: int, place: Place) -> tuple[Row, int]:
         raise UsageError("a number has too many digits", place, "put it in quotes") from None
     except RecursionError:
         raise too_deep(place) from None
+    if end - start > MAX_ROW:
+        raise row_too_long(place)
     if not isinstance(value, dict):
         kind = _KINDS.get(type(value), "a number")
         raise UsageError(f"a row must be an object, not {kind}", place, 'as in {"input": "Hello"}')

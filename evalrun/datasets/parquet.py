@@ -6,7 +6,7 @@ from typing import Any
 from evalrun.core.errors import UsageError, missing_extra
 from evalrun.datasets.cell_text import cell_text
 from evalrun.datasets.columns import spellings
-from evalrun.datasets.limits import MAX_ROW, MAX_UNPACKED, megabytes
+from evalrun.datasets.limits import MAX_ROW, MAX_UNPACKED, megabytes, row_too_long
 from evalrun.datasets.source import Rows, Source
 
 _BATCH_ROWS = 512
@@ -34,20 +34,19 @@ def _rows(source: Source, table: Any) -> Rows:
         for batch in table.iter_batches(batch_rows, row_groups=[group], use_threads=False):
             for cells in zip(*map(_cells, batch.columns), strict=True):
                 number += 1
-                if any(type(cell) is str and len(cell) > MAX_ROW for cell in cells):
-                    problem = f"a cell is longer than the limit of {megabytes(MAX_ROW)}"
-                    raise UsageError(problem, source.place(number))
+                if sum(len(cell) for cell in cells if type(cell) is str) > MAX_ROW:
+                    raise row_too_long(source.place(number))
                 if any(cell != "" for cell in cells):
                     yield dict(zip(names, cells, strict=True)), source.place(number)
 
 
 def _batch_rows(source: Source, group: Any) -> int:
     """A value is stored once however often it repeats, so each row may be as big as its group."""
-    size = sum(group.column(i).total_uncompressed_size for i in range(group.num_columns))
+    size = group.total_byte_size  # Not its columns': if they are damaged, pyarrow aborts.
     if size > MAX_UNPACKED:
         problem = f"unpacked, a row group is over the limit of {megabytes(MAX_UNPACKED)}"
         raise UsageError(problem, source.place(), "write it with a smaller row_group_size")
-    return int(max(16, min(_BATCH_ROWS, MAX_UNPACKED // max(size, 1))))
+    return int(max(1, min(_BATCH_ROWS, MAX_UNPACKED // max(size, 1))))
 
 
 def _cells(column: Any) -> list[Any]:

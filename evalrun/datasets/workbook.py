@@ -10,7 +10,15 @@ from typing import Any
 from evalrun.core.errors import UsageError, did_you_mean, missing_extra
 from evalrun.datasets.cell_text import cell_text, formatted_number
 from evalrun.datasets.columns import Line, filled, find_header, table_rows
-from evalrun.datasets.limits import HEADER_ROWS, MAX_SHEET_ROWS, MAX_UNPACKED, megabytes
+from evalrun.datasets.limits import (
+    HEADER_ROWS,
+    MAX_PACKING,
+    MAX_ROW,
+    MAX_SHEET_ROWS,
+    MAX_UNPACKED,
+    megabytes,
+    row_too_long,
+)
 from evalrun.datasets.source import Rows, Source
 
 
@@ -20,7 +28,7 @@ def read(source: Source) -> Rows:
             _check_size(source)
             book = _Workbook(source, files)
             yield from table_rows(source, _padded(book.lines(book.choose_sheet())))
-    except UsageError:
+    except (UsageError, MemoryError):
         raise
     except Exception as error:  # A damaged file makes openpyxl raise almost anything.
         if isinstance(error, OSError) and error.errno:
@@ -32,9 +40,14 @@ def read(source: Source) -> Rows:
 def _check_size(source: Source) -> None:
     """zipfile unpacks no more than a member declares, so the declared sizes are a true bound."""
     with zipfile.ZipFile(source.path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
-            problem = f"unpacked, this workbook is over the limit of {megabytes(MAX_UNPACKED)}"
-            raise UsageError(problem, source.place(), "save the sheet as CSV, which has no limit")
+        parts = archive.infolist()
+    hint = "save the sheet as CSV"
+    if sum(part.file_size for part in parts) > MAX_UNPACKED:
+        problem = f"unpacked, this workbook is over the limit of {megabytes(MAX_UNPACKED)}"
+        raise UsageError(problem, source.place(), hint)
+    if any(part.file_size > max(MAX_ROW, MAX_PACKING * part.compress_size) for part in parts):
+        problem = f"this workbook unpacks past the limit of {MAX_PACKING} times its size"
+        raise UsageError(problem, source.place(), hint)
 
 
 def _padded(lines: Iterator[Line]) -> Iterator[Line]:
@@ -83,7 +96,10 @@ class _Workbook:
             if blank and check_formulas:
                 written = next(row for line, row in formulas if line == number)
                 self._refuse_formulas([written[index] for index in blank])
-            yield number, [_text(cell) for cell in cells]
+            texts = [_text(cell) for cell in cells]
+            if sum(map(len, texts)) > MAX_ROW:
+                raise row_too_long(self.source.place(number))
+            yield number, texts
 
     def _fit(self, title: str) -> int:
         top = list(islice(filled(self.lines(title, check_formulas=False)), HEADER_ROWS))

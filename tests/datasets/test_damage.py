@@ -79,6 +79,10 @@ def far_row(xml):
     return xml.replace(b'<row r="4"', b'<row r="4000000000"')
 
 
+def countless_cells(xml):
+    return xml.replace(b'<row r="4">', b'<row r="4">' + b"<c/>" * 5_000_000)
+
+
 def packed_cells(size, count):
     return parquet({"q": ["x" * size] * count}, compression="zstd", use_dictionary=False)
 
@@ -87,12 +91,15 @@ PAST_A_LIMIT = {
     "line.csv": endless_line,
     "line.jsonl": endless_line,
     "cell.csv": holding(lambda: b'q\n"' + (b"x" * 1023 + b"\n") * (MAX_ROW // 1024 + 1)),
+    "row.csv": holding(lambda: b"q\n" + (b'"\n"' + b"," * MEGABYTE) * 20),
+    "row.json": holding(lambda: b'[{"q": "' + b"x" * MAX_ROW + b'"}]'),
     "columns.csv": holding(lambda: b"q" + b",a" * MAX_COLUMNS),
     "empty-columns.csv": holding(lambda: b"q" + b"," * (MAX_ROW - 2)),
     "depth.jsonl": holding(lambda: b'{"q":' * 1_000_000),
     "depth.json": holding(lambda: b'{"q":' * 1_000_000),
     "size.json": sparse,
     "bomb.xlsx": zip_bomb,
+    "cells.xlsx": holding(lambda: with_sheet_edited(BOOK, countless_cells)),
     "rows.xlsx": holding(lambda: with_sheet_edited(BOOK, far_row)),
     "cell.parquet": holding(lambda: packed_cells(MAX_ROW + 1, 1)),
     "bomb.parquet": holding(lambda: packed_cells(MEGABYTE, MAX_UNPACKED // MEGABYTE + 1)),
