@@ -67,8 +67,10 @@ def _is_padded(source: Source, top: list[str], separator: str) -> bool:
     if separator == " " or not (sample := _sample(top, separator)):
         return False
     index = find_header(sample, source.wanted).index
-    later_cells = [cell for _, cells in sample[index : index + 2] for cell in cells[1:] if cell]
-    return bool(later_cells) and all(cell.startswith(" ") for cell in later_cells)
+    names = [name for name in sample[index][1][1:] if name]
+    # A row's later cells say nothing: the sample has split them at commas inside quotes.
+    second_cells = [cell for _, cells in sample[index + 1 : index + 2] for cell in cells[1:2]]
+    return bool(names) and all(cell.startswith(" ") for cell in names + second_cells)
 
 
 def _split(source: Source, lines: Iterable[str], separator: str, padded: bool) -> Iterator[Line]:
