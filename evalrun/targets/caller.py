@@ -17,9 +17,10 @@ from evalrun.targets.failures import Breaker, Failure, Overdue
 from evalrun.targets.pace import Pace
 from evalrun.targets.prices import Tariff, input_tokens
 
-FIRST_WAIT = 0.25  # Seconds; it doubles with each attempt, and is twice this after a 429.
-LONGEST_WAIT = 20.0
+FIRST_WAIT = 0.25  # Seconds; it doubles with each attempt.
+LONGEST_WAIT = 8.0
 LONGEST_RETRY_AFTER = 120.0
+_THROTTLED = 3  # How much longer to wait for a rate limit than for a passing fault.
 _SLOW = 0.5  # Of the timeout.
 
 
@@ -108,8 +109,8 @@ class Caller:
             self.tariff.prepare()
         pace, timeout, clock = self._pace, self._spec.timeout, asyncio.get_running_loop().time
         began = clock()
-        pace.sent(began)
-        breaker.sent()
+        round_ = pace.sent()
+        attempt = breaker.sent()
         ending: Answer | TargetError | None = None
         try:
             async with asyncio.timeout(timeout):
@@ -119,18 +120,19 @@ class Caller:
         except TargetError as error:
             ending = error
         finally:
-            now = clock()
-            pace.ended(now, answered=isinstance(ending, Answer), slow=now - began > timeout * _SLOW)
+            latency = clock() - began
+            answered = isinstance(ending, Answer)
+            pace.ended(round_, latency if answered else None, slow=latency > timeout * _SLOW)
         if isinstance(ending, Answer):
             breaker.answered()
         else:
-            breaker.failed()
+            breaker.failed(attempt)
             if ending.throttled:
                 pace.refused()
             if (ending.retry_after or 0) > LONGEST_RETRY_AFTER:
                 asks = f"it asks for a wait of {ending.retry_after:,.0f}s, which is too long"
                 ending = TargetError(f"{ending}; {asks}", fatal=True)
-        return ending, now - began
+        return ending, latency
 
     async def _pay(self, answer: Answer, request: Request) -> Answer:
         answer = await self.tariff.priced(answer, request.model)
@@ -152,10 +154,11 @@ class Caller:
             raise Failure(breaker.broken)
 
     def _wait_before_retry(self, error: TargetError, attempts: int) -> float:
-        doublings = min(attempts - 1 + error.throttled, 16)
-        wait = min(FIRST_WAIT * 2**doublings, LONGEST_WAIT) * random.uniform(0.5, 1.5)
+        wait = min(FIRST_WAIT * 2 ** min(attempts - 1, 16), LONGEST_WAIT) * random.uniform(0.5, 1.5)
         if error.retry_after is not None:
-            wait = error.retry_after * random.uniform(1, 1.1) + FIRST_WAIT * random.random()
+            wait = max(wait, error.retry_after * random.uniform(1, 1.1))
+        elif error.throttled and not self._pace.refusals.random:
+            wait *= _THROTTLED
         name = self._spec.name
         self._context.say(f"retry of {name}", f"{name}: {error}; retrying in {wait:.1f}s")
         return wait

@@ -30,16 +30,20 @@ class Breaker:
 
     def __init__(self) -> None:
         self.broken = ""  # The message that every later call fails with.
+        self._attempts = 0
         self.answered()
 
     def answered(self) -> None:
-        self._sent = self._failed = self._lost = self._hopeless = 0
+        self._attempts_before = self._attempts
+        self._failed = self._lost = self._hopeless = 0
 
-    def sent(self) -> None:
-        self._sent += 1
+    def sent(self) -> int:
+        """Count an attempt, and give its number."""
+        self._attempts += 1
+        return self._attempts
 
-    def failed(self) -> None:
-        self._failed += 1
+    def failed(self, attempt: int) -> None:
+        self._failed += attempt > self._attempts_before
 
     def trips_on(self, error: TargetError) -> bool:
         """Note a call that has had its last attempt, and say whether all later ones would fail."""
@@ -50,7 +54,7 @@ class Breaker:
             return False
         self._lost += 1
         # Failures come back sooner than answers, so those still under way count as well.
-        if self._failed < _FAILED_SHARE * self._sent:
+        if self._failed < _FAILED_SHARE * (self._attempts - self._attempts_before):
             return False
         if error.throttled:
             return self._lost >= _FEW and self._failed >= _REFUSED_ATTEMPTS

@@ -17,6 +17,7 @@ class Pace:
         self._rpm = rpm
         self.tpm = tpm
         self._taken = 0
+        self._in_flight = 0
         self._queue: list[tuple[int, asyncio.Future[None]]] = []
         self._turn = asyncio.Lock()
         self._next_call = 0.0
@@ -65,20 +66,21 @@ class Pace:
         if self.tpm:
             self._tokens_due += 60 * tokens / self.tpm
 
-    def sent(self, now: float) -> None:
-        self.refusals.sent()
-        if self._throughput:
-            self._throughput.load_changed(1, now)
+    def sent(self) -> int | None:
+        """Count a call that goes out now. What it returns goes to `ended`."""
+        self._in_flight += 1
+        self.refusals.sent(self.slots)
+        return self._throughput.sent(self._in_flight) if self._throughput else None
 
-    def ended(self, now: float, *, answered: bool, slow: bool) -> None:
-        if answered:
+    def ended(self, round_: int | None, latency: float | None, *, slow: bool) -> None:
+        """`latency` is None for a call that failed; a `slow` one came close to its deadline."""
+        if latency is not None:
             self.refusals.answered()
-        if throughput := self._throughput:
-            throughput.load_changed(-1, now)
-            if answered:
-                throughput.answered(now)
-            if slow:
-                throughput.overloaded()
+        if self._throughput and slow:
+            self._throughput.overloaded(self._in_flight)
+        elif self._throughput:
+            self._throughput.ended(round_, latency)
+        self._in_flight -= 1
 
     def refused(self) -> None:
         self.refusals.refused(self.slots)

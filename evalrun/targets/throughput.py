@@ -3,7 +3,8 @@
 START = 4
 MOST = 200  # Each is a socket, and macOS allows a process 256 open files by default.
 
-_SHORTEST_ROUND = 8  # Answers; fewer say little when their lengths vary.
+_SHORTEST_ROUND = 8  # Calls; fewer say little when the lengths of answers vary.
+_AWAITED = 0.75  # Of a round's calls. The slowest would delay the verdict, and blur it.
 _UNQUEUED = 1.4  # A round up to this much slower than usual counts as not queued.
 _ROUNDS_BETWEEN_DIPS = 8
 
@@ -11,60 +12,67 @@ _ROUNDS_BETWEEN_DIPS = 8
 class Throughput:
     """Keeps `limit` at twice the calls that the server works on at a time, as TCP BBR does.
 
-    That number is the rate of answers times the unqueued latency, so the limit doubles each
-    round until the rate stops rising. A slower round may mean longer answers and no queue at
-    all; a round at a third of the limit, a dip, tells which.
+    A round of calls that is no slower than usual doubles the limit. One that takes twice as long
+    had half its calls in a queue, or else longer answers; a round at a third of the limit,
+    a dip, tells which.
     """
 
     def __init__(self) -> None:
         self.limit = START
-        self._load = 0
-        self._changed = 0.0
-        self._busy = 0.0  # Call-seconds in this round.
-        self._answers = 0
-        self._began = 0.0
-        self._unqueued = 0.0  # Seconds an answer,
+        self._round = 0
+        self._members = 0
+        self._peak = 0
+        self._latencies: list[float] = []
+        self._unqueued = 0.0  # Seconds,
         self._weight = 0.0  # and how many answers say so.
         self._dipping = False
         self._until_dip = 2
 
-    def load_changed(self, change: int, now: float) -> None:
-        self._busy += self._load * (now - self._changed)
-        self._load += change
-        self._changed = now
-        if not self._busy and not self._answers:
-            self._began = now
+    def sent(self, load: int) -> int | None:
+        """The round that a call belongs to, if any. `load` calls are now in flight."""
+        self._peak = max(self._peak, load)
+        if self._members >= self._size:
+            return None
+        self._members += 1
+        return self._round
 
-    def answered(self, now: float) -> None:
-        if self._load >= self.limit:  # Still draining from a higher limit.
-            self._begin_round(now)
+    def ended(self, round_: int | None, latency: float | None) -> None:
+        """`latency` is None for a call that failed."""
+        if round_ != self._round:
             return
-        self._answers += 1
-        if self._answers >= max(_SHORTEST_ROUND, self.limit) and now > self._began:
-            # Little's law. Timing single calls would favour the quick ones, which end first.
-            self._end_round(self._busy / self._answers, self._answers / (now - self._began))
-            self._begin_round(now)
+        if latency is None:
+            self._members -= 1
+            return
+        self._latencies.append(latency)
+        if len(self._latencies) >= _AWAITED * self._size:
+            self._judge(sum(self._latencies) / len(self._latencies), len(self._latencies))
+            self._next_round()
 
-    def overloaded(self) -> None:
+    def overloaded(self, load: int) -> None:
         """A call came close to its deadline, which a queue at the server counts against."""
-        self.limit = max(min(self.limit, START), min(self.limit, self._load + 1) * 3 // 4)
+        self.limit = max(min(self.limit, START), min(self.limit, load) * 3 // 4)
+        self._next_round()
 
-    def _begin_round(self, now: float) -> None:
-        self._busy, self._answers, self._began = 0.0, 0, now
+    @property
+    def _size(self) -> int:
+        return max(_SHORTEST_ROUND, self.limit)
 
-    def _end_round(self, latency: float, rate: float) -> None:
+    def _next_round(self) -> None:
+        self._round += 1
+        self._members = self._peak = 0
+        self._latencies.clear()
+
+    def _judge(self, latency: float, answers: int) -> None:
         if self._dipping:
             self._weight, self._dipping = 0.0, False
-        queued = self._weight and latency > self._unqueued * _UNQUEUED
-        if not queued:
-            self._weight = self._weight / 2 + self._answers
-            self._unqueued += (latency - self._unqueued) * self._answers / self._weight
-        useful = round(2 * rate * self._unqueued)
-        if queued:
-            self._until_dip -= 1
-            if not self._until_dip:
-                self._dipping, self._until_dip = True, _ROUNDS_BETWEEN_DIPS
-                useful = self.limit // 3
-            self.limit = max(2, min(useful, MOST))
-        else:
-            self.limit = max(self.limit, min(useful, 2 * self.limit, MOST))
+        if not self._weight or latency <= self._unqueued * _UNQUEUED:
+            self._weight = self._weight / 2 + answers
+            self._unqueued += (latency - self._unqueued) * answers / self._weight
+            self.limit = max(self.limit, min(2 * self._peak, MOST))
+            return
+        self._until_dip -= 1
+        useful = round(2 * self._peak * self._unqueued / latency)
+        if not self._until_dip:
+            self._dipping, self._until_dip = True, _ROUNDS_BETWEEN_DIPS
+            useful = self._peak // 3
+        self.limit = max(2, min(useful, MOST))
