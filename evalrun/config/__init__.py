@@ -1,0 +1,27 @@
+"""From an evalfile and its case files to a Plan, with every mistake found before the first call."""
+
+from evalrun.config.loading import load
+from evalrun.config.schema import schema_text
+from evalrun.config.sources import builtin_names, builtin_path, find_evalfile
+from evalrun.config.standalone import (
+    compile_case,
+    compile_checks,
+    declared_suites,
+    load_judge,
+    read_suite_file,
+    validate_suite,
+)
+
+__all__ = [
+    "builtin_names",
+    "builtin_path",
+    "compile_case",
+    "compile_checks",
+    "declared_suites",
+    "find_evalfile",
+    "load",
+    "load_judge",
+    "read_suite_file",
+    "schema_text",
+    "validate_suite",
+]

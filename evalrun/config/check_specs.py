@@ -1,0 +1,83 @@
+"""Resolved `expect` entries as CheckSpecs."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
+
+from evalrun import checks
+from evalrun.config.documents import Map, bare, entries
+from evalrun.config.mistakes import Mistakes
+from evalrun.config.prompts import variables_in
+from evalrun.config.schema import COMMON_OPTIONS, check_kind
+from evalrun.config.units import as_number
+from evalrun.core.errors import Place
+from evalrun.core.plan import CheckSpec
+
+
+class Judges(Protocol):
+    def judge(self, role: str, written: Any, place: Place) -> str:
+        """The name of the judge or embedder that is `written`, or with None the default one."""
+
+
+def check_specs(written: Iterable[Map], judges: Judges) -> tuple[CheckSpec, ...]:
+    return tuple([_check_spec(check, judges) for check in written])
+
+
+def _check_spec(check: Map, judges: Judges) -> CheckSpec:
+    kind = check_kind(check)
+    place = check.where_key(kind)
+    value: Any = check[kind]
+    children: tuple[CheckSpec, ...] = ()
+    if kind in ("not", "any", "all"):
+        value, children = None, check_specs([value] if kind == "not" else value, judges)
+    panel: tuple[str, ...] = ()
+    if role := checks.needs(kind):
+        named = entries(check, "by") or [(None, place)]
+        panel = tuple(judges.judge(role, written, at) for written, at in named)
+    return CheckSpec(
+        kind=kind,
+        value=as_number("check", kind, bare(value)),
+        options={
+            key: as_number("check", key, bare(item))
+            for key, item in check.items()
+            if key not in (kind, "by", *COMMON_OPTIONS)
+        },
+        children=children,
+        name=check.get("name", ""),
+        weight=float(check.get("weight", 1)),
+        gate=check.get("gate", True),
+        extract=bare(check.get("extract")),
+        field=check.get("field", ""),
+        judges=panel,
+        place=place,
+    )
+
+
+def walk(specs: Iterable[CheckSpec]) -> Iterator[CheckSpec]:
+    """Each check, and each check inside one."""
+    for spec in specs:
+        yield spec
+        if spec.children:
+            yield from walk(spec.children)
+
+
+def check_variables(spec: CheckSpec, mistakes: Mistakes) -> frozenset[str]:
+    """The variables that a check's templates read."""
+    names = [variables_in(source, spec.place, mistakes) for source in checks.templates(spec)]
+    return frozenset().union(*names)
+
+
+def refuse_invalid(specs: Iterable[CheckSpec], mistakes: Mistakes) -> None:
+    """For checks that hold no template, or whose templates are rendered."""
+    for spec in walk(specs):
+        if problem := checks.validate(spec):
+            at = spec.place
+            is_row = at is not None and at.line > 0 and not at.column
+            mistakes.add(problem, at, like=(problem, at.file) if at and is_row else None)
+
+
+def refuse_bad_extract(parent: Map, mistakes: Mistakes) -> Any:
+    """The `extract` of a suite, case or combo."""
+    extract = bare(parent.get("extract"))
+    if extract and (problem := checks.validate_extract(extract)):
+        mistakes.add(problem, parent.where("extract"))
+    return extract

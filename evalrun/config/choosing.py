@@ -1,0 +1,119 @@
+"""Which suites and targets a selection names."""
+
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from evalrun.config import sources
+from evalrun.config.documents import Map, entries, located
+from evalrun.config.fitting import SUITE_DEFAULT
+from evalrun.config.mistakes import Mistakes
+from evalrun.config.origin import Origin
+from evalrun.config.sources import BUILTIN, Source
+from evalrun.config.target_specs import TargetBook
+from evalrun.core.errors import Place, UsageError, did_you_mean
+from evalrun.core.plan import Selection, TargetSpec
+
+Opener = Callable[[], Source | None]
+
+
+def choose_suites(
+    evalfile: Map, origin: Origin, selection: Selection, stored: Mapping[str, dict[str, Any]]
+) -> tuple[dict[str, Opener], list[str]]:
+    """How to open each declared or selected suite, and the names of those selected."""
+    mistakes, suites = origin.mistakes, evalfile.get("suites")
+    declared = suites if isinstance(suites, Map) else Map(evalfile.place)
+    openers: dict[str, Opener] = {
+        name: partial(sources.declared_source, declared, name, origin) for name in declared
+    }
+    if not selection.suites:
+        if not evalfile.place.file:
+            hint = "'evalrun init' writes one; or name a suite, as in: evalrun run golden-set"
+            raise UsageError("there is no evalfile.yaml here or in a folder above", hint=hint)
+        return openers, list(openers)
+    selected = {}
+    for given in dict.fromkeys(selection.suites):
+        with mistakes.gathering():
+            name = given if given in declared else _add(given, openers, declared, origin, stored)
+            selected[name] = True
+    return openers, list(selected)
+
+
+def _add(
+    given: str,
+    openers: dict[str, Opener],
+    declared: Map,
+    origin: Origin,
+    stored: Mapping[str, dict[str, Any]],
+) -> str:
+    name, mistakes = given.removeprefix(BUILTIN), origin.mistakes
+    opener: Opener
+    if given != name or name in sources.builtin_names():
+        opener = partial(sources.file_source, sources.builtin_path(name), None, mistakes)
+    elif given in stored:
+        opener = partial(sources.data_source, stored[given], given, "stored", mistakes)
+    elif os.path.isfile(given):  # noqa: PTH113
+        path = sources.absolute(given)
+        for known, written in declared.items():
+            if isinstance(written, str) and sources.absolute(origin.folder / written) == path:
+                return known
+        source = sources.file_source(path, None, mistakes)
+        own_id = source.written.get("id")
+        name = own_id if own_id and isinstance(own_id, str) else path.stem
+        opener = lambda: source  # noqa: E731
+    else:
+        hint = did_you_mean(given, [*declared, *stored, *sources.builtin_names()])
+        raise UsageError(
+            f"unknown suite '{given}'", hint=hint or "'evalrun suites list' shows them"
+        )
+    if name in openers:
+        if declared.get(name) == f"{BUILTIN}{name}":
+            return name
+        raise UsageError(f"'{given}' would be a second suite named '{name}'")
+    openers[name] = opener
+    return name
+
+
+class TargetChoice:
+    """The declared targets, as the command line narrows or replaces them."""
+
+    def __init__(self, book: TargetBook, selection: Selection, mistakes: Mistakes) -> None:
+        self._book, self._mistakes = book, mistakes
+        self.declared = {name: book.declared(name) for name in book.names}
+        for name in selection.targets:
+            if name not in self.declared:
+                hint = did_you_mean(name, self.declared) or "--model runs one that is not declared"
+                mistakes.add(f"unknown target '{name}'", hint=hint)
+        named = [book.for_model(text, "openai") for text in selection.models]
+        named += [book.for_model(text, "omniroute") for text in selection.combos]
+        if (outputs := selection.outputs) is not None:
+            if named or selection.targets:
+                mistakes.add("--outputs cannot go with --target, --model or --combo")
+            with mistakes.gathering():
+                given = located(outputs, Place("outputs"), fields=True)
+                named.append(book.for_outputs(given))
+        # These run every suite, whatever targets it lists.
+        self.added = {spec.name: spec for spec in named}
+        self.replaces = bool(selection.models or selection.combos or outputs is not None)
+        self._kept = selection.targets or (() if self.replaces else tuple(self.declared))
+        if not self.declared and not self.replaces and not selection.targets:
+            self.added[SUITE_DEFAULT] = book.build("openai", None, SUITE_DEFAULT)
+
+    def listed(self, suite: Map) -> list[str]:
+        """The declared targets that a suite runs on when nothing narrows them."""
+        if "targets" not in suite or "targets" in suite.faulty:
+            return list(self.declared)
+        for name, place in entries(suite, "targets"):
+            if name not in self.declared and (self.declared or not self.replaces):
+                hint = did_you_mean(name, self.declared)
+                self._mistakes.add(f"unknown target '{name}'", place, hint)
+        names = {name for name, _ in entries(suite, "targets")}
+        return [name for name in self.declared if name in names]
+
+    def chosen(self, listed: list[str]) -> list[TargetSpec]:
+        kept = {name: self.declared[name] for name in listed if name in self._kept}
+        return list((kept | self.added).values())
+
+    def is_replaced(self, name: str) -> bool:
+        return self.replaces and name not in self.added and name not in self._kept

@@ -1,0 +1,143 @@
+"""${VAR} in target settings, the .env file, and telling secrets from the rest."""
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from evalrun.config.documents import Map, Plain, Seq
+from evalrun.config.reading import read_text
+from evalrun.core.errors import Mistake, Place, UsageError
+from evalrun.core.secrets import MASK
+from evalrun.core.templates import is_template
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
+_CREDENTIAL = re.compile(r"(?i)auth|key|token(?!s)|secret|passw|cookie|credential|signature|^sig$")
+_ADDRESS = re.compile(r"\w+://(?:(?P<user>[^/?#]*)@)?(?P<host>[^/?#]*)")
+_QUERY_PAIR = re.compile(r"(?<=[?&])([^=&#]*)=([^&#]*)")
+
+_URL_KEYS = ("base_url", "url")
+_TEMPLATE_KEYS = ("body", "query")
+# Prompts and checks are the user's text, where ${name} is as likely to be JavaScript or shell.
+# Members are targets of their own.
+_VERBATIM_KEYS = ("system", "prompt", "output", "accept", "extract", "of", "judge")
+# A value of these is a name or a quantity, and masking it would garble answers.
+_PUBLIC_KEYS = ("model", "provider", "combo", "api", "api_key_env", "rpm", "tpm", "price")
+
+
+def read_dotenv(folder: Path) -> None:
+    """Add the folder's .env to the environment; variables that are set already win."""
+    path = folder / ".env"
+    if not path.is_file():
+        return
+    from dotenv import load_dotenv
+    from dotenv.parser import parse_stream
+
+    text = read_text(path, None)
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.error or "\0" in binding.original.string:
+            source = binding.original.string
+            line = binding.original.line + source[: -len(source.lstrip()) or None].count("\n")
+            # No line in the place: an excerpt would print the secret.
+            hint = "write NAME=value, and save the file as UTF-8"
+            raise UsageError(f"line {line} cannot be read", Place(str(path)), hint)
+    try:
+        load_dotenv(stream=io.StringIO(text), override=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"this file cannot be used: {error}", Place(str(path))) from None
+
+
+class Expansion:
+    """One target's settings with their ${VAR}s filled in, and what that brought to light."""
+
+    def __init__(self) -> None:
+        self.secrets: set[str] = set()
+        self.unset: dict[str, list[Mistake]] = {}  # By setting, whose text then stays as written.
+
+    def settings(self, written: Map) -> Map:
+        expanded = written.emptied()
+        for key, value in written.items():
+            verbatim = key in _VERBATIM_KEYS
+            expanded[key] = value if verbatim else self.value(value, key, written.where(key))
+            if not verbatim and key not in _PUBLIC_KEYS:
+                self.secrets.update(_credentials(key, expanded[key]))
+        return expanded
+
+    def value(self, value: Any, key: str, place: Place) -> Any:
+        if isinstance(value, Map):
+            mapping = value.emptied()
+            mapping.update((k, self.value(v, key, value.where(k))) for k, v in value.items())
+            return mapping
+        if isinstance(value, Seq):
+            items = Seq(value.place)
+            items.places = value.places
+            items.extend(self.value(v, key, value.where(i)) for i, v in enumerate(value))
+            return items
+        if not isinstance(value, str) or "${" not in value:
+            return value
+        taken: list[str] = []
+        text = _VARIABLE.sub(lambda found: self._fill(found, key, place, taken), value)
+        if key in _URL_KEYS and (address := _ADDRESS.match(text)):
+            taken = [part for part in taken if "://" not in part and part not in address["host"]]
+        if key not in _PUBLIC_KEYS:
+            self.secrets.update(taken)
+        # In free-form data, quotes keep a value text; elsewhere the schema knows the type.
+        return text if key in ("params", "body") and type(value) is str else Plain(text)
+
+    def _fill(self, found: re.Match[str], key: str, place: Place, taken: list[str]) -> str:
+        escaped, name, default = found.groups()
+        if escaped:
+            return found[0][1:]
+        value = os.environ.get(name, "").strip()
+        if value:
+            taken.append(value)
+            if key in _TEMPLATE_KEYS and is_template(value):
+                return value.replace("{", "{{ '{' }}")
+            return value
+        if default is None:
+            hint = f"set it, put it in .env, or write ${{{name}:-default}}"
+            mistake = Mistake(f"the environment variable {name} is not set", place, hint)
+            self.unset.setdefault(key, []).append(mistake)
+        return found[0] if default is None else default
+
+
+def without_credentials(key: str, value: Any, *, all_headers: bool = False) -> Any:
+    """A setting with its credentials masked. A mere ${VAR} is none, and stays."""
+    if isinstance(value, dict):
+        return {
+            name: _masked(item)
+            if isinstance(item, str)
+            and (_CREDENTIAL.search(name) or (all_headers and key == "headers"))
+            and not is_template(item)
+            else without_credentials(key, item)
+            for name, item in value.items()
+        }
+    if key in _URL_KEYS and isinstance(value, str):
+        value = re.sub(r"(?<=://)[^/?#]*(?=@)", lambda user: _masked(user[0]), value)
+        return _QUERY_PAIR.sub(
+            lambda p: f"{p[1]}={_masked(p[2])}" if _CREDENTIAL.search(p[1]) else p[0], value
+        )
+    return value
+
+
+def _masked(text: str) -> str:
+    variables = list(_VARIABLE.finditer(text))
+    return text if variables and not any(found[3] for found in variables) else MASK
+
+
+def _credentials(key: str, value: Any) -> Iterator[str]:
+    """What is plainly a credential in a setting, wherever it came from."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            if isinstance(item, str) and _CREDENTIAL.search(name) and not is_template(item):
+                yield str(item)
+                if key == "headers":
+                    yield item.rpartition(" ")[2]  # Without a scheme such as Bearer.
+    elif key in _URL_KEYS and isinstance(value, str):
+        address = _ADDRESS.match(value)
+        found = [address["user"].split(":", 1)[-1]] if address and address["user"] else []
+        found += [text for name, text in _QUERY_PAIR.findall(value) if _CREDENTIAL.search(name)]
+        yield from (*found, *map(unquote, found))

@@ -1,0 +1,80 @@
+"""Hashes of targets and checks that are the same on every machine: no paths, places or keys."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from evalrun import providers
+from evalrun.config.environment import without_credentials
+from evalrun.config.origin import command_files
+from evalrun.config.prompts import prompt_identity
+from evalrun.core import usercode
+from evalrun.core.codec import digest
+from evalrun.core.plan import CheckSpec, TargetSpec
+
+_NO_BEARING_ON_ANSWERS = ("api_key_env", "stream", "base_url")  # The endpoint stands for the last.
+
+
+class Fingerprints:
+    def __init__(self, judges: Mapping[str, TargetSpec]) -> None:
+        self._judges = judges
+        self._code: dict[Any, str] = {}
+
+    def of_target(self, spec: TargetSpec) -> str:
+        own = (spec.params, prompt_identity(spec.system), prompt_identity(spec.prompt))
+        if combo := spec.combo:
+            members = [member.fingerprint for member in combo.members]
+            if combo.strategy == "cost-optimized":  # Prices decide who answers.
+                members += [digest(member.price) for member in combo.members]
+            accept = [self.of_check(check) for check in combo.accept]
+            fuser = combo.fuser and combo.fuser.fingerprint
+            routing = (combo.strategy, combo.weights, accept, combo.extract, combo.quorum, fuser)
+            return digest(own, members, routing)
+        settings = {
+            key: without_credentials(key, value) if key != "answers" else value
+            for key, value in spec.settings.items()
+            if key not in _NO_BEARING_ON_ANSWERS
+        }
+        if "function" in settings:
+            settings["function"] = self._of_function(settings["function"])
+        if "command" in settings:
+            settings["command"] = self._of_command(settings["command"], spec.folder)
+        # A provider's endpoint for the user's own code may be its absolute path.
+        is_local = "function" in settings or "command" in settings
+        endpoint = "" if is_local else providers.describe(spec).endpoint
+        return digest(
+            own, spec.provider, spec.model, without_credentials("url", endpoint), settings
+        )
+
+    def of_check(self, spec: CheckSpec) -> Any:
+        """Data to hash, with all that decides the check's grade."""
+        value, options = spec.value, spec.options
+        if spec.kind == "python":
+            value = self._of_function(value)
+        elif spec.kind == "exec":
+            value = self._of_command(value, options["folder"])
+            options = {key: item for key, item in options.items() if key != "folder"}
+        return (
+            (spec.kind, value, options, spec.weight, spec.gate, spec.extract, spec.field),
+            [self.of_check(child) for child in spec.children],
+            [self._judges[name].fingerprint for name in spec.judges if name in self._judges],
+        )
+
+    def _of_function(self, reference: str) -> str:
+        if reference not in self._code:
+            self._code[reference] = usercode.fingerprint(reference)
+        return self._code[reference]
+
+    def _of_command(self, command: list[str], folder: str) -> str:
+        scripts = command_files(command, Path(folder))
+        for script in scripts:
+            if script not in self._code:
+                self._code[script] = _of_file(script)
+        return digest(command, [self._code[script] for script in scripts])
+
+
+def _of_file(path: Path) -> str:
+    try:
+        return digest(path.read_bytes().replace(b"\r\n", b"\n"))
+    except OSError:  # A program may be runnable and yet not readable.
+        return ""

@@ -1,0 +1,219 @@
+"""From an evalfile and a selection to a Plan."""
+
+import gc
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from evalrun.config import sources
+from evalrun.config.choosing import TargetChoice, choose_suites
+from evalrun.config.documents import Map
+from evalrun.config.mistakes import Mistakes
+from evalrun.config.sources import Source
+from evalrun.config.suites import Facts, read_suite
+from evalrun.config.target_specs import TargetBook, family, judges_of
+from evalrun.config.thresholds import read_thresholds
+from evalrun.core.errors import Mistake, UsageError, did_you_mean
+from evalrun.core.plan import Plan, Selection, Suite, TargetSpec, Threshold
+
+
+def load(
+    evalfile: Path | None,
+    selection: Selection,
+    *,
+    stored: Mapping[str, dict[str, Any]] = {},
+    calling: bool | Literal["judges"] = True,
+    gating: bool = True,
+) -> Plan:
+    """Check everything and build the plan. Raises one UsageError with every mistake.
+
+    `calling` says whom the caller will call, and so whose ${VAR}s must be set. Without `gating`,
+    a threshold may name a target that the selection replaced.
+    """
+    # A large document is many small objects and no garbage: collecting would double the time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _Loading(evalfile, selection, stored).plan(calling, gating)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def open_book(
+    evalfile: Path | None, judge: str | None, mistakes: Mistakes
+) -> tuple[Map, TargetBook]:
+    """The evalfile's content and its targets, with `judge` in place of its own."""
+    written, origin = sources.read_evalfile(evalfile, mistakes)
+    book = TargetBook(written, origin)
+    if judge is not None:
+        book.defaults["judge"] = book.for_model(judge, "openai"), None
+    return written, book
+
+
+def unset_in(specs: Iterable[TargetSpec], book: TargetBook) -> list[Mistake]:
+    return [m for spec in specs for part in family(spec) for m in book.needs(part).unset]
+
+
+class _Loading:
+    def __init__(
+        self, evalfile: Path | None, selection: Selection, stored: Mapping[str, dict[str, Any]]
+    ) -> None:
+        self._evalfile = sources.absolute(evalfile) if evalfile else None
+        self._selection, self._mistakes = selection, Mistakes()
+        for option, count in (("sample", selection.sample), ("repeats", selection.repeats)):
+            if count is not None and count < 1:
+                self._mistakes.add(f"--{option} must be at least 1")
+        self._written, self._book = open_book(evalfile, selection.judge, self._mistakes)
+        self._openers, self._selected = choose_suites(
+            self._written, self._book.origin, selection, stored
+        )
+        self._choice = TargetChoice(self._book, selection, self._mistakes)
+        for role in self._book.defaults:
+            self._book.judge(role, None, None)
+        self._sources: dict[str, Source] = {}
+        for name, opener in self._openers.items():
+            with self._mistakes.gathering():
+                if source := opener():
+                    self._sources[name] = source
+        self._listed = {
+            name: self._choice.listed(self._sources[name].written)
+            if name in self._sources
+            else list(self._choice.declared)
+            for name in self._openers
+        }
+        self._read: dict[str, tuple[Suite, Facts]] = {}
+
+    def plan(self, calling: bool | Literal["judges"], gating: bool) -> Plan:
+        running = [name for name in self._selected if self._choice.chosen(self._listed[name])]
+        for name in running:
+            self._facts(name)
+        thresholds = self._thresholds(gating)
+        self._refuse_unclaimed_answers(running)
+        if not self._mistakes.count:
+            self._refuse_empty_selection(running)
+        self._mistakes.raise_any()
+        unchanged = self._unchanged(running)
+        suites = tuple(self._suite(name, running, unchanged) for name in self._openers)
+        live = [suite for suite in suites if not suite.skipped]
+        known = self._choice.declared | self._choice.added
+        targets = {n: spec for n, spec in known.items() if any(n in s.targets for s in live)}
+        judges = self._judges([suite.name for suite in live], targets.values())
+        if calling:
+            called = [*judges.values(), *(targets.values() if calling is True else ())]
+            self._mistakes.extend(unset_in(called, self._book))
+        self._mistakes.raise_any()
+        root, baseline = self._book.origin.folder, self._written.get("baseline")
+        return Plan(
+            evalfile=self._evalfile,
+            root=root,
+            suites=suites,
+            targets=targets,
+            judges=judges,
+            thresholds=thresholds,
+            baseline=sources.absolute(root / baseline) if baseline else None,
+            secrets=tuple(sorted(self._book.secrets)),
+            selection=self._selection,
+        )
+
+    def _facts(self, name: str) -> Facts:
+        """Reads the suite, if that has not been done."""
+        if name not in self._sources:
+            return Facts()
+        if name not in self._read:
+            targets = self._choice.chosen(self._listed[name]) if name in self._selected else []
+            written, origin = self._sources[name]
+            self._read[name] = read_suite(
+                name, written, origin, self._book, targets, self._selection
+            )
+        return self._read[name][1]
+
+    def _thresholds(self, gating: bool) -> tuple[Threshold, ...]:
+        choice = self._choice
+        order = sorted(self._listed, key=lambda name: name not in self._read)
+        by_suite = {name: [*self._listed[name], *choice.added] for name in order}
+        targets = [*choice.declared, *choice.added]
+        found = tuple(
+            read_thresholds(self._written, by_suite, targets, self._facts, self._mistakes)
+        )
+        for threshold in found if gating else ():
+            if threshold.suites and not any(name in self._selected for name in threshold.suites):
+                continue
+            for name in filter(choice.is_replaced, threshold.targets):
+                message = f"this threshold names target '{name}', which the command line replaced"
+                hint = f"add --target {name}, or use 'evalrun run', which applies no gates"
+                self._mistakes.add(message, threshold.place, hint, like=None)
+        return found
+
+    def _refuse_unclaimed_answers(self, running: list[str]) -> None:
+        specs = [spec for name in running for spec in self._choice.chosen(self._listed[name])]
+        for part in {p.name: p for spec in specs for p in family(spec)}.values():
+            unclaimed = self._book.needs(part).unclaimed
+            for name in self._openers:
+                if unclaimed and not self._facts(name).sound:
+                    return
+            for case_id, place in unclaimed.items():
+                hint = "ids must match those of the cases"
+                message = f"there is an answer for '{case_id}', but no such case"
+                self._mistakes.add(message, place, hint, like=("unclaimed", part.name))
+
+    def _refuse_empty_selection(self, running: list[str]) -> None:
+        selection, facts = self._selection, [self._facts(name) for name in running]
+        if not running:
+            raise UsageError(f"no selected suite runs on {', '.join(selection.targets)}")
+        tags = sorted({tag for one in facts for tag in one.checks_by_tag} - {""})
+        for tag in selection.tags:
+            if tag not in tags:
+                self._mistakes.add(
+                    f"--tag: no case has the tag '{tag}'", hint=did_you_mean(tag, tags)
+                )
+        for case_id in selection.cases:
+            if not any(case_id in one.found_ids for one in facts):
+                self._mistakes.add(f"--case: no case has the id or name '{case_id}'")
+        if not self._mistakes.count and not any(self._read[name][0].cases for name in running):
+            self._mistakes.add("no case matches both --tag and --case")
+
+    def _unchanged(self, running: list[str]) -> set[str]:
+        if self._selection.changed is None:
+            return set()
+        from evalrun.config.changes import Changes
+
+        changes = Changes(self._selection.changed, self._book.origin.folder)
+        if self._evalfile and changes.touch([self._evalfile]):
+            return set()
+        unchanged = set()
+        for name in running:
+            facts, targets = self._facts(name), self._choice.chosen(self._listed[name])
+            specs = [*targets, *self._judges([name], targets).values()]
+            files = [self._book.needs(part).files for spec in specs for part in family(spec)]
+            if not changes.touch(facts.files.union(*files), facts.patterns):
+                unchanged.add(name)
+        return unchanged
+
+    def _judges(self, suites: list[str], targets: Iterable[TargetSpec]) -> dict[str, TargetSpec]:
+        names = {judge for suite in suites for judge in self._facts(suite).judges}
+        names.update(*map(judges_of, targets))
+        while inner := {n for name in names for n in judges_of(self._book.judges[name])} - names:
+            names |= inner
+        return {name: spec for name, spec in self._book.judges.items() if name in names}
+
+    def _suite(self, name: str, running: list[str], unchanged: set[str]) -> Suite:
+        chosen = tuple(spec.name for spec in self._choice.chosen(self._listed[name]))
+        left_out = tuple(target for target in self._listed[name] if target not in chosen)
+        unread = Suite(name=name, cases=(), total=0, targets=())
+        suite = self._read[name][0] if name in self._read else unread
+        skipped = ""
+        if name not in self._selected:
+            skipped = "not selected"
+        elif name not in running:
+            skipped = "none of its targets is selected"
+        elif name in unchanged:
+            skipped = f"unchanged since {self._selection.changed}"
+        elif not suite.cases:
+            skipped = "the filters leave none of its cases"
+        cases = () if skipped else suite.cases
+        return replace(
+            suite, cases=cases, targets=chosen, filtered_targets=left_out, skipped=skipped
+        )

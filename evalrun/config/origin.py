@@ -1,0 +1,215 @@
+"""Every way in which a document can reach a file or run code, and whether it may.
+
+Resolving a part of a document inlines its `{file:}`s and makes its functions absolute.
+"""
+
+import base64
+import os
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from evalrun.config.documents import Map, Seq
+from evalrun.config.mistakes import Mistakes
+from evalrun.config.reading import read_bytes, read_document, read_text
+from evalrun.config.schema import check_kind, check_kinds, free_form
+from evalrun.core import usercode
+from evalrun.core.errors import Place, UsageError, UserCodeError
+from evalrun.core.templates import is_template
+
+# file: written by the user. stored: such a one, made self-contained. row: part of a data set.
+# posted: sent to the server.
+Trust = Literal["file", "stored", "row", "posted"]
+
+_SUBJECTS = {"stored": "a stored suite", "row": "a row of a data set", "posted": "a posted suite"}
+_IMAGE_TYPES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
+_PLAIN_NAME = re.compile(r"\{\{ *(?!(?i:true|false|none|vars|self|not)\b)[A-Za-z_]\w* *\}\}")
+_CHECK_ARGUMENTS = ("case", "vars", "messages", "tool_calls", "context", "metadata", "options")
+
+
+class Origin:
+    """Where a document came from. Its methods raise UsageError."""
+
+    def __init__(
+        self, folder: Path, trust: Trust, mistakes: Mistakes, files: set[Path] | None = None
+    ) -> None:
+        self.folder = folder
+        self.trust = trust
+        self.mistakes = mistakes
+        self.files = set() if files is None else files  # All that it named.
+
+    def beside(self, file: Path, trust: Trust) -> "Origin":
+        self.files.add(file)
+        return Origin(file.parent, trust, self.mistakes, self.files)
+
+    def allow(self, deed: str, place: Place, *trusted: Trust) -> None:
+        if self.trust != "file" and self.trust not in trusted:
+            hint = "write this in the evalfile or a YAML case file"
+            raise UsageError(f"{_SUBJECTS[self.trust]} cannot {deed}", place, hint)
+
+    def path(self, name: str, place: Place) -> Path:
+        self.allow("read a file", place)
+        return self._absolute(name)
+
+    def function(self, written: str, place: Place, offered: tuple[str, ...] | None) -> str:
+        """Import a function that takes one value and any of `offered`; None skips that check."""
+        self.allow("run code", place, "stored")
+        reference = written
+        if file := usercode.file_of(written):
+            reference = f"{self._absolute(str(file))}:{written.rpartition(':')[2]}"
+        try:
+            usercode.load(reference)
+            problem = "" if offered is None else usercode.mismatch(reference, offered)
+        except UserCodeError as error:
+            problem = str(error)
+        except KeyError:
+            problem = "this function belonged to another process; register the suite again"
+        if problem:
+            raise UsageError(problem, place)
+        return reference
+
+    def resolve_suite(self, suite: Map) -> None:
+        """All but its cases."""
+        for key, deed in (("targets", "name a target"), ("paths", "name a file")):
+            if key in suite:
+                self.allow(deed, suite.where_key(key), "stored")
+        self.resolve_prompts(suite)
+        for tool in suite.get("tools", ()):
+            if "function" in tool:
+                with self.mistakes.gathering():
+                    tool["function"] = self.function(tool["function"], tool.where("function"), None)
+        self.resolve_checks(suite.get("expect", ()))
+        if self.trust == "posted":
+            for key in ("system", "prompt", "expect"):
+                self._refuse_logic(suite.get(key), suite.where(key))
+
+    def resolve_prompts(self, parent: Map) -> None:
+        for key in ("system", "prompt"):
+            with self.mistakes.gathering():
+                value = parent.get(key)
+                if isinstance(value, Seq):
+                    for message in value:
+                        self._resolve_message(message, templated=True)
+                elif isinstance(value, Map) and "python" in value:
+                    value["python"] = self.function(value["python"], value.where("python"), ())
+                else:
+                    self._inline_text(parent, key)
+
+    def resolve_case(self, case: Map) -> None:
+        variables = case.get("vars", {})
+        for name, value in variables.items():
+            # Anywhere but in the user's own YAML, this is data like any other mapping.
+            if self.trust in ("file", "posted") and _names_file(value):
+                is_image = Path(value["file"]).suffix.lower() in _IMAGE_TYPES
+                place = value.where("file")
+                variables[name] = (
+                    self._image(value["file"], place)
+                    if is_image
+                    else read_text(self.path(value["file"], place), place)
+                )
+        if isinstance(case.get("input"), Map):
+            for message in case["input"]["messages"]:
+                self._resolve_message(message)
+        for turn in case.get("turns", ()):
+            self._resolve_images(turn)
+            self.resolve_checks(turn.get("expect", ()))
+        self.resolve_checks(case.get("expect", ()))
+
+    def resolve_checks(self, checks: Any) -> None:
+        for check in checks:
+            with self.mistakes.gathering():
+                self._resolve_check(check)
+
+    def _resolve_check(self, check: Map) -> None:
+        kind = check_kind(check)
+        value, place = check[kind], check.where(kind)
+        if "by" in check:
+            self.allow("name a judge", check.where_key("by"), "stored")
+        if kind in ("not", "any", "all"):
+            self.resolve_checks([value] if kind == "not" else value)
+        elif kind == "python":
+            check[kind] = self.function(value, place, _CHECK_ARGUMENTS)
+        elif kind == "exec":
+            self.allow("run code", place, "stored")
+            check["folder"] = os.path.normpath(self.folder / check.get("folder", "."))
+            self.files.update(command_files(value, Path(check["folder"])))
+        elif kind == "judge":
+            self._inline_text(check, kind)
+        elif kind in ("json_schema", "contains_json") and _names_file(value):
+            path = self.path(value["file"], place)
+            check[kind] = free_form(read_document(path, place, self.mistakes))
+            if not isinstance(check[kind], dict):
+                raise UsageError(f"{value['file']} does not hold a JSON Schema", place)
+        elif self.trust != "file" and kind not in check_kinds():
+            self.allow("run a plug-in", check.where_key(kind), "stored")
+
+    def _resolve_message(self, message: Map, templated: bool = False) -> None:
+        if isinstance(message["content"], Seq):
+            _flatten_parts(message)
+        self._inline_text(message, "content")
+        self._resolve_images(message, templated)
+
+    def _resolve_images(self, message: Map, templated: bool = False) -> None:
+        images = message.get("images", ())
+        for index, image in enumerate(images):
+            place = images.where(index)
+            if isinstance(image, Map):
+                images[index] = self._image(image["file"], place)
+            elif not image.startswith("data:"):
+                self.allow("name a URL", place, "stored", "row")
+                if not re.match("https?://", image) and not (templated and is_template(image)):
+                    hint = f"for a file, write {{file: {image[:60]}}}"
+                    raise UsageError("an image must be an https or data URL", place, hint)
+
+    def _image(self, name: str, place: Place) -> str:
+        path = self.path(name, place)
+        if (kind := _IMAGE_TYPES.get(path.suffix.lower())) is None:
+            raise UsageError(f"{name} is not a PNG, JPEG, GIF or WebP image", place)
+        return f"data:image/{kind};base64,{base64.b64encode(read_bytes(path, place)).decode()}"
+
+    def _inline_text(self, parent: Map, key: str) -> None:
+        if isinstance(named := parent.get(key), Map):
+            path = self.path(named["file"], named.where("file"))
+            # The line break that ends a file is the editor's, not the author's.
+            parent[key] = read_text(path, named.where("file")).removesuffix("\n")
+            parent.places = {**parent.places, key: Place(str(path))}
+
+    def _refuse_logic(self, value: Any, place: Place) -> None:
+        if isinstance(value, Map | Seq):
+            for key in value if isinstance(value, Map) else range(len(value)):
+                self._refuse_logic(value[key], value.where(key))  # type: ignore[index]
+        elif isinstance(value, str) and is_template(_PLAIN_NAME.sub("%", value)):
+            self.mistakes.add("a posted template can hold only plain names, as {{ name }}", place)
+
+    def _absolute(self, name: str) -> Path:
+        path = Path(os.path.normpath(self.folder / name))
+        self.files.add(path)
+        return path
+
+
+def command_files(command: list[str], folder: Path) -> list[Path]:
+    """The project's own scripts among a command's words; an interpreter is not one of them."""
+    paths = [Path(os.path.normpath(folder / word)) for word in command if not Path(word).anchor]
+    # os.path, unlike Path, takes a word that is too long to be a name for no file.
+    return [path for path in paths if os.path.isfile(path) and not path.is_symlink()]  # noqa: PTH113
+
+
+def _names_file(value: Any) -> bool:
+    return isinstance(value, Map) and len(value) == 1 and isinstance(value.get("file"), str)
+
+
+def _flatten_parts(message: Map) -> None:
+    """Turn content in OpenAI's form into text and images."""
+    parts, texts = message["content"], []
+    images = message.setdefault("images", Seq(parts.place))
+    for part in parts:
+        image = part.get("image_url")
+        image = image.get("url") if isinstance(image, dict) else image
+        if isinstance(part.get("text"), str | int | float):
+            texts.append(str(part["text"]))
+        elif isinstance(image, str):
+            images.append(image)
+        else:
+            hint = "write {type: text, text: ...} or {type: image_url, image_url: {url: ...}}"
+            raise UsageError("this part is neither text nor an image", part.place, hint)
+    message["content"] = "\n".join(texts)

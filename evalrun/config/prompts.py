@@ -1,0 +1,64 @@
+"""`system` and `prompt` settings as Prompts, and the templates in them."""
+
+from typing import Any, NamedTuple
+
+from evalrun.config.documents import Map
+from evalrun.config.mistakes import Mistakes
+from evalrun.core import usercode
+from evalrun.core.calls import Message
+from evalrun.core.errors import Place
+from evalrun.core.prompts import Prompt
+from evalrun.core.templates import TemplateError, names_in
+
+ANY_VARIABLE = "vars"
+
+
+class Template(NamedTuple):
+    """What must render for every case."""
+
+    prompt: Prompt
+    names: frozenset[str]  # The variables that it reads, or ANY_VARIABLE.
+    label: str
+    place: Place | None
+
+
+def message_of(written: Map) -> Message:
+    images = tuple(written.get("images", ()))
+    return Message(role=written["role"], content=written["content"], images=images)
+
+
+def template_of(parent: Map, key: str, label: str, mistakes: Mistakes) -> Template | None:
+    """The resolved `system` or `prompt` of a suite or target."""
+    if key not in parent:
+        return None
+    value, place = parent[key], parent.where(key)
+    if isinstance(value, Map):
+        return Template(Prompt(function=value["python"]), frozenset({ANY_VARIABLE}), label, place)
+    messages: tuple[Message, ...]
+    if isinstance(value, str):
+        messages = (Message(role="user" if key == "prompt" else "system", content=value),)
+        names = variables_in(value, place, mistakes)
+    else:
+        messages, names = tuple(map(message_of, value)), frozenset()
+        for message in value:
+            for source in (message["content"], *message.get("images", ())):
+                names |= variables_in(source, message.where("content"), mistakes)
+    # An empty system message is none: that is how a target drops the suite's.
+    return Template(Prompt(messages=messages if value else ()), names, label, place)
+
+
+def variables_in(source: str, place: Place | None, mistakes: Mistakes) -> frozenset[str]:
+    try:
+        return names_in(source)
+    except TemplateError as error:
+        if place and not place.line and place.file.count("/") + place.file.count("\\"):
+            place = Place(place.file, error.line)
+        hint = "wrap literal braces in {% raw %} and {% endraw %}"
+        mistakes.add(str(error), place, hint)
+        return frozenset()
+
+
+def prompt_identity(prompt: Prompt | None) -> Any:
+    if prompt and prompt.function:
+        return usercode.fingerprint(prompt.function)
+    return prompt

@@ -1,0 +1,67 @@
+"""Files that map case ids to answers that exist already."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from evalrun import datasets
+from evalrun.config.documents import Map, Seq, bare
+from evalrun.config.guide import as_variables
+from evalrun.config.mistakes import Mistakes
+from evalrun.config.reading import read_document
+from evalrun.core.errors import Place, UsageError
+from evalrun.core.text import as_text
+
+_EXTRAS = ("tool_calls", "context", "metadata", "usage", "cost")
+_SHAPE = 'write {"case id": "answer"}, or rows with the columns id and output'
+
+Found = Iterator[tuple[str, Any, Place]]
+
+
+def read_answers(
+    source: Path | Map, named_at: Place | None, mistakes: Mistakes
+) -> tuple[dict[str, Any], dict[str, Place]]:
+    """The answers by case id, and where each id stands. Raises UsageError."""
+    answers: dict[str, Any] = {}
+    places: dict[str, Place] = {}
+    for case_id, answer, place in _entries(source, named_at, mistakes):
+        if case_id in places:
+            hint = f"the first is at {places[case_id]}"
+            mistakes.add(f"a second answer for case '{case_id}'", place, hint)
+        places[case_id] = place
+        if isinstance(answer, dict) and "output" in answer:
+            extras = {key: answer[key] for key in _EXTRAS if answer.get(key) not in (None, "")}
+            if answer["output"] is not None or extras:
+                output = as_text(answer["output"])
+                answers[case_id] = {"output": output, **extras} if extras else output
+        elif answer is not None:
+            answers[case_id] = as_text(answer)
+    if not places:
+        raise UsageError("there are no answers here", named_at, _SHAPE)
+    return answers, places
+
+
+def _entries(source: Path | Map, named_at: Place | None, mistakes: Mistakes) -> Found:
+    document: Any = source
+    if isinstance(source, Path):
+        if source.suffix.lower() not in (".json", ".yaml", ".yml"):
+            (path, *_) = datasets.expand(str(source), source.parent, named_at)
+            return _of_rows(datasets.read_rows(path, wanted=frozenset({"id", "output"})))
+        document = read_document(source, named_at, mistakes)
+    wrapped = document.get("outputs") if isinstance(document, Map) else None
+    if isinstance(wrapped, Map) and "output" not in wrapped:  # As in OmniRoute's requests and runs.
+        document = wrapped
+    if isinstance(document, Map):
+        values = bare(as_variables(document))
+        return ((key, value, document.where_key(key)) for key, value in values.items())
+    if isinstance(document, Seq):
+        rows = bare(as_variables(document))
+        return _of_rows((row, document.where(index)) for index, row in enumerate(rows))
+    raise UsageError("there are no answers here", Place(str(source)), _SHAPE)
+
+
+def _of_rows(rows: Iterable[tuple[Any, Place]]) -> Found:
+    for row, place in rows:
+        if not isinstance(row, dict) or "output" not in row or row.get("id") in (None, ""):
+            raise UsageError("this row needs an id and an output", place, _SHAPE)
+        yield as_text(row["id"]).strip(), row, place

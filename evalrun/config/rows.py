@@ -1,0 +1,223 @@
+"""Finding a suite's cases, inline and in files, each as valid and resolved case keys."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from evalrun import datasets
+from evalrun.config.documents import Map, Seq, bare, entries, located
+from evalrun.config.omniroute import case_as_saved
+from evalrun.config.origin import Origin
+from evalrun.config.reading import read_document
+from evalrun.config.schema import check_kinds, conform, keys_of
+from evalrun.core.errors import Place, UsageError, did_you_mean
+from evalrun.core.text import as_text
+
+_LABELS = ("id", "name", "tags", "input")  # In a row, these are variables too.
+_CHECK_KEYS = ("expect", "assert", "assertions", "checks")
+
+# A case's keys, where it stands, and the data set's row if it is one.
+Entry = tuple[dict[str, Any], Place, dict[str, Any] | None]
+
+
+class CaseReader:
+    def __init__(self, suite: Map, origin: Origin, wanted: frozenset[str]) -> None:
+        self.patterns: list[str] = []  # The absolute paths and globs that it read.
+        self._suite, self._origin, self._wanted = suite, origin, wanted
+        self._mistakes = origin.mistakes
+
+    def __iter__(self) -> Iterator[Entry]:
+        cases = self._suite["cases"]
+        if not isinstance(cases, Seq) and "cases" in self._suite.faulty:
+            return
+        faulty = cases.faulty if isinstance(cases, Seq) else ()
+        for index, (item, place) in enumerate(entries(self._suite, "cases")):
+            if index in faulty:
+                continue
+            with self._mistakes.gathering():
+                if isinstance(item, str) or "file" in item:
+                    yield from self._from_files(item, place)
+                elif self._resolved(item, self._origin):
+                    yield item, place, None
+
+    def _from_files(self, item: str | Map, place: Place) -> Iterator[Entry]:
+        options: dict[str, Any] = {"file": item} if isinstance(item, str) else dict(item)
+        options.setdefault("encoding", self._suite.get("encoding"))
+        pattern = options.pop("file")
+        self.patterns.append(str(self._origin.path(pattern, place)))
+        for path in datasets.expand(pattern, self._origin.folder, place):
+            with self._mistakes.gathering():
+                if path.suffix.lower() in (".yaml", ".yml"):
+                    yield from self._from_yaml(path, place, options)
+                else:
+                    yield from self._from_data_set(path, options)
+
+    def _from_yaml(self, path: Path, named_at: Place, options: dict[str, Any]) -> Iterator[Entry]:
+        origin = self._origin.beside(path, "file")
+        document = read_document(path, named_at, self._mistakes, options["encoding"])
+        cases = _list_in(document, options.get("key"), path)
+        for index, written in enumerate(cases):
+            place = cases.where(index)
+            if isinstance(written, Map) and "vars" not in written:
+                written = self._columns_as_variables(case_as_saved(written))
+            case, valid = conform(written, "case", place, self._mistakes)
+            if valid and self._resolved(case, origin):
+                yield case, place, None
+
+    def _columns_as_variables(self, row: Map) -> Map:
+        """A YAML row is a case whose further keys are its variables."""
+        case, variables = row.emptied(), row.emptied()
+        for key, value in row.items():
+            is_used = key in self._wanted and key not in _LABELS
+            is_text = key in ("expected", "model") and isinstance(value, str)
+            if key in keys_of("case") and not (is_used and isinstance(value, str)):
+                (variables if is_text and key == "expected" else case)[key] = value
+                if key in self._wanted and key in ("id", "name", "tags"):
+                    variables[key] = value
+            elif not is_used and (_is_near_case_key(key) or _holds_checks(value)):
+                case[key] = value  # For the schema to report.
+            else:
+                variables[key] = value
+        if variables:
+            case["vars"] = variables
+        return case
+
+    def _from_data_set(self, path: Path, options: dict[str, Any]) -> Iterator[Entry]:
+        origin = self._origin.beside(path, "row")
+        columns, doubtful = frozenset[str](), False
+        for row, place in datasets.read_rows(path, wanted=self._wanted, **options):
+            if row.keys() != columns:
+                columns = frozenset(row)
+                doubtful = any(map(_may_shape_a_case, columns))
+            case = _labels_of(row)
+            if doubtful:
+                before = self._mistakes.count
+                with self._mistakes.gathering():
+                    case = self._shaped(row, case, place, origin)
+                if self._mistakes.count > before:
+                    continue
+            yield case, place, row
+
+    def _shaped(
+        self, row: dict[str, Any], labels: dict[str, Any], place: Place, origin: Origin
+    ) -> dict[str, Any]:
+        """A row may carry the keys of a case, and is then held to the schema."""
+        keys = {key: row[key] for key in row if _is_case_key(key, row[key], self._wanted)}
+        for key, value in row.items():
+            if key not in keys and key not in self._wanted and _is_lost_check(key, value):
+                hint = "checks go under 'expect', as a list, in JSON, JSONL or YAML"
+                message = f"'{key}' looks like checks, but would be ignored"
+                self._mistakes.add(message, place, hint, like=(message, place.file))
+        if not keys:
+            return labels
+        for key in ("model", "extract", "pass_score"):
+            if row.get(key) not in (None, "") and key not in self._wanted:
+                keys[key] = row[key]
+        own = keys.pop("vars", {})
+        case, valid = conform(case_as_saved(located(keys, place)), "case", place, self._mistakes)
+        if not valid or not self._resolved(case, origin) or self._misplaces_checks(own, place):
+            return labels
+        columns = {k: v for k, v in row.items() if k != "vars" and (k not in keys or k == "input")}
+        shaped: dict[str, Any] = case
+        shaped.update({key: labels[key] for key in labels if key not in keys}, vars=columns | own)
+        return shaped
+
+    def _resolved(self, case: Map, origin: Origin) -> bool:
+        before = self._mistakes.count
+        with self._mistakes.gathering():
+            self._misplaces_checks(case.get("vars", {}), case.place)
+            origin.resolve_case(case)
+        if "vars" in case:
+            case["vars"] = bare(case["vars"])
+        return self._mistakes.count == before
+
+    def _misplaces_checks(self, variables: dict[str, Any], place: Place) -> bool:
+        for key, value in variables.items():
+            if key not in self._wanted and _is_near(key, _CHECK_KEYS) and _holds_checks(value):
+                message = f"'{key}' is under 'vars', so its checks would never run"
+                if isinstance(variables, Map):
+                    hint = "write expect beside vars, at the same indentation"
+                    self._mistakes.add(message, variables.where_key(key), hint)
+                else:
+                    hint = "write expect beside vars"
+                    self._mistakes.add(message, place, hint, like=(message, place.file))
+                return True
+        return False
+
+
+def tags_of(value: Any) -> tuple[str, ...]:
+    """A list of tags, or one text that holds them between commas."""
+    parts = value if isinstance(value, list) else as_text(value).split(",")
+    return tuple([tag for part in parts if (tag := as_text(part).strip())])
+
+
+def _labels_of(row: dict[str, Any]) -> dict[str, Any]:
+    case: dict[str, Any] = {"vars": row}
+    for key in _LABELS:
+        if (value := row.get(key)) is not None:
+            case[key] = value if key == "tags" else as_text(value)
+    return case
+
+
+def _list_in(document: Any, key: str | None, path: Path) -> Seq:
+    for step in key.split(".") if key else ():
+        if not isinstance(document, Map) or step not in document:
+            hint = did_you_mean(step, document) if isinstance(document, Map) else ""
+            raise UsageError(f"this file has no key '{key}'", Place(str(path)), hint)
+        document = document[step]
+    if isinstance(document, Map):
+        keys = [name for name in document if not name.startswith("x-")]
+        if len(keys) == 1 and isinstance(document[keys[0]], Seq):
+            document = document[keys[0]]
+        else:
+            hint = "make it a list, name the list with {file: ..., key: ...}, or use it as a suite"
+            raise UsageError("this file is not a list of cases", document.place, hint)
+    if not isinstance(document, Seq) or not document:
+        raise UsageError("this file has no cases", Place(str(path)), "start each case with '- '")
+    return document
+
+
+def _is_case_key(key: str, value: Any, wanted: frozenset[str]) -> bool:
+    """Data sets have columns of these names too, so the shape of the value decides."""
+    if key == "input":
+        return isinstance(value, dict) and "messages" in value
+    if key == "expected":
+        return isinstance(value, dict) and "strategy" in value
+    if key == "vars":
+        return isinstance(value, dict)
+    if key == "turns" and not (isinstance(value, list) and value and isinstance(value[0], dict)):
+        return False
+    return key in ("expect", "turns") and key not in wanted and isinstance(value, list | dict)
+
+
+def _is_lost_check(key: str, value: Any) -> bool:
+    if key == "expect":
+        return value not in (None, "")
+    return _is_near(key, _CHECK_KEYS) and _holds_checks(value)
+
+
+def _holds_checks(value: Any) -> bool:
+    first = value[0] if isinstance(value, list) and value else value
+    if not isinstance(first, dict):
+        return False
+    return ("type" in first and "value" in first) or not first.keys().isdisjoint(check_kinds())
+
+
+def _may_shape_a_case(key: str) -> bool:
+    return key in ("input", "vars", "turns") or _is_near(key, _CHECK_KEYS)
+
+
+def _is_near_case_key(key: str) -> bool:
+    return _is_near(key, ("vars", "tags", "turns", "input", "expect", "extract", "pass_score"))
+
+
+@lru_cache(maxsize=4096)
+def _is_near(key: str, words: tuple[str, ...]) -> bool:
+    """Whether `key` is one of `words`, give or take a slip of the fingers."""
+    spelled = key.lower().strip()
+    if all(len(set(spelled) ^ set(word)) > 2 for word in words):
+        return False
+    from difflib import get_close_matches
+
+    return bool(get_close_matches(spelled, words, n=1, cutoff=0.75))

@@ -1,0 +1,124 @@
+"""Finding the evalfile, and the document behind a suite's name."""
+
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from evalrun.config import omniroute
+from evalrun.config.documents import Map, located
+from evalrun.config.environment import read_dotenv
+from evalrun.config.mistakes import Mistakes
+from evalrun.config.origin import Origin, Trust
+from evalrun.config.reading import read_document
+from evalrun.config.schema import EVALFILE, conform
+from evalrun.core.errors import Place, UsageError, did_you_mean, shown_path
+
+BUILTIN = "builtin:"
+
+_EVALFILE_NAMES = ("evalfile.yaml", "evalfile.yml")
+_BUILTIN_FOLDER = Path(__file__).parents[1] / "builtin"
+
+
+class Source(NamedTuple):
+    """A suite as written, with its scalars typed."""
+
+    written: Map
+    origin: Origin
+
+
+def find_evalfile(given: str | Path | None) -> Path | None:
+    """The file or folder given, else the nearest evalfile upward from the working folder."""
+    start = absolute(given or ".")
+    if given is not None and os.path.isfile(start):  # noqa: PTH113
+        return start
+    for folder in [start] if given is not None else [start, *start.parents]:
+        for name in _EVALFILE_NAMES:
+            if os.path.isfile(folder / name):  # noqa: PTH113
+                return folder / name
+    if given is None:
+        return None
+    if os.path.isdir(start):  # noqa: PTH112
+        raise UsageError(f"there is no evalfile.yaml in {given}", hint="'evalrun init' writes one")
+    raise UsageError(f"there is no file {given}")
+
+
+def absolute(path: str | Path) -> Path:
+    """Links are not followed: paths are relative to where the user sees the file."""
+    return Path(os.path.normpath(Path(path).absolute()))
+
+
+def read_evalfile(path: Path | None, mistakes: Mistakes) -> tuple[Map, Origin]:
+    """Its content, which is empty when there is none, after reading the .env beside it."""
+    folder = absolute(path).parent if path else Path.cwd()
+    origin = Origin(folder, "file", mistakes)
+    if path is None:
+        return Map(Place("")), origin
+    with mistakes.gathering():
+        read_dotenv(folder)
+    place, written = Place(str(absolute(path))), None
+    with mistakes.gathering():
+        written = read_document(absolute(path), None, mistakes)
+        if not isinstance(written, Map):
+            hint = "it needs 'targets' and 'suites'; 'evalrun init' writes an example"
+            raise UsageError("this is not an evalfile", place, hint)
+        if "cases" in written and "suites" not in written:
+            hint = f"run it as: evalrun check {shown_path(place.file)}"
+            raise UsageError("this is a suite file, not an evalfile", place, hint)
+        for key in [key for key in written if key.startswith("x-")]:
+            del written[key]
+        return conform(written, EVALFILE, written.place, mistakes)[0], origin
+    mistakes.raise_any()
+    raise AssertionError
+
+
+def builtin_names() -> list[str]:
+    return sorted(path.stem for path in _BUILTIN_FOLDER.glob("*.yaml"))
+
+
+def builtin_path(name: str, place: Place | None = None) -> Path:
+    if name not in builtin_names():
+        hint = did_you_mean(name, builtin_names())
+        raise UsageError(f"there is no built-in suite '{name}'", place, hint)
+    return _BUILTIN_FOLDER / f"{name}.yaml"
+
+
+def declared_source(suites: Map, name: str, evalfile: Origin) -> Source | None:
+    """None for a suite that is no mapping, which the schema has reported."""
+    written, place = suites[name], suites.where(name)
+    if isinstance(written, Map):
+        return Source(written, Origin(evalfile.folder, "file", evalfile.mistakes))
+    if name in suites.faulty:
+        return None
+    if written.startswith(BUILTIN):
+        path = builtin_path(written.removeprefix(BUILTIN).strip(), place)
+    else:
+        path = absolute(evalfile.folder / written)
+    return file_source(path, place, evalfile.mistakes)
+
+
+def file_source(path: Path, named_at: Place | None, mistakes: Mistakes) -> Source:
+    hint = "a file of cases goes under a suite: {cases: FILE, prompt: ..., expect: [...]}"
+    if path.suffix.lower() not in (".json", ".yaml", ".yml"):
+        raise UsageError(f"{shown_path(path)} is not a suite file (YAML or JSON)", named_at, hint)
+    written = omniroute.as_saved(read_document(path, named_at, mistakes))
+    if not isinstance(written, Map):
+        raise UsageError("this is not a suite file", Place(str(path)), hint)
+    if "suites" in written and "cases" not in written:
+        hint = f"pass it as -f {shown_path(path)}"
+        raise UsageError("this is an evalfile, not a suite file", Place(str(path)), hint)
+    for key in [key for key in written if key.startswith("x-") or key == "$schema"]:
+        del written[key]
+    suite, _ = conform(written, "suite", written.place, mistakes)
+    return Source(suite, Origin(path.parent, "file", mistakes, {path}))
+
+
+def data_source(document: Any, label: str, trust: Trust, mistakes: Mistakes) -> Source:
+    """A suite given as Python data. Its places are field paths that start with `label`."""
+    if trust != "posted" and isinstance(document, dict) and isinstance(document.get("cases"), list):
+        cases = [omniroute.with_custom_as_python(case) for case in document["cases"]]
+        document = {**document, "cases": cases}
+    written = located(document, Place(label), fields=True, loose=trust != "posted")
+    if not isinstance(written, Map):
+        raise UsageError("a suite must be an object", Place(label or "body"))
+    suite, _ = conform(omniroute.as_saved(written), "suite", written.place, mistakes)
+    return Source(suite, Origin(Path.cwd(), trust, mistakes))

@@ -1,0 +1,66 @@
+"""Cases kept as bytes, on disk once they are many, so that memory does not grow with a suite."""
+
+import io
+import threading
+import weakref
+from array import array
+from collections.abc import Iterable, Sequence
+from typing import IO, overload
+
+import msgspec
+
+from evalrun.core.codec import encode
+from evalrun.core.errors import UsageError
+from evalrun.core.plan import Case
+
+_IN_MEMORY_BYTES = 4 * 1024 * 1024
+
+_decode = msgspec.json.Decoder(Case).decode
+
+
+class Spool(Sequence[Case]):
+    """Append every case, then read them."""
+
+    def __init__(self) -> None:
+        self._file: IO[bytes] = io.BytesIO()
+        self._ends = array("Q", [0])
+        self._kept: Sequence[int] | None = None
+        self._lock = threading.Lock()
+
+    def append(self, case: Case) -> None:
+        try:
+            self._ends.append(self._ends[-1] + self._file.write(encode(case)))
+            if self._ends[-1] > _IN_MEMORY_BYTES and isinstance(self._file, io.BytesIO):
+                import tempfile
+
+                written, self._file = self._file.getvalue(), tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
+                self._file.write(written)
+        except OSError as error:
+            hint = "free some space, or point TMPDIR elsewhere"
+            message = f"the cases do not fit in a temporary file: {error.strerror}"
+            raise UsageError(message, hint=hint) from None
+
+    def keep(self, indexes: Iterable[int]) -> None:
+        self._kept = array("Q", indexes)
+
+    def __len__(self) -> int:
+        return len(self._ends) - 1 if self._kept is None else len(self._kept)
+
+    @overload
+    def __getitem__(self, index: int) -> Case: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Case]: ...
+
+    def __getitem__(self, index: int | slice) -> Case | list[Case]:
+        kept = range(len(self._ends) - 1) if self._kept is None else self._kept
+        if isinstance(index, slice):
+            return [self._read(number) for number in kept[index]]
+        return self._read(kept[index])
+
+    def _read(self, number: int) -> Case:
+        start = self._ends[number]
+        with self._lock:
+            self._file.seek(start)
+            return _decode(self._file.read(self._ends[number + 1] - start))

@@ -1,0 +1,148 @@
+"""Suites, cases, checks and judges on their own, for the server, the Python API and pytest."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from evalrun.config import omniroute, sources
+from evalrun.config.cases import CaseMaker
+from evalrun.config.check_specs import walk
+from evalrun.config.documents import Map, bare, located
+from evalrun.config.fingerprints import Fingerprints
+from evalrun.config.loading import open_book, unset_in
+from evalrun.config.mistakes import Mistakes
+from evalrun.config.origin import Trust
+from evalrun.config.prompts import ANY_VARIABLE
+from evalrun.config.rows import CaseReader
+from evalrun.config.schema import conform, free_form
+from evalrun.config.sources import Source
+from evalrun.config.suites import read_tools
+from evalrun.config.target_specs import TargetBook
+from evalrun.core.errors import Place, UsageError
+from evalrun.core.plan import Case, CheckSpec, TargetSpec
+
+Judged = tuple[dict[str, TargetSpec], tuple[str, ...]]  # The judges to call, and their secrets.
+
+
+def validate_suite(document: dict[str, Any], *, trusted: bool) -> dict[str, Any]:
+    """The suite as self-contained data, every case with its id. Places are dotted field paths.
+
+    A suite that is not trusted can run no code, read no file, name no URL, target or judge, and
+    has no template logic. A trusted one may hold functions.
+    """
+    trust: Trust = "file" if trusted else "posted"
+    return _self_contained(sources.data_source(document, "", trust, Mistakes()))
+
+
+def read_suite_file(path: Path) -> dict[str, Any]:
+    """A suite file with all the files that it names read in. Its id defaults to the file's name."""
+    suite = _self_contained(sources.file_source(sources.absolute(path), None, Mistakes()))
+    return {"id": Path(path).stem, **suite}
+
+
+def declared_suites(evalfile: Path) -> list[str]:
+    mistakes = Mistakes()
+    written, _ = sources.read_evalfile(evalfile, mistakes)
+    mistakes.raise_any()
+    return list(written["suites"])
+
+
+def compile_case(
+    case: Mapping[str, Any], *, evalfile: Path | None = None, judge: str | None = None
+) -> tuple[Case, dict[str, TargetSpec], tuple[str, ...]]:
+    """One case, ours or OmniRoute's, with the judges that it calls and their secrets."""
+    written = located(omniroute.with_custom_as_python(case), Place("case"), fields=True)
+    return _compile({"cases": [None]}, omniroute.case_as_saved(written), evalfile, judge)
+
+
+def compile_checks(
+    checks: list[dict[str, Any]],
+    variables: Mapping[str, Any] = {},
+    *,
+    evalfile: Path | None = None,
+    judge: str | None = None,
+) -> tuple[tuple[CheckSpec, ...], dict[str, TargetSpec], tuple[str, ...]]:
+    """Checks as under a suite's `expect`, rendered if there are `variables`, else as they are."""
+    suite: dict[str, Any] = {"cases": [None]}
+    case: dict[str, Any] = {"id": "answer"}
+    (suite if variables else case)["expect"] = checks
+    written = located(case, Place(""), fields=True)
+    made, judges, secrets = _compile(suite, written, evalfile, judge, variables)
+    return made.checks, judges, secrets
+
+
+def load_judge(evalfile: Path | None, text: str | None) -> tuple[TargetSpec, tuple[str, ...]]:
+    """The judge that `text` names, else the evalfile's, and its secrets."""
+    mistakes = Mistakes()
+    _, book = open_book(evalfile, text, mistakes)
+    mistakes.raise_any()
+    if "judge" not in book.defaults:
+        hint = "pass --judge provider:model, or add a top-level judge to the evalfile"
+        raise UsageError("no judge is configured", hint=hint)
+    name = book.judge("judge", None, None)
+    judges, secrets = _judged({name}, book, mistakes)
+    return judges[name], secrets
+
+
+def _compile(
+    suite: dict[str, Any],
+    case: Any,
+    evalfile: Path | None,
+    judge: str | None,
+    variables: Mapping[str, Any] = {},
+) -> tuple[Case, dict[str, TargetSpec], tuple[str, ...]]:
+    mistakes = Mistakes()
+    _, book = open_book(evalfile, judge, mistakes)
+    written = located(suite, Place(""), fields=True)
+    written["cases"][0] = case
+    written["cases"].places[0] = getattr(case, "place", Place("case"))
+    if not isinstance(case, Map) or "file" in case:
+        raise UsageError("a case must be a mapping with 'expect' or 'expected'", Place("case"))
+    written, _ = conform(written, "suite", written.place, mistakes)
+    mistakes.raise_any()
+    book.origin.resolve_suite(written)
+    mistakes.raise_any()
+    maker = CaseMaker(written, book, book.fingerprints, mistakes)
+    found = list(CaseReader(written, book.origin, maker.wanted))
+    mistakes.raise_any()
+    if variables:
+        found[0][0]["vars"] = dict(variables)
+    made = maker.make(found[0], 0)
+    specs = [*made.checks, *(check for turn in made.turns for check in turn.checks)]
+    return made, *_judged({name for spec in walk(specs) for name in spec.judges}, book, mistakes)
+
+
+def _judged(names: set[str], book: TargetBook, mistakes: Mistakes) -> Judged:
+    judges = {name: spec for name, spec in book.judges.items() if name in names}
+    mistakes.extend(unset_in(judges.values(), book))
+    mistakes.raise_any()
+    return judges, tuple(sorted(book.secrets))
+
+
+class _AnyJudge:
+    """Which judge grades a suite is settled when it runs."""
+
+    def judge(self, role: str, written: Any, place: Place) -> str:
+        return role
+
+
+def _self_contained(source: Source) -> dict[str, Any]:
+    written, origin = source
+    mistakes = origin.mistakes
+    if not written.faulty - {"cases"}:
+        with mistakes.gathering():
+            origin.resolve_suite(written)
+    mistakes.raise_any()
+    read_tools(written, mistakes)
+    maker = CaseMaker(written, _AnyJudge(), Fingerprints({}), mistakes)
+    mistakes.raise_any()
+    cases = []
+    for position, entry in enumerate(CaseReader(written, origin, maker.wanted - {ANY_VARIABLE})):
+        made = maker.make(entry, position)
+        case = {key: value for key, value in entry[0].items() if key not in ("id", "tags")}
+        tags = {"tags": list(made.tags)} if "tags" in entry[0] else {}
+        cases.append({"id": made.id, **case, **tags})
+    mistakes.raise_any()
+    # An inline judge is typed only when it is built, so its scalars are still plain.
+    suite = {key: bare(free_form(value)) for key, value in written.items() if key != "encoding"}
+    return suite | {"cases": [{k: bare(free_form(v)) for k, v in case.items()} for case in cases]}

@@ -1,0 +1,164 @@
+"""Reading one suite: all its cases are checked, and those that the filters keep are spooled."""
+
+import heapq
+from array import array
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from evalrun.config.cases import CaseMaker
+from evalrun.config.check_specs import walk
+from evalrun.config.documents import Map, bare, entries
+from evalrun.config.fitting import Fitting
+from evalrun.config.mistakes import Mistakes
+from evalrun.config.origin import Origin
+from evalrun.config.prompts import ANY_VARIABLE
+from evalrun.config.rows import CaseReader
+from evalrun.config.spool import Spool
+from evalrun.config.target_specs import TargetBook, family
+from evalrun.core import usercode
+from evalrun.core.calls import Tool
+from evalrun.core.codec import digest
+from evalrun.core.plan import Case, Selection, Suite, TargetSpec
+from evalrun.core.text import as_text
+
+
+class Facts(Struct):
+    """What a suite holds before the filters."""
+
+    sound: bool = False  # False if a mistake hid some of it.
+    checks_by_tag: dict[str, set[str]] = {}  # Under "", the names of all its checks.
+    found_ids: set[str] = set()  # Of those that --case names.
+    judges: set[str] = set()  # Those that the selected cases call.
+    files: set[Path] = set()
+    patterns: list[str] = []
+
+
+def read_suite(
+    name: str,
+    written: Map,
+    origin: Origin,
+    book: TargetBook,
+    targets: list[TargetSpec],
+    selection: Selection,
+) -> tuple[Suite, Facts]:
+    """`written` conforms to the schema, but for what is marked as faulty."""
+    mistakes, facts, spool = origin.mistakes, Facts(files=origin.files), Spool()
+    unread = Suite(name=name, cases=(), total=0, targets=(), place=written.place)
+    before = mistakes.count
+    if written.faulty - {"cases"}:
+        return unread, facts
+    with mistakes.gathering():
+        origin.resolve_suite(written)
+    if mistakes.count > before:
+        return unread, facts
+    tools = read_tools(written, mistakes)
+    recorded = [
+        book.needs(part)
+        for target in [*map(book.declared, book.names), *targets]
+        for part in family(target)
+        if part.provider == "recorded"
+    ]
+    columns = frozenset(name for needs in recorded for t in needs.templates for name in t.names)
+    unclaimed = [needs.unclaimed for needs in recorded if needs.unclaimed]
+    maker = CaseMaker(written, book, book.fingerprints, mistakes, columns)
+    fitting = Fitting(targets, book, mistakes)
+    reader = CaseReader(written, origin, (maker.wanted | fitting.wanted) - {ANY_VARIABLE})
+    census, hashes, draws, total = _Census(facts), array("Q"), array("Q"), 0
+    tags, ids = frozenset(selection.tags), frozenset(selection.cases)
+    for total, entry in enumerate(reader if maker.templates_parse else (), 1):
+        known = mistakes.count
+        case = maker.make(entry, total - 1)
+        if mistakes.count == known:
+            fitting.check(case)
+        elif mistakes.full:
+            break
+        for answers in unclaimed:
+            answers.pop(case.id, None)
+        named = ids and ids.intersection((case.id, case.name))
+        facts.found_ids.update(named)
+        is_kept = bool(named or not ids) and (not tags or not tags.isdisjoint(case.tags))
+        census.count(case, is_kept)
+        if is_kept and not mistakes.count:
+            spool.append(case)
+            hashes.append(int(_content(case), 16))
+            if selection.sample is not None:
+                draws.append(int(digest("sample", case.id), 16))
+    fitting.finish()
+    if selection.sample is not None:
+        drawn = sorted(heapq.nsmallest(selection.sample, range(len(draws)), key=draws.__getitem__))
+        spool.keep(drawn)
+        hashes = array("Q", [hashes[index] for index in drawn])
+    facts.sound = mistakes.count == before and not written.faulty
+    facts.patterns = reader.patterns + [
+        str(origin.folder / p) for p, _ in entries(written, "paths")
+    ]
+    repeats = selection.repeats or int(written.get("repeats", 1))
+    params, max_steps = bare(written.get("params", {})), int(written.get("max_steps", 8))
+    suite = Suite(
+        name=name,
+        cases=spool,
+        total=total,
+        targets=tuple(target.name for target in targets),
+        title=written.get("name", ""),
+        description=written.get("description", ""),
+        repeats=repeats,
+        tools=tools,
+        max_steps=max_steps,
+        params=params,
+        fingerprint=digest(
+            hashes.tobytes(), repeats, max_steps, params, list(map(_of_tool, tools))
+        ),
+        place=written.place,
+    )
+    return suite, facts
+
+
+class _Census:
+    """Notes which tags, checks and judges occur. Neighbouring rows seldom differ in these."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self._last: Any = None
+
+    def count(self, case: Case, is_kept: bool) -> None:
+        specs = case.checks + tuple(check for turn in case.turns for check in turn.checks)
+        kind = (case.tags, is_kept, [check.place for check in specs])
+        if kind == self._last and not any(s.place and not s.place.column for s in specs):
+            return
+        self._last = kind
+        names = {check.name or check.kind for check in specs}
+        for tag in ("", *case.tags):
+            self._facts.checks_by_tag.setdefault(tag, set()).update(names)
+        if is_kept:
+            self._facts.judges.update(name for check in walk(specs) for name in check.judges)
+
+
+def _content(case: Case) -> str:
+    asked = (case.messages, [turn.message for turn in case.turns], case.vars)
+    return digest(
+        case.id, case.position, case.tags, asked, case.model, case.params, case.grading_hash
+    )
+
+
+def read_tools(suite: Map, mistakes: Mistakes) -> tuple[Tool, ...]:
+    tools: dict[str, Tool] = {}
+    for tool in suite.get("tools", ()):
+        if tool["name"] in tools:
+            mistakes.add(f"a second tool named '{tool['name']}'", tool.where("name"))
+        if "result" in tool and "function" in tool:
+            mistakes.add("a tool has 'result' or 'function', not both", tool.where_key("function"))
+        tools[tool["name"]] = Tool(
+            name=tool["name"],
+            description=tool.get("description", ""),
+            parameters=bare(tool.get("parameters")),
+            result=as_text(tool["result"]) if "result" in tool else None,
+            function=tool.get("function"),
+        )
+    return tuple(tools.values())
+
+
+def _of_tool(tool: Tool) -> Any:
+    code = tool.function and usercode.fingerprint(tool.function)
+    return tool.name, tool.description, tool.parameters, tool.result, code

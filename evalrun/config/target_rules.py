@@ -1,0 +1,57 @@
+"""Which of a target's keys go together. A provider's own settings are the provider's to judge."""
+
+from collections.abc import Iterator
+
+from evalrun.config.documents import Map
+from evalrun.core.errors import Mistake
+from evalrun.core.text import plural
+
+# Fields of TargetSpec, as opposed to a provider's settings.
+OWN_KEYS = (
+    *("provider", "model", "system", "prompt", "params", "timeout", "retries"),
+    *("concurrency", "rpm", "tpm", "price", "cache"),
+)
+_STRATEGIES_OF = {
+    "weights": ("weighted",),
+    "accept": ("cascade",),
+    "extract": ("vote", "cascade"),
+    "quorum": ("vote",),
+    "judge": ("fusion",),
+}
+COMBO_KEYS = ("combo", "of", *_STRATEGIES_OF)
+_REQUIRED = {"weighted": "weights", "cascade": "accept"}
+
+
+def misfits(target: Map) -> Iterator[Mistake]:
+    if "combo" in target:
+        yield from _combo_misfits(target)
+        return
+    if "provider" not in target:
+        hint = "add combo: priority" if "of" in target else "add one, such as provider: openai"
+        yield Mistake("a target needs 'provider' or 'combo'", target.place, hint)
+        return
+    for key in target:
+        if key in COMBO_KEYS:
+            yield Mistake(f"'{key}' applies only to a combo", target.where_key(key))
+
+
+def _combo_misfits(combo: Map) -> Iterator[Mistake]:
+    strategy, members = combo["combo"], len(combo.get("of", ()))
+    for key in combo:
+        place = combo.where_key(key)
+        if key not in (*COMBO_KEYS, "system", "prompt", "params"):
+            yield Mistake(f"'{key}' does not apply to a combo", place, "set it on the members")
+        elif strategy not in _STRATEGIES_OF.get(key, (strategy,)):
+            yield Mistake(f"'{key}' applies only to {' and '.join(_STRATEGIES_OF[key])}", place)
+    for key in ("of", _REQUIRED.get(strategy, "")):
+        if key and key not in combo:
+            yield Mistake(f"a {strategy} combo needs '{key}'", combo.where("combo"))
+    if "weights" in combo and members and len(combo["weights"]) != members:
+        counts = f"{plural(len(combo['weights']), 'weight')} for {plural(members, 'member')}"
+        yield Mistake(f"this combo has {counts}", combo.where("weights"))
+    elif "weights" in combo and not any(combo["weights"]):
+        yield Mistake("every weight is 0", combo.where("weights"))
+    if members and combo.get("quorum", 0) > members:
+        yield Mistake(
+            f"{plural(members, 'member')} cannot reach this quorum", combo.where("quorum")
+        )

@@ -1,0 +1,93 @@
+"""Threshold entries as one Threshold a rule, held against the unfiltered evalfile."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+from evalrun.config.documents import Map, Seq, entries
+from evalrun.config.mistakes import Mistakes
+from evalrun.config.schema import keys_of
+from evalrun.config.suites import Facts
+from evalrun.config.units import as_number
+from evalrun.core.errors import UsageError, did_you_mean
+from evalrun.core.plan import Threshold
+
+_SELECTORS = ("suite", "target", "tag", "check")
+
+
+def read_thresholds(
+    evalfile: Map,
+    targets_by_suite: Mapping[str, Collection[str]],
+    targets: Collection[str],
+    facts_of: Callable[[str], Facts],
+    mistakes: Mistakes,
+) -> Iterator[Threshold]:
+    """`targets_by_suite` lists the suites to look in, those that are cheapest to ask first."""
+    written = evalfile.get("thresholds")
+    for index, entry in enumerate(written) if isinstance(written, Seq) else ():
+        if index in written.faulty:  # type: ignore[union-attr]
+            continue
+        rules = [key for key in entry if key not in _SELECTORS]
+        if not rules:
+            hint = (
+                f"add one of: {', '.join(k for k in keys_of('threshold') if k not in _SELECTORS)}"
+            )
+            mistakes.add("this threshold has no rule", entry.place, hint)
+        suites = _known(entry, "suite", targets_by_suite, mistakes)
+        chosen = _known(entry, "target", targets, mistakes)
+        tags = tuple(tag for tag, _ in entries(entry, "tag"))
+        if suites is None or chosen is None:
+            continue
+        selected = [
+            suite
+            for suite, its_targets in targets_by_suite.items()
+            if (not suites or suite in suites)
+            and (not chosen or any(target in its_targets for target in chosen))
+        ]
+        with mistakes.gathering():
+            _require_cases(entry, selected, facts_of)
+        for rule in rules:
+            yield Threshold(
+                rule=rule,
+                limit=as_number("threshold", rule, entry[rule]),
+                suites=suites,
+                targets=chosen,
+                tags=tags,
+                check=entry.get("check", ""),
+                place=entry.where_key(rule),
+            )
+
+
+def _known(
+    entry: Map, key: str, known: Collection[str], mistakes: Mistakes
+) -> tuple[str, ...] | None:
+    before = mistakes.count
+    for name, place in entries(entry, key):
+        if name not in known:
+            mistakes.add(f"unknown {key} '{name}'", place, did_you_mean(name, known))
+    return tuple(name for name, _ in entries(entry, key)) if mistakes.count == before else None
+
+
+def _require_cases(entry: Map, suites: list[str], facts_of: Callable[[str], Facts]) -> None:
+    if not suites and "target" in entry:
+        message = "this threshold selects nothing: none of its suites runs on this target"
+        raise UsageError(message, entry.where("target"))
+    if "tag" not in entry and "check" not in entry:
+        return
+    missing = dict(entries(entry, "tag"))
+    check, tags = entry.get("check"), list(missing) or [""]
+    seen_tags, seen_checks = set[str](), set[str]()
+    for facts in map(facts_of, suites):
+        if not facts.sound:
+            return
+        seen_tags.update(facts.checks_by_tag)
+        seen_checks.update(*(facts.checks_by_tag.get(tag, ()) for tag in tags))
+        if seen_tags >= missing.keys() and (check is None or check in seen_checks):
+            return
+    for tag, place in missing.items():
+        if tag not in seen_tags:
+            hint = did_you_mean(tag, sorted(seen_tags - {""}))
+            raise UsageError(
+                f"this threshold selects nothing: no case has the tag '{tag}'", place, hint
+            )
+    if check is not None:
+        message = f"this threshold selects nothing: none of its cases has a check named '{check}'"
+        raise UsageError(message, entry.where("check"), did_you_mean(check, sorted(seen_checks)))
