@@ -3,10 +3,13 @@
 A suite may fail cases and still hold its gates. Reports lead with the cases that turned it red.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
-from evalrun.analysis.records import BaselineChanges, Gate, GateStatus, Report
+from evalrun.analysis.records import BaselineChanges, Cases, Gate, GateStatus, Report
+from evalrun.analysis.selecting import REGRESSION_RULES
 from evalrun.core.results import CaseRow, Outcome
+
+WORST_FIRST: tuple[GateStatus, ...] = ("fail", "undecided", "pass", "skipped")
 
 
 class Blame:
@@ -15,37 +18,38 @@ class Blame:
     def __init__(self, report: Report, suite: str, target: str) -> None:
         key = (suite, target)
         self.gates = [gate for gate in report.gates if (gate.suite, gate.target) == key]
-        self.changes = next((c for c in report.changes if (c.suite, c.target) == key), None)
-        self.failed = [gate for gate in self.gates if gate.status == "fail"]
         self.undecided = [gate for gate in self.gates if gate.status == "undecided"]
-        changes = self.changes or BaselineChanges(suite=suite, target=target, paired=0)
-        self.confirmed = frozenset(changes.confirmed.ids)
-        self._worse = self.confirmed or frozenset(changes.flaky.ids + changes.unsettled.ids)
-        self._new = frozenset(changes.added.ids + changes.changed.ids)
+        changes = next((c for c in report.changes if (c.suite, c.target) == key), None)
+        self._failed = [(g, _about(g, changes)) for g in self.gates if g.status == "fail"]
+        self.any_failed = bool(self._failed)
+        self.confirmed = frozenset(
+            case for gate in self.gates if gate.rule in REGRESSION_RULES for case in gate.cases.ids
+        )
+        # Failures that leave a gate undecided, each with why.
+        self.doubted: dict[str, str] = {}
+        if changes and self.undecided:
+            self.doubted |= dict.fromkeys(changes.unsettled.ids, "could not be asked again")
+            self.doubted |= dict.fromkeys(changes.regraded.ids, "the baseline graded it otherwise")
 
     def gate_for(self, row: CaseRow) -> Gate | None:
         """A failed gate that this case counts against."""
-        return next((gate for gate in self.failed if self._counts_against(gate, row)), None)
+        for gate, is_about in self._failed:
+            if (
+                any(fails(outcome, gate.check) for outcome in row.outcomes)
+                and selects(gate, row)
+                and is_about(row.case.id)
+                and not (gate.default and self._lifted(gate, row))
+            ):
+                return gate
+        return None
 
-    def _counts_against(self, gate: Gate, row: CaseRow) -> bool:
-        failures = sum(fails(outcome, gate.check) for outcome in row.outcomes)
-        if not failures or not selects(gate, row):
-            return False
-        if gate.rule == "max_regressions":
-            return row.case.id in self.confirmed
-        if gate.rule == "max_drop":
-            return row.case.id in self._worse
-        if (
-            gate.rule == "min_case_pass_rate"
-            and (row.repeats - failures) / row.repeats >= gate.limit
-        ):
-            return False
-        if gate.default:
-            return (not self.changes or row.case.id in self._new) and not any(
-                _is_minimum(other) and not other.default and not other.check and selects(other, row)
-                for other in self.gates
-            )
-        return _is_minimum(gate)
+    def _lifted(self, default: Gate, row: CaseRow) -> bool:
+        """Whether a written threshold takes the place of a default gate for this case."""
+        return any(
+            not gate.default and not gate.check and _family(gate) == _family(default)
+            for gate in self.gates
+            if selects(gate, row)
+        )
 
 
 def fails(outcome: Outcome, check_name: str = "") -> bool:
@@ -63,8 +67,23 @@ def worst(gates: Iterable[Gate]) -> GateStatus | None:
     return next((status for status in WORST_FIRST if status in statuses), None)
 
 
-def _is_minimum(gate: Gate) -> bool:
-    return gate.rule.startswith("min_")
+def _family(gate: Gate) -> str:
+    return "baseline" if gate.rule in REGRESSION_RULES else gate.rule.partition("_")[0]
 
 
-WORST_FIRST: tuple[GateStatus, ...] = ("fail", "undecided", "pass", "skipped")
+def _about(gate: Gate, changes: BaselineChanges | None) -> Callable[[str], bool]:
+    """Which failing cases, by id, the gate holds against the run."""
+    if gate.rule == "max_drop" and changes and gate.cases.count <= gate.limit * changes.paired:
+        return _among(gate.cases, changes.flaky, changes.unsettled, changes.rerouted)
+    if gate.rule in (*REGRESSION_RULES, "min_case_pass_rate"):
+        return _among(gate.cases)
+    if gate.default and changes:
+        return _among(changes.added, changes.changed)
+    return lambda _: _family(gate) == "min"
+
+
+def _among(*lists: Cases) -> Callable[[str], bool]:
+    """A list that was cut short rules no case out."""
+    if any(cases.count > len(cases.ids) for cases in lists):
+        return lambda _: True
+    return {case for cases in lists for case in cases.ids}.__contains__

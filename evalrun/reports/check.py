@@ -80,7 +80,7 @@ def _gate(gate: Gate) -> Iterator[str]:
     word = painted(f"Gate {wording.GATE_WORDS[gate.status]}:", gate.status)
     where = f"{subject(gate.suite, gate.target)}, {wording.gate_name(gate)}"
     if gate.status in ("pass", "skipped"):
-        yield f"{word} {line(where)}: {line(gate.reason)}"
+        yield f"{word} {line(where)}: {line(wording.gate_reason(gate))}"
     else:
         yield f"{word} {line(f'{where} at {gate.place}' if gate.place else where)}"
         yield f"  {line(gate.reason)}"

@@ -126,12 +126,13 @@ def _flips(pair: Pair, a: RunRows, b: RunRows, limit: int) -> Iterator[Iterable[
         (pair.regressed, "REGRESSED", "fail"),
         (pair.fixed, "FIXED", "pass"),
     ):
-        ids = found.ids[:limit]
+        if not (ids := found.ids[:limit]):
+            continue
         rows_a = _find(a, pair.suite, pair.target_a, ids)
         rows_b = _find(b, pair.suite, pair.target_b, ids)
         for case_id in ids:
             yield _flip(pair, word, status, (a, rows_a[case_id]), (b, rows_b[case_id]))
-        if ids and found.count > len(ids):
+        if found.count > len(ids):
             yield [_rest(found, len(ids), word.lower())]
 
 

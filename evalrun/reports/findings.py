@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
-from evalrun.analysis.records import Gate, Report, Score
+from evalrun.analysis.records import Report, Score
 from evalrun.core.results import CaseInfo, CaseRow, Result, RunRows
 from evalrun.core.text import plural
 from evalrun.reports import cases
@@ -63,18 +63,19 @@ def failures(report: Report, stored: RunRows, most: int) -> list[Failure]:
     return sorted(found, key=lambda f: (not f.confirmed, order[f.result.suite, f.result.target]))
 
 
-def failure(stored: RunRows, row: CaseRow, gate: Gate | None, confirmed: bool) -> Failure | None:
+def failure(stored: RunRows, row: CaseRow, blame: Blame) -> Failure | None:
     """The first failed result of a case."""
+    gate, confirmed = blame.gate_for(row), row.case.id in blame.confirmed
     check_name = gate.check if gate else ""
     failed = [outcome for outcome in row.outcomes if fails(outcome, check_name)]
     if not failed:
         return None
     result = stored.result(row.suite, row.target, row.case.position, failed[0].repeat)
     asks = len(row.outcomes) + len(row.extras)
-    note = ""
+    note = blame.doubted.get(row.case.id, "")
     if confirmed:
         note = "stable in the baseline" + (f", failed all {asks} asks now" if asks > 1 else "")
-    elif row.repeats > 1:
+    elif row.repeats > 1 and not note:
         note = f"failed {len(failed)} of {row.repeats} repeats"
     return Failure(row.case, result, check_name, confirmed, note) if result else None
 
@@ -102,12 +103,12 @@ def error_groups(report: Report, stored: RunRows) -> list[ErrorGroup]:
 
 def _failures(report: Report, stored: RunRows, score: Score, confirmed: bool) -> Iterator[Failure]:
     blame = Blame(report, score.suite, score.target)
-    worth_reading = blame.failed if report.gates else score.failed
+    worth_reading = (blame.any_failed or blame.doubted) if report.gates else score.failed
     if not worth_reading or (confirmed and not blame.confirmed):
         return
     for row in stored.rows(score.suite, score.target):
         if (row.case.id in blame.confirmed) != confirmed:
             continue
-        gate = blame.gate_for(row)
-        if (gate or not report.gates) and (found := failure(stored, row, gate, confirmed)):
+        worth_showing = not report.gates or row.case.id in blame.doubted or blame.gate_for(row)
+        if worth_showing and (found := failure(stored, row, blame)):
             yield found

@@ -36,7 +36,8 @@ def render(report: Report, stored: RunRows) -> Iterator[str]:
     groups = [_Group(*key, Blame(report, *key), key in ran) for key in keys]
     # The counts come first in the file, so the light rows are read twice rather than held.
     counts = [_count(group, stored) for group in groups]
-    skipped = [suite for suite in report.run.suites if suite.skipped]
+    named = {group.suite for group in groups}
+    skipped = [suite for suite in report.run.suites if suite.skipped and suite.name not in named]
     total = sum(counts, Counter(skipped=len(skipped)))
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
     seconds = max(0.0, wording.elapsed(report.run) or 0.0)
@@ -108,7 +109,7 @@ def _gate_test(owner: str, name: str, gate: Gate) -> str:
 
 def _story(blame: Blame, stored: RunRows, row: CaseRow, element: str) -> tuple[str, list[str]]:
     tolerated = element == "skipped"
-    failure = findings.failure(stored, row, blame.gate_for(row), row.case.id in blame.confirmed)
+    failure = findings.failure(stored, row, blame)
     if failure and element != "error":
         why = cases.why(failure.result, failure.check_name)
         message = f"failed, but no gate fails for it: {why}" if tolerated else why

@@ -71,7 +71,8 @@ def _sections(report: Report, stored: RunRows, suffix: str) -> Iterator[Iterable
 
 def _gates(gates: list[Gate]) -> Iterator[str]:
     for gate in gates[:_MOST_GATES]:
-        text = f"{subject(gate.suite, gate.target)}, {wording.gate_name(gate)}: {gate.reason}"
+        where = f"{subject(gate.suite, gate.target)}, {wording.gate_name(gate)}"
+        text = f"{where}: {wording.gate_reason(gate)}"
         word = wording.GATE_WORDS[gate.status]
         yield f"- **Gate {word}:** {literal.markdown(shorten(text, 600))}"
     if len(gates) > _MOST_GATES:

@@ -40,6 +40,11 @@ def gate_name(gate: Gate) -> str:
     return gate.rule + (f" ({', '.join(selectors)})" if selectors else "")
 
 
+def gate_reason(gate: Gate) -> str:
+    """To follow a label that has given the status already."""
+    return gate.reason.removeprefix("Skipped: ")
+
+
 def repeats(score: Score) -> Iterator[str]:
     """A first line, then indented ones; nothing without repeats."""
     if score.repeats < 2:
@@ -59,16 +64,20 @@ def changes(report: Report, found: BaselineChanges) -> Iterator[str]:
     facts = [f"{plural(found.paired, 'case')} paired"]
     if found.delta:
         facts.append(f"pass rate {formats.points(found.delta)} points")
-    if not (found.confirmed.count or found.unsettled.count or found.regraded.count):
+    if found.paired and not (
+        found.confirmed.count or found.unsettled.count or found.regraded.count
+    ):
         facts.append("no confirmed regression")
     if found.reasks:
         facts.append(plural(found.reasks, "re-ask"))
-    yield f"{subject(found.suite, found.target)} against the baseline: {', '.join(facts)}"
+    baseline = "the baseline" + (f"'s {found.baseline_target}" if found.baseline_target else "")
+    yield f"{subject(found.suite, found.target)} against {baseline}: {', '.join(facts)}"
     for cases, label in (
         (found.confirmed, "regressed, confirmed"),
         (found.unsettled, "failed, but could not be asked again"),
         (found.regraded, "with changed checks or judge (save the baseline again)"),
-        (found.flaky, "failed, but flaky"),
+        (found.rerouted, "failed, but served by another member than in the baseline"),
+        (found.flaky, "flaky"),
         (found.fixed, "fixed"),
         (found.added, "added"),
         (found.removed, "removed"),
@@ -95,7 +104,8 @@ def circumstances(report: Report, command_suffix: str = "") -> Iterator[str]:
     if selected < total:
         yield f"Filters selected {selected:,} of {plural(total, 'case')}."
     missing = sum(score.missing for score in report.scores)
-    done = f"{run.expected - missing:,} of {plural(run.expected, 'result')}"
+    asked = sum(score.total for score in report.scores) - missing
+    done = f"{asked:,} of {plural(run.expected, 'result')}"
     if run.status in ("queued", "running"):
         yield f"Still {run.status}: {done} so far."
         return
@@ -104,8 +114,10 @@ def circumstances(report: Report, command_suffix: str = "") -> Iterator[str]:
     if run.stopped or run.status != "completed":
         yield f"Stopped after {done}: {sentence(run.stopped or f'the run was {run.status}')}"
     if missing:
-        yield f"The {plural(missing, 'result')} not asked for count as errors."
-    errors = sum(score.errors for score in report.scores) - (missing if run.shard else 0)
+        yield f"The errors include {plural(missing, 'missing result')}."
+    # Gates miss the other shards' results too, and resuming this one would not bring them.
+    elsewhere = missing if run.shard and report.gates else 0
+    errors = sum(score.errors for score in report.scores) - elsewhere
     if errors and report.verdict == "undecided" and not run.origin:
         command = f"evalrun {'check' if report.gates else 'run'} --resume {run.id}{command_suffix}"
         yield f"To ask again for only what is missing or errored: {command}"
