@@ -1,0 +1,23 @@
+"""Grading an answer: what each check means, and how their results make a case's status."""
+
+from evalrun.checks.extraction import answer_key, extract, validate_extract
+from evalrun.checks.grading import grade
+from evalrun.checks.records import Grade, Subject
+from evalrun.checks.registry import KINDS, needs, validate
+from evalrun.checks.rendering import render, templates
+from evalrun.checks.status import combine
+
+__all__ = [
+    "KINDS",
+    "Grade",
+    "Subject",
+    "answer_key",
+    "combine",
+    "extract",
+    "grade",
+    "needs",
+    "render",
+    "templates",
+    "validate",
+    "validate_extract",
+]

@@ -1,0 +1,194 @@
+"""Running a case's checks: the free ones first, then the paid ones that still matter."""
+
+import asyncio
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from evalrun.checks import deadline
+from evalrun.checks.extraction import field_text, find, not_found
+from evalrun.checks.records import Check, Grade, Seen, Subject, Verdict
+from evalrun.checks.registry import GROUPS, check_for, needs
+from evalrun.checks.status import NOTHING, combine, group_verdict
+from evalrun.core.calls import Target
+from evalrun.core.errors import EvalrunError, Stopped
+from evalrun.core.plan import CheckSpec
+from evalrun.core.results import CheckResult
+from evalrun.core.text import shorten
+
+_LONGEST_ON_LOOP = 50_000  # Characters.
+_LONGEST_KEPT = 2000
+_UNASKED = Verdict(None, "", "not asked: cheaper checks settled the case")
+
+_T = TypeVar("_T")
+
+
+class _Scope(Struct, frozen=True):
+    """What a check inherits from the groups around it."""
+
+    subject: Subject
+    judges: Mapping[str, Target]
+    extract: Any = None
+    field: str = ""
+
+    def inside(self, spec: CheckSpec) -> "_Scope":
+        if spec.field:
+            return _Scope(self.subject, self.judges, spec.extract, spec.field)
+        if spec.extract:
+            return _Scope(self.subject, self.judges, spec.extract, self.field)
+        return self
+
+
+async def grade(
+    specs: Sequence[CheckSpec],
+    subject: Subject,
+    judges: Mapping[str, Target],
+    *,
+    pass_score: float | None = None,
+    scores_matter: bool = False,
+) -> Grade:
+    """Apply `specs` to one answer. A check that breaks is an error; only Stopped is raised."""
+    scope = _Scope(subject, judges)
+    results = [await _free(spec, scope) for spec in specs]
+    so_far = combine(results, pass_score)
+    if not any(map(_is_unfinished, results)):
+        return so_far
+    scored = scores_matter or pass_score is not None
+    undecided = so_far.status == "error"
+    return combine(await _paid(specs, results, scope, undecided, scored), pass_score)
+
+
+async def together(calls: Iterable[Awaitable[_T]]) -> list[_T]:
+    """Await all at once. If one is Stopped, those in flight, which are paid for, finish first."""
+    results = []
+    for ending in await asyncio.gather(*calls, return_exceptions=True):
+        if isinstance(ending, BaseException):
+            raise ending
+        results.append(ending)
+    return results
+
+
+async def _free(spec: CheckSpec, scope: _Scope) -> CheckResult:
+    """The result with every paid check left "skipped"."""
+    scope = scope.inside(spec)
+    if spec.kind in GROUPS:
+        return _group(spec, [await _free(child, scope) for child in spec.children])
+    if needs(spec.kind):
+        return _result(spec, _UNASKED, skipped=True)
+    return await _run(spec, scope)
+
+
+async def _paid(
+    specs: Sequence[CheckSpec],
+    results: Sequence[CheckResult],
+    scope: _Scope,
+    undecided: bool,
+    scored: bool,
+) -> list[CheckResult]:
+    """`results` with those paid checks run on which a status, a score or a report depends."""
+
+    async def finish(spec: CheckSpec, result: CheckResult) -> CheckResult:
+        if not _is_unfinished(result):
+            return result
+        decides = undecided and result.status in ("error", "skipped")
+        by_score = undecided and "pass_score" in spec.options
+        shown = scored or by_score or bool(spec.name) or not spec.gate
+        inner = scope.inside(spec)
+        if spec.kind in GROUPS:
+            return _group(spec, await _paid(spec.children, result.children, inner, decides, shown))
+        return await _run(spec, inner) if decides or shown else result
+
+    return await together(map(finish, specs, results))
+
+
+def _is_unfinished(result: CheckResult) -> bool:
+    return result.status == "skipped" or any(map(_is_unfinished, result.children))
+
+
+async def _run(spec: CheckSpec, scope: _Scope) -> CheckResult:
+    try:
+        check = check_for(spec.kind)
+        try:
+            verdict, narrowed = _apply(check, spec, scope)
+        except TimeoutError:
+            verdict, narrowed = await deadline.off_loop(lambda: _apply(check, spec, scope))
+        if not isinstance(verdict, Verdict):
+            verdict = await verdict
+    except Stopped:
+        raise
+    except EvalrunError as error:
+        return _result(spec, Verdict(None, "", str(error)))
+    except Exception as error:  # An answer that breaks a library costs its own case only.
+        return _result(spec, Verdict(None, "", f"{type(error).__name__}: {error}"))
+    return _result(spec, verdict, narrowed)
+
+
+def _apply(
+    check: Check, spec: CheckSpec, scope: _Scope
+) -> tuple[Verdict | Awaitable[Verdict], str | None]:
+    """The verdict, and the text that was looked at if that is not the whole answer."""
+    subject = scope.subject
+    text: str | None = subject.answer.text
+    field, extract = ("", None) if check.reads == "facts" else (scope.field, scope.extract)
+    if field:
+        text = field_text(subject.answer, field)
+    elif not extract and check.reads == "text":
+        extract = subject.case.extract
+    if text is None:
+        return Verdict(False, f"an answer with {field}", f"{NOTHING}the target gave none"), None
+    if len(text) > _LONGEST_ON_LOOP:
+        deadline.leave_loop()
+    extracted = bool(extract) and extract != "none"
+    if extracted:
+        whole, text = text, find(text, extract)
+        if text is None:
+            expected, reason = not_found(extract)
+            return Verdict(False, expected, NOTHING + reason), whole if field else None
+    verdict = check.run(Seen(text, extracted, subject, scope.judges), spec)
+    return verdict, text if extracted or field else None
+
+
+def _group(spec: CheckSpec, children: Sequence[CheckResult]) -> CheckResult:
+    verdict = group_verdict(spec, children)
+    skipped = verdict.passed is None and not any(child.status == "error" for child in children)
+    return _result(spec, verdict, children=tuple(children), skipped=skipped)
+
+
+def _result(
+    spec: CheckSpec,
+    verdict: Verdict,
+    narrowed: str | None = None,
+    *,
+    children: tuple[CheckResult, ...] = (),
+    skipped: bool = False,
+) -> CheckResult:
+    passed, score = verdict.passed, verdict.score
+    if passed is None:
+        score = None
+    elif score is None and not children:
+        score = float(passed)
+    actual = narrowed if verdict.actual is None else verdict.actual
+    return CheckResult(
+        name=spec.name or spec.kind,
+        kind=spec.kind,
+        status="skipped"
+        if skipped
+        else "error"
+        if passed is None
+        else "pass"
+        if passed
+        else "fail",
+        score=score,
+        reason=_UNASKED.reason if skipped else verdict.reason,
+        expected=verdict.expected,
+        actual=actual and shorten(actual, _LONGEST_KEPT),
+        named=bool(spec.name),
+        gate=spec.gate,
+        weight=spec.weight,
+        children=children,
+        usage=verdict.usage,
+        cost=verdict.cost,
+        replies=verdict.replies,
+        place=spec.place,
+    )

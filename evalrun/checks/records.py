@@ -1,0 +1,85 @@
+"""What a check is given, and what it gives back."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from evalrun.core.calls import Answer, Message, Target, Usage
+from evalrun.core.errors import EvalrunError
+from evalrun.core.plan import Case, CheckSpec
+from evalrun.core.results import CheckResult, Status
+from evalrun.core.text import shorten
+
+
+class Subject(Struct, frozen=True):
+    """One answer to grade. `messages` is the conversation before it."""
+
+    answer: Answer
+    messages: tuple[Message, ...]
+    case: Case
+    shared: dict[str, Any] | None = None
+    suite: str = ""
+    repeat: int = 0
+    fresh: bool = False
+
+
+class Grade(Struct, frozen=True):
+    status: Status
+    score: float | None  # None when a check that it depends on is an error.
+    checks: tuple[CheckResult, ...]
+    error: str = ""
+
+
+class Seen(Struct, frozen=True):
+    """What one check looks at: `text` is the answer after `field` and `extract`."""
+
+    text: str
+    extracted: bool
+    subject: Subject
+    judges: Mapping[str, Target]
+
+
+class Verdict(Struct, frozen=True):
+    passed: bool | None  # None: no grade could be had, and `reason` says why.
+    expected: str
+    reason: str = ""
+    score: float | None = None  # Default: 1 for a pass, 0 for a fail.
+    actual: str | None = None
+    usage: Usage | None = None
+    cost: float | None = 0.0
+    replies: tuple[str, ...] = ()
+
+
+class Check(Struct, frozen=True):
+    """A registry entry."""
+
+    run: Callable[[Seen, CheckSpec], Verdict | Awaitable[Verdict]]
+    # Says why a check is refused, by returning the reason or raising Ungradable.
+    validate: Callable[[CheckSpec], str] = lambda spec: ""
+    # "text": the answer, narrowed by the case's extract. "whole": only the check's own extract
+    # narrows it. "facts": something other than text, so that no extract or field applies.
+    reads: Literal["text", "whole", "facts"] = "text"
+
+
+class Ungradable(EvalrunError):
+    """A check cannot be applied, so it neither passes nor fails."""
+
+
+def quoted(text: str) -> str:
+    """`text` in quotes, so that whitespace shows, and cut to suit a report."""
+    return repr(shorten(text, 200))
+
+
+def reaches(score: float, least: float) -> bool:
+    """A score equal to its limit holds, whatever rounding did to it."""
+    return score >= least - 1e-9
+
+
+def refuse_blank(spec: CheckSpec) -> str:
+    return "" if spec.value.strip() else f"'{spec.kind}' is empty, so it tests nothing"
+
+
+def refuse_false(spec: CheckSpec) -> str:
+    hint = f"for the opposite, write not: {{{spec.kind}: true}}"
+    return f"'{spec.kind}' cannot be false; {hint}" if spec.value is False else ""

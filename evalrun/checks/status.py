@@ -1,0 +1,138 @@
+"""How the results of several checks make one status and one score.
+
+A check with no grade (an error, or a judge not yet asked) is an unknown. The whole has a status
+when every value of its unknowns would give the same one.
+"""
+
+from collections.abc import Sequence
+
+from evalrun.checks.records import Grade, Verdict, reaches
+from evalrun.core.calls import total_cost, total_usage
+from evalrun.core.plan import CheckSpec
+from evalrun.core.results import CheckResult
+from evalrun.core.text import shorten
+
+# Starts the reason of a check that failed because its `extract` or `field` gave it no text.
+NOTHING = "nothing to check: "
+
+
+def combine(results: Sequence[CheckResult], pass_score: float | None) -> Grade:
+    """A case's status and score from the results of its checks."""
+    checks = tuple(results)
+    gating = [result for result in checks if result.gate]
+    if not gating:
+        return Grade("error", None, checks, "no check decides this case")
+    passed, score = _all(gating, pass_score)
+    if passed is None:
+        return Grade("error", None, checks, _errors(gating))
+    return Grade("pass" if passed else "fail", score, checks)
+
+
+def group_verdict(spec: CheckSpec, children: Sequence[CheckResult]) -> Verdict:
+    """The verdict of `not`, `any` or `all`."""
+    gating = [child for child in children if child.gate]
+    parts = [_expected(child) for child in gating]
+    reason, actual = "", None
+    if spec.kind == "not":
+        (child,) = gating
+        blank = _found_nothing(child)
+        passed = False if blank else {"pass": False, "fail": True}.get(child.status)
+        score = None if passed is None else float(passed)
+        expected, reason, actual = f"not {parts[0]}", blank or child.reason, child.actual
+    elif spec.kind == "any":
+        passed, score = _any(gating)
+        expected = " or ".join(parts)
+    else:
+        pass_score = spec.options.get("pass_score")
+        passed, score = _all(gating, pass_score)
+        expected = " and ".join(parts)
+        if pass_score is not None:
+            expected = f"a score of at least {pass_score:g} over {expected}"
+            reason = "" if score is None else f"the score is {score:.4g}"
+        elif passed is False:
+            reason = "missed: " + "; ".join(c.expected for c in gating if c.status == "fail")
+    return Verdict(
+        passed,
+        shorten(expected, 500),
+        _errors(gating) if passed is None else reason,
+        score,
+        actual,
+        total_usage(child.usage for child in children),
+        total_cost(child.cost for child in children),
+    )
+
+
+def _all(
+    results: Sequence[CheckResult], pass_score: float | None
+) -> tuple[bool | None, float | None]:
+    low, high = _mean_range(results)
+    score = low if low == high else None
+    if pass_score is not None:
+        undecided = None if reaches(high, pass_score) else False
+        return reaches(low, pass_score) or undecided, score
+    statuses = {result.status for result in results}
+    return (False if "fail" in statuses else len(statuses - {"pass"}) == 0 or None), score
+
+
+def _any(results: Sequence[CheckResult]) -> tuple[bool | None, float | None]:
+    low, high = _best_range(results)
+    statuses = {result.status for result in results}
+    passed = True if "pass" in statuses else False if statuses == {"fail"} else None
+    return passed, low if low == high else None
+
+
+def _range(result: CheckResult) -> tuple[float, float]:
+    """The least and the greatest score that a check could have had."""
+    if result.score is not None:
+        return result.score, result.score
+    if result.kind in ("any", "all"):
+        gating = [child for child in result.children if child.gate]
+        return _best_range(gating) if result.kind == "any" else _mean_range(gating)
+    return 0.0, 1.0
+
+
+def _best_range(results: Sequence[CheckResult]) -> tuple[float, float]:
+    ranges = [_range(result) for result in _asked(results)]
+    return max(low for low, _ in ranges), max(high for _, high in ranges)
+
+
+def _mean_range(results: Sequence[CheckResult]) -> tuple[float, float]:
+    if len(results) == 1:
+        return _range(results[0])
+    results = _asked(results)
+    weighted = any(result.weight for result in results)
+    low = high = total = 0.0
+    for result in results:
+        weight = result.weight if weighted else 1.0
+        least, most = _range(result)
+        low += weight * least
+        high += weight * most
+        total += weight
+    return low / total, high / total
+
+
+def _asked(results: Sequence[CheckResult]) -> Sequence[CheckResult]:
+    """A skipped judge is no part of a score; it is never skipped where a score decides."""
+    return [result for result in results if result.status != "skipped"] or results
+
+
+def _found_nothing(result: CheckResult) -> str:
+    """The reason, if `result` failed only for want of text, which `not` must not reward."""
+    if result.status != "fail":
+        return ""
+    if result.reason.startswith(NOTHING):
+        return result.reason
+    reasons = [_found_nothing(c) for c in result.children if c.gate and c.status == "fail"]
+    if result.kind == "all" and not all(reasons):
+        return ""
+    return next(filter(None, reasons), "")
+
+
+def _expected(result: CheckResult) -> str:
+    text = result.expected or result.name
+    return f"({text})" if len(result.children) > 1 else text
+
+
+def _errors(results: Sequence[CheckResult]) -> str:
+    broken = (result for result in results if result.status in ("error", "skipped"))
+    return "; ".join(f"{result.name}: {result.reason}" for result in broken)
