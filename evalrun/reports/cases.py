@@ -114,7 +114,9 @@ def why(result: Result, check_name: str = "") -> str:
     if result.error:
         return result.error
     for check in failed_checks(result, check_name):
-        cause = check.reason or (check.expected and f"expected {check.expected}")
+        cause = "; ".join(
+            filter(None, [check.reason, check.expected and f"expected {check.expected}"])
+        )
         return f"{check.name}: {cause}" if cause else check.name
     return ""
 

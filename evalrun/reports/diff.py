@@ -30,6 +30,8 @@ def render(
         rows = ([fields[column.name] for column in columns] for fields in map(plain, pairs))
         return tables.render(columns, rows, format)
     sides = [f"A: {_title(a)}", f"B: {_title(b)}"]
+    if a.run.id == b.run.id:
+        sides = [f"A and B: {_title(a)}"]
     flips = (lines for pair in pairs for lines in _flips(pair, a, b, limit))
     table = _table(pairs, format)
     if format == "markdown":
@@ -64,7 +66,7 @@ def _table(pairs: Sequence[Pair], format: str) -> Iterator[str]:
         Column("A", formats.rate),
         Column("B", formats.rate),
         Column("points", formats.points),
-        Column("interval", _points_interval, "95% interval"),
+        Column("interval", formats.points_interval, "95% interval"),
         Column("regressed", formats.count),
         Column("fixed", formats.count),
     ]
@@ -76,10 +78,6 @@ def _table(pairs: Sequence[Pair], format: str) -> Iterator[str]:
         for pair in pairs
     )
     return tables.render(columns, rows, format)
-
-
-def _points_interval(bounds: tuple[float, float] | None) -> str:
-    return formats.interval(bounds, formats.points)
 
 
 def _findings(pair: Pair) -> Iterator[str]:
@@ -154,6 +152,8 @@ def _flip(
     after = _telling(*b, status)
     title = f"{pair.suite} / {shorten(cases.case_label(b[1].case), 120)} on {_targets(pair)}"
     yield f"{painted(word, status, bold=True)} {line(title)}"
+    if place := b[1].case.place or a[1].case.place:
+        yield f"  case:   {line(str(place))}"
     asked = [
         cases.input_text(run.case_input(pair.suite, row.case.position), result)
         for (run, row), result in ((b, after), (a, before))

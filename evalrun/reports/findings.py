@@ -26,6 +26,10 @@ class Failure(NamedTuple):
     def lines(self, stored: RunRows) -> Iterator[str]:
         word = "REGRESSED" if self.confirmed else "FAIL"
         yield cases.heading(word, "fail", self.case, self.result, self.note)
+        place = self.case.place
+        # A check written in the case leads to it. A suite's check says nothing of a data set's row.
+        if place and all(not c.place or c.place.file != place.file for c in self.result.checks):
+            yield f"  case:   {line(str(place))}"
         asked = stored.case_input(self.result.suite, self.case.position)
         yield from cases.explain(asked, self.result, self.check_name)
 

@@ -1,20 +1,22 @@
 """Numbers as people read them. Rounding never changes what a number means."""
 
-from collections.abc import Callable
 from datetime import datetime
-from math import floor, log10
+from math import ceil, floor, log10
 
 NOTHING = "-"
 
 
 def rate(value: float | None) -> str:
-    """A fraction as a percentage. A whole one is exact: 8,999 of 10,000 is not 90%."""
+    """A fraction as a percentage. It never rounds up to a whole one, nor down to 0.
+
+    Thresholds are mostly whole, and 8,999 of 10,000 must not seem to reach 90%.
+    """
     if value is None:
         return NOTHING
     percent = round(value * 100, 9)
     if percent.is_integer():
         return f"{int(percent)}%"
-    digits = next(n for n in range(1, 10) if not round(percent, n).is_integer())
+    digits = next(n for n in range(1, 10) if 0 < abs(round(percent, n)) < ceil(abs(percent)))
     return f"{percent:.{digits}f}%"
 
 
@@ -25,11 +27,15 @@ def points(change: float | None) -> str:
     return ("+" if change > 0 else "") + rate(change).removesuffix("%")
 
 
-def interval(bounds: tuple[float, float] | None, show: Callable[[float], str] = rate) -> str:
-    """To a tenth of a point. Estimates need no more, unless that would make them 0 or 1."""
+def interval(bounds: tuple[float, float] | None) -> str:
+    """To a tenth of a point, unless that would make an end 0% or 100%."""
     if bounds is None:
         return NOTHING
-    return " to ".join(show(b if abs(round(b, 3)) in (0, 1) else round(b, 3)) for b in bounds)
+    return " to ".join(f"{end:.1%}" if 0.001 <= end <= 0.999 else rate(end) for end in bounds)
+
+
+def points_interval(bounds: tuple[float, float] | None) -> str:
+    return NOTHING if bounds is None else " to ".join(f"{end * 100:+.1f}" for end in bounds)
 
 
 def score(value: float | None) -> str:

@@ -82,7 +82,7 @@ def _check(check: CheckResult, indent: str) -> Iterator[str]:
     notes += [] if check.gate else ["reported only"]
     title = ", ".join([cases.check_title(check), *notes])
     place = f" at {check.place}" if check.place else ""
-    yield f"{indent}{painted(check.status, check.status)} {line(title + place)}"
+    yield f"{indent}[{painted(check.status, check.status)}] {line(title + place)}"
     inner = indent + "  "
     yield from _field("expected", check.expected, inner)
     yield from _field("actual", "" if check.actual is None else repr(check.actual), inner)

@@ -23,14 +23,18 @@ def verdict(report: Report) -> tuple[str, str]:
     applied = len(report.gates) - counts["skipped"]
     undecided = f", {counts['undecided']:,} undecided" if counts["undecided"] else ""
     skipped = f" ({counts['skipped']:,} skipped)" if counts["skipped"] else ""
-    out_of = f"of {plural(applied, 'gate')}"
-    if report.verdict == "fail":
-        return "FAILED", f"{counts['fail']:,} {out_of} failed{undecided}{skipped}."
-    if report.verdict == "undecided":
-        return "UNDECIDED", f"{counts['undecided']:,} {out_of} could not be decided{skipped}."
     if not applied:
         return "PASSED", f"no gate applies{skipped}."
-    return "PASSED", f"{counts['pass']:,} {out_of} held{skipped}."
+    count = counts[report.verdict]
+    which = f"{count:,} of {applied:,} gates"
+    if count == applied:
+        which = {1: "the gate", 2: "both gates"}.get(count, f"all {count:,} gates")
+    word, ending = {
+        "pass": ("PASSED", "held"),
+        "fail": ("FAILED", f"failed{undecided}"),
+        "undecided": ("UNDECIDED", "could not be decided"),
+    }[report.verdict]
+    return word, f"{which} {ending}{skipped}."
 
 
 def gate_name(gate: Gate) -> str:
@@ -85,9 +89,15 @@ def changes(report: Report, found: BaselineChanges) -> Iterator[str]:
     ):
         if cases.count:
             yield f"  {cases.count:,} {label}: {some(cases.ids, cases.count)}"
-    if found.could_miss and worst(Blame(report, found.suite, found.target).gates) == "pass":
-        drop = formats.rate(round(found.could_miss, 3)).removesuffix("%")
-        yield f"  A drop of up to {drop} points, spread thinly over the cases, could go unseen."
+    # A target that always answers alike has no thin drops: a case that falls is confirmed.
+    random = any(t.name == found.target and not t.deterministic for t in report.run.targets)
+    held = worst(Blame(report, found.suite, found.target).gates) == "pass"
+    if found.could_miss and random and held:
+        if found.could_miss < 0.995:
+            drop = f"{found.could_miss * 100:.2g}"
+            yield f"  A drop of up to {drop} points, spread thinly over the cases, could go unseen."
+        else:
+            yield "  With so few cases, only one that breaks outright would be seen."
 
 
 def circumstances(report: Report, command_suffix: str = "") -> Iterator[str]:
@@ -113,6 +123,8 @@ def circumstances(report: Report, command_suffix: str = "") -> Iterator[str]:
         yield f"Shard {run.shard[0]} of {run.shard[1]}: {done}. Merge the shards for a verdict."
     if run.stopped or run.status != "completed":
         yield f"Stopped after {done}: {sentence(run.stopped or f'the run was {run.status}')}"
+    if saved := sum(score.not_asked for score in report.scores):
+        yield f"The scores are of a random sample, which saved {plural(saved, 'case')}."
     if missing:
         yield f"The errors include {plural(missing, 'missing result')}."
     # Gates miss the other shards' results too, and resuming this one would not bring them.

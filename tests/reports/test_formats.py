@@ -12,7 +12,7 @@ from evalrun.reports import formats
         (55 / 100, "55%"),
         (742 / 1319, "56.3%"),
         (8999 / 10_000, "89.99%"),
-        (9001 / 10_000, "90.01%"),
+        (9001 / 10_000, "90.0%"),
         (9999 / 10_000, "99.99%"),
         (999_999 / 1_000_000, "99.9999%"),
         (1 / 1_000_000, "0.0001%"),
@@ -26,10 +26,11 @@ def test_rate(value, shown):
 
 
 @given(st.integers(1, 10**7).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n))))
-def test_a_rate_reads_as_a_whole_percentage_only_when_it_is_one(counts):
+def test_a_rate_never_seems_to_reach_a_whole_percentage_that_it_misses(counts):
     passed, total = counts
     percent = float(formats.rate(passed / total).removesuffix("%"))
-    assert percent.is_integer() == (100 * passed % total == 0)
+    assert int(percent) == 100 * passed // total
+    assert (percent == 0) == (passed == 0)
     assert percent == pytest.approx(100 * passed / total, abs=0.0501)
 
 
@@ -65,5 +66,5 @@ def test_only_a_perfect_score_reads_as_one(value, shown):
 
 
 def test_an_interval_does_not_round_to_certainty():
-    assert formats.interval((0.63958, 0.99996)) == "64% to 99.996%"
-    assert formats.interval((-0.1234, 0.05), formats.points) == "-12.3 to +5"
+    assert formats.interval((0.63958, 0.99996)) == "64.0% to 99.996%"
+    assert formats.points_interval((-0.1234, 0.05)) == "-12.3 to +5.0"
