@@ -1,0 +1,62 @@
+# One run over four machines, with one verdict. Set the repository variable EVALRUN_SOURCE to the
+# git URL of evalrun at a fixed tag or commit: git+https://HOST/OWNER/evalrun@TAG
+name: evals
+
+on:
+  pull_request:
+
+permissions:
+  contents: read
+
+env:
+  EVALRUN_SOURCE: ${{ vars.EVALRUN_SOURCE }}
+
+jobs:
+  shard:
+    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3, 4]
+    env:
+      SHARD: ${{ matrix.shard }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install "${EVALRUN_SOURCE:?set this repository variable}"
+      # Exit 3 means that some results errored. Whether that matters is for the gates to say.
+      - run: evalrun run --shard "$SHARD/$SHARDS" || test $? -eq 3
+        env:
+          SHARDS: ${{ strategy.job-total }}
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+      - run: evalrun export latest -o "shard-$SHARD.jsonl"
+      - uses: actions/upload-artifact@v4
+        with:
+          name: shard-${{ matrix.shard }}
+          path: shard-*.jsonl
+
+  # Make this the required check. It runs even when a shard broke: a skipped job counts as green.
+  evals:
+    needs: shard
+    if: ${{ always() }}
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install "${EVALRUN_SOURCE:?set this repository variable}"
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: shard-*
+          merge-multiple: true
+      - run: evalrun merge shard-*.jsonl
+      - run: evalrun check --run latest --junit evalrun.xml
+        env:
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }} # To re-ask suspected regressions.

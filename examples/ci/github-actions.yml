@@ -1,0 +1,65 @@
+# Save as .github/workflows/evals.yml. Set the repository variable EVALRUN_SOURCE to the git URL
+# of evalrun at a fixed tag or commit: git+https://HOST/OWNER/evalrun@TAG
+name: evals
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+
+permissions:
+  contents: read
+
+# A newer push makes the older run's calls a waste.
+concurrency:
+  group: evals-${{ github.ref }}
+  cancel-in-progress: ${{ github.event_name == 'pull_request' }}
+
+jobs:
+  evals:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    permissions:
+      contents: read
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # --changed compares with the base branch.
+          persist-credentials: false
+
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+
+      - name: Install evalrun
+        run: pip install "${EVALRUN_SOURCE:?set this repository variable}"
+        env:
+          EVALRUN_SOURCE: ${{ vars.EVALRUN_SOURCE }}
+
+      # A pull request runs the suites that it touches; main runs them all.
+      - name: Check
+        run: >-
+          evalrun check ${BASE:+--changed "origin/$BASE"} --budget 5
+          --junit evalrun.xml --markdown evalrun.md --html evalrun.html
+        env:
+          BASE: ${{ github.base_ref }}
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
+
+      # A fork's token cannot comment; the job summary has the same report.
+      - name: Comment on the pull request
+        if: >-
+          !cancelled() && hashFiles('evalrun.md') != '' &&
+          github.event.pull_request.head.repo.full_name == github.repository
+        run: gh pr comment "$NUMBER" --body-file evalrun.md --edit-last --create-if-none
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: evalrun
+          path: |
+            evalrun.xml
+            evalrun.html
