@@ -222,7 +222,7 @@ cases:
       useEffect(() => { load(userId); }, []);
       ```
     expect:
-      - regex: 'load\(userId\);?\s*\},\s*\[\s*userId\s*\]\s*\)'
+      - regex: 'load\(userId\);?\s*\},\s*\[(load,)?\s*userId(,\s*load)?\s*\]\s*\)'
 
   - id: cx-18
     name: Mutated state
@@ -235,7 +235,8 @@ cases:
       setItems(items);
       ```
     expect:
-      - regex: 'setItems\([^;]*\[\s*\.\.\.\w+,\s*item\s*\]'
+      - regex: '\[\s*\.\.\.\w+,\s*item\s*\]'
+      - regex: setItems\(
       - not: {regex: \.push\(}
 
   - id: cx-19

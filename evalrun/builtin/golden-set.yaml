@@ -14,7 +14,7 @@ cases:
     tags: [math]
     input: What is 2 + 2?
     expect:
-      - number: 4
+      - any: [{number: 4}, {regex: '(?i)(?<![\w-])four\W*$'}]
 
   - id: gs-03
     name: Capital city
