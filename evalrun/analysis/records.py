@@ -77,6 +77,7 @@ class Score(Record, frozen=True, kw_only=True):
     tags: tuple[Slice, ...] = ()
     checks: tuple[Slice, ...] = ()
     members: tuple[MemberShare, ...] = ()
+    not_asked: int = 0  # Cases that an early stop saved. They are in none of the counts above.
 
 
 class Gate(Record, frozen=True, kw_only=True):
@@ -92,6 +93,7 @@ class Gate(Record, frozen=True, kw_only=True):
     tags: tuple[str, ...] = ()
     check: str = ""
     default: bool = False  # No threshold asked for it.
+    cases: Cases = Cases()  # Its confirmed regressions, or the cases under `min_case_pass_rate`.
     place: Place | None = None
 
 
@@ -109,6 +111,8 @@ class BaselineChanges(Record, frozen=True, kw_only=True):
     removed: Cases = Cases()
     changed: Cases = Cases()  # The same id with another input.
     regraded: Cases = Cases()  # Its checks or judge changed.
+    rerouted: Cases = Cases()  # Stable then; failing now, but served by another combo member.
+    baseline_target: str = ""  # The baseline's name for the target, when that is another.
     reasks: int = 0
     delta: float | None = None
     p_value: float | None = None  # One-sided.
@@ -151,3 +155,16 @@ class Pair(Record, frozen=True, kw_only=True):
     changed: Cases = Cases()  # Its input or its grading differs, so it is not paired.
     regraded: int = 0  # How many of those differ in grading.
     errored: Cases = Cases()  # No grade on one side, so it is not paired.
+
+
+class Scorecard(Record, frozen=True, kw_only=True):
+    """The results of several runs, pooled."""
+
+    runs: tuple[str, ...]  # Their ids.
+    overall: Slice
+    suites: tuple[Slice, ...] = ()
+    targets: tuple[Slice, ...] = ()
+    tags: tuple[Slice, ...] = ()
+    checks: tuple[Slice, ...] = ()
+    scores: tuple[Score, ...] = ()  # What was pooled: each suite on each target of each run.
+    cost: float | None = None

@@ -1,22 +1,37 @@
 """A baseline: how each case did on a known good run, without its answers."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
 
 from evalrun.core.calls import Record
 
+Count = Annotated[int, Meta(ge=0, le=1_000_000)]
 
-class BaselineCase(Struct, frozen=True, gc=False):
-    input_hash: str
-    grading_hash: str
-    passed: int  # Of the `asked` ordinary repeats. Extra asks only settle `stable`.
-    asked: int
+
+class BaselineCheck(Struct, frozen=True, array_like=True, gc=False):
+    """A named check's own record on one case."""
+
+    name: str
+    passed: Count
+    asked: Count
     stable: bool
-    served_by: str = ""
-    # For each named check: its own passed, asked and stable.
-    checks: dict[str, tuple[int, int, bool]] = {}
+
+
+class BaselineCase(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    input_hash: str = field(name="input")
+    grading_hash: str = field(name="grading")
+    passed: Count  # Of the `asked` ordinary repeats that got a grade.
+    asked: Count
+    stable: bool  # Extra asks settle only this.
+    served_by: tuple[str, ...] = ()  # Every combo member that answered it.
+    checks: tuple[BaselineCheck, ...] = ()
 
 
 class Baseline(Record, frozen=True, kw_only=True):
     cases: dict[tuple[str, str], dict[str, BaselineCase]]  # By suite and target, then case id.
     source: str = ""  # As the user named it.
-    settled: bool = True  # False for a plain run, which knows no stable cases but recorded ones.
+    # The rest describes how it was made or chosen, and is not saved.
+    unsettled: frozenset[str] = frozenset()  # Targets whose stable cases are unknown.
+    partial: frozenset[str] = frozenset()  # Suites of which a filter kept only some cases.
+    picked: str = ""  # REF@target: every target of the run is compared with this one.

@@ -1,0 +1,1 @@
+"""Pure statistics, on counts and histograms, so that a million cases cost no more than ten."""

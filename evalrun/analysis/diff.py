@@ -1,0 +1,151 @@
+"""Two runs, or two targets, compared case by case."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from evalrun.analysis.counting import Bin, counted, listed
+from evalrun.analysis.pairing import FALSE_ALARMS
+from evalrun.analysis.records import Pair
+from evalrun.analysis.selecting import left_out, suites_and_targets
+from evalrun.core.errors import UsageError, did_you_mean
+from evalrun.core.results import CaseRow, Run, RunRows
+from evalrun.stats import paired
+
+
+def compare(
+    a: RunRows, b: RunRows, *, target_a: str | None = None, target_b: str | None = None
+) -> tuple[Pair, ...]:
+    """A pair for each suite and target. One that a side lacks is all `added` or `removed`."""
+    found = [_compare(a, b, *each) for each in match_targets(a.run, b.run, target_a, target_b)]
+    alpha = FALSE_ALARMS / max(1, sum(pair.paired > 0 for pair, _ in found))
+    return tuple(replace(pair, real_drop=drop_p <= alpha) for pair, drop_p in found)
+
+
+def match_targets(
+    a: Run, b: Run, target_a: str | None = None, target_b: str | None = None
+) -> list[tuple[str, str, str]]:
+    """(suite, target of A, target of B): by name, else the only or picked one of each side."""
+    side_a, side_b = _targets(a, target_a), _targets(b, target_b)
+    if not side_a.keys() & side_b.keys():
+        raise UsageError(
+            "the two sides have no suite in common",
+            hint=f"{a.id} has: {', '.join(side_a) or 'none'}; "
+            f"{b.id} has: {', '.join(side_b) or 'none'}",
+        )
+    matches: list[tuple[str, str, str]] = []
+    lone: list[tuple[str, str, str]] = []
+    for suite in side_a | side_b:
+        in_a, in_b = side_a.get(suite, []), side_b.get(suite, [])
+        if len(in_a) == len(in_b) == 1:
+            matches.append((suite, in_a[0], in_b[0]))
+            continue
+        matches += [(suite, name, name) for name in in_a if name in in_b]
+        for mine, theirs, run, pick in ((in_a, in_b, b, target_b), (in_b, in_a, a, target_a)):
+            lone += [
+                (suite, name, name)
+                for name in mine
+                if name not in theirs and not pick and not left_out(run, suite, name)
+                if not (theirs and (target_a or target_b))
+            ]
+    if not matches:
+        suite = next(name for name in side_a if name in side_b)
+        in_a, in_b = side_a[suite], side_b[suite]
+        raise UsageError(
+            f"no target pairs up: {a.id} has {', '.join(in_a)}, and {b.id} has {', '.join(in_b)}",
+            hint=f"pick with REF@target: evalrun diff {a.id}@{in_a[0]} {b.id}@{in_b[-1]}",
+        )
+    return matches + lone
+
+
+def joined(
+    a: RunRows, b: RunRows, suite: str, target_a: str, target_b: str
+) -> Iterator[tuple[CaseRow | None, CaseRow | None]]:
+    """The rows of both sides by case id, with None where a side lacks the case."""
+    rows_a, rows_b = _rows(a, suite, target_a), _rows(b, suite, target_b)
+    row_a, row_b = next(rows_a, None), next(rows_b, None)
+    while row_a or row_b:
+        if row_a and row_b and row_a.case.id == row_b.case.id:
+            yield row_a, row_b
+            row_a, row_b = next(rows_a, None), next(rows_b, None)
+        elif row_a and (row_b is None or row_a.case.id < row_b.case.id):
+            yield row_a, None
+            row_a = next(rows_a, None)
+        else:
+            yield None, row_b
+            row_b = next(rows_b, None)
+
+
+def _compare(
+    a: RunRows, b: RunRows, suite: str, target_a: str, target_b: str
+) -> tuple[Pair, float]:
+    """The pair, and the one-sided p-value of a drop."""
+    whole_a, whole_b = (
+        all(each.cases == each.total for each in side.run.suites if each.name == suite)
+        for side in (a, b)
+    )
+    pairs: Counter[tuple[int, int, int, int]] = Counter()
+    bins: defaultdict[str, Bin] = defaultdict(Bin)
+    regraded = 0
+    for order, (row_a, row_b) in enumerate(joined(a, b, suite, target_a, target_b)):
+        if row_a is None or row_b is None:
+            if row_a and whole_b:
+                bins["removed"].add(order, row_a.case.id)
+            elif row_b and whole_a:
+                bins["added"].add(order, row_b.case.id)
+            continue
+        case_a, case_b = row_a.case, row_b.case
+        if case_a.grading_hash != case_b.grading_hash or case_a.input_hash != case_b.input_hash:
+            regraded += case_a.grading_hash != case_b.grading_hash
+            bins["changed"].add(order, case_b.id)
+            continue
+        (passed_a, failed_a, _, _), _ = counted(row_a)
+        (passed_b, failed_b, _, _), _ = counted(row_b)
+        asked_a, asked_b = passed_a + failed_a, passed_b + failed_b
+        if not asked_a or not asked_b:
+            bins["errored"].add(order, case_b.id)
+            continue
+        pairs[passed_a, asked_a, passed_b, asked_b] += 1
+        if gain := passed_b * asked_a - passed_a * asked_b:
+            bins["fixed" if gain > 0 else "regressed"].add(order, case_b.id)
+    count = pairs.total()
+    pair = Pair(
+        suite=suite,
+        target_a=target_a,
+        target_b=target_b,
+        paired=count,
+        pass_rate_a=sum(n * p[0] / p[1] for p, n in pairs.items()) / count if count else None,
+        pass_rate_b=sum(n * p[2] / p[3] for p, n in pairs.items()) / count if count else None,
+        delta=float(paired.mean_difference(pairs)) if count else None,
+        standard_error=paired.standard_error(pairs),
+        interval=paired.difference_interval(pairs) if count else None,
+        p_value=paired.two_sided_p_value(pairs) if count else None,
+        real_drop=False,
+        regressed=listed([bins["regressed"]]),
+        fixed=listed([bins["fixed"]]),
+        added=listed([bins["added"]]),
+        removed=listed([bins["removed"]]),
+        changed=listed([bins["changed"]]),
+        regraded=regraded,
+        errored=listed([bins["errored"]]),
+    )
+    return pair, paired.drop_p_value(pairs)
+
+
+def _rows(side: RunRows, suite: str, target: str) -> Iterator[CaseRow]:
+    has = (suite, target) in suites_and_targets(side.run)
+    return side.rows(suite, target, by_id=True) if has else iter(())
+
+
+def _targets(run: Run, pick: str | None) -> dict[str, list[str]]:
+    """The targets of each suite."""
+    present = suites_and_targets(run)
+    known = [target for _, target in present]
+    if pick and pick not in known:
+        raise UsageError(f"{run.id} has no target '{pick}'", hint=did_you_mean(pick, known))
+    targets: dict[str, list[str]] = {}
+    for suite, target in present:
+        if not pick or target == pick:
+            targets.setdefault(suite, []).append(target)
+    return targets

@@ -1,0 +1,103 @@
+"""Setting a case beside its record in the baseline."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from evalrun.analysis.selecting import REGRESSION_RULES, suites_and_targets
+from evalrun.core.baselines import Baseline, BaselineCase, BaselineCheck
+from evalrun.core.plan import Threshold
+from evalrun.core.results import CaseInfo, CaseRow, Run
+from evalrun.stats.confirmation import failures_needed
+
+# The chance of a false alarm that one run may spend on confirmations, and again on paired tests.
+FALSE_ALARMS = 0.01
+
+Standing = Literal[
+    "clear",  # It passed now, or was not stable then.
+    "flaky",  # Stable then; it failed now, but passed a re-ask.
+    "rerouted",  # Stable then; it failed now, served by another combo member.
+    "suspect",  # Stable then, with no pass now, but too few failures to be sure.
+    "confirmed",
+    "regraded",  # Its checks or judge changed.
+    "ungraded",  # It may have been stable, but the baseline holds no grade for it.
+]
+
+
+class Pairing(Struct, frozen=True):
+    """The baseline's side of one suite and target."""
+
+    target: str  # The baseline's name for it.
+    cases: dict[str, BaselineCase]
+    failures_needed: int
+    settled: bool  # Whether the baseline knows which cases are stable.
+
+    def before(self, case: CaseInfo) -> BaselineCase | None:
+        """None for a case that is new, or that asks something else under an old id."""
+        before = self.cases.get(case.id)
+        return before if before and before.input_hash == case.input_hash else None
+
+    def standing(
+        self, row: CaseRow, before: BaselineCase, record: BaselineCase | BaselineCheck
+    ) -> Standing:
+        """For a named check, `row` is narrowed to it and `record` is its own."""
+        if before.grading_hash != row.case.grading_hash:
+            return "regraded"
+        failures = 0
+        for outcome in row.outcomes:
+            if outcome.status == "pass":
+                return "clear"
+            failures += outcome.status == "fail"
+        if not record.stable:
+            return "ungraded" if self.settled and not record.asked else "clear"
+        if not failures:
+            return "suspect"
+        graded = [each for each in (*row.outcomes, *row.extras) if each.status != "error"]
+        if any(each.status == "pass" for each in graded):
+            return "flaky"
+        members = before.served_by
+        if members and any(each.served_by and each.served_by not in members for each in graded):
+            return "rerouted"
+        return "confirmed" if len(graded) >= self.failures_needed else "suspect"
+
+
+def record_of(before: BaselineCase, check: str) -> BaselineCase | BaselineCheck | None:
+    return next((each for each in before.checks if each.name == check), None) if check else before
+
+
+def pair_up(
+    run: Run, thresholds: Sequence[Threshold], baseline: Baseline | None
+) -> dict[tuple[str, str], Pairing]:
+    """A pairing for every suite and target of the run; it is empty where the baseline has none."""
+    if baseline is None:
+        return {}
+    checks = {each.check for each in thresholds if each.rule in REGRESSION_RULES}
+    # Counted over the whole baseline, so that filters and shards ask equally often.
+    unstable = sum(
+        (not case.stable) + sum(not each.stable for each in case.checks if each.name in checks)
+        for cases in baseline.cases.values()
+        for case in cases.values()
+    )
+    needed = failures_needed(unstable, FALSE_ALARMS)
+    deterministic = {target.name for target in run.targets if target.deterministic}
+    pairings = {}
+    for suite, target in suites_and_targets(run):
+        name = _counterpart(run, baseline, suite, target)
+        pairings[suite, target] = Pairing(
+            target=name,
+            cases=baseline.cases.get((suite, name), {}),
+            failures_needed=1 if target in deterministic else needed,
+            settled=name not in baseline.unsettled,
+        )
+    return pairings
+
+
+def _counterpart(run: Run, baseline: Baseline, suite: str, target: str) -> str:
+    if baseline.picked:
+        return baseline.picked
+    # A target from the command line stands in for the declared one, if there is no doubt which.
+    known = [name for each, name in baseline.cases if each == suite]
+    chosen = run.selection
+    stands_in = chosen.models or chosen.combos or chosen.outputs
+    return known[0] if stands_in and len(known) == 1 else target

@@ -1,0 +1,180 @@
+"""The score of one suite on one target, gathered a row at a time."""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from math import fsum
+
+from evalrun.analysis.counting import Bin, Counts, counted, listed, narrowed
+from evalrun.analysis.records import MemberShare, Score, Slice
+from evalrun.core.calls import Usage, total_cost
+from evalrun.core.results import CaseRow, Outcome
+from evalrun.stats.intervals import clustered
+from evalrun.stats.summaries import pass_all_k, pass_at_k, percentile
+
+
+class Scorer:
+    def __init__(self, suite: str, target: str, repeats: int, members: tuple[str, ...]) -> None:
+        self._suite, self._target, self._repeats = suite, target, repeats
+        self._cases: defaultdict[Counts, Bin] = defaultdict(Bin)
+        self._score = 0.0
+        self._tags: defaultdict[str, _Part] = defaultdict(_Part)
+        self._checks: defaultdict[str, _Part] = defaultdict(_Part)
+        self._members = defaultdict(_Member, {name: _Member() for name in members})
+        self._latencies, self._first_tokens = array("d"), array("d")
+        self._target_spend, self._judge_spend = _Spend(), _Spend()
+        self._cached = 0
+        self.not_asked = 0
+
+    def add(self, row: CaseRow, counts: Counts, score: float) -> None:
+        """Takes the row with what `counted` gives for it."""
+        case = row.case
+        self._cases[counts].add(case.position, case.id)
+        self._score += score
+        if case.tags:
+            for tag in dict.fromkeys(case.tags):
+                self._tags[tag].add(counts, score)
+        if case.check_names:
+            for name in dict.fromkeys(case.check_names):
+                self._checks[name].add(*counted(narrowed(row, name)))
+        for outcome in row.outcomes:
+            if outcome.latency is not None:
+                self._latencies.append(outcome.latency)
+            if outcome.first_token is not None:
+                self._first_tokens.append(outcome.first_token)
+            if outcome.cached:
+                self._cached += 1
+            elif outcome.target_cost != 0 or outcome.usage:
+                self._target_spend.add(outcome.target_cost, outcome.usage)
+            if outcome.judge_cost != 0 or outcome.judge_usage:
+                self._judge_spend.add(outcome.judge_cost, outcome.judge_usage)
+            if outcome.served_by or outcome.members:
+                self._add_members(outcome)
+
+    def _add_members(self, outcome: Outcome) -> None:
+        if outcome.served_by:
+            member = self._members[outcome.served_by]
+            member.served += 1
+            member.passed += outcome.status == "pass"
+            if not outcome.members:  # A gateway names who answered, and nothing more.
+                member.add_call(outcome.target_cost, outcome.latency)
+        for call in outcome.members:
+            member = self._members[call.name]
+            member.errors += bool(call.error)
+            member.add_call((call.cost or 0.0) if call.error else call.cost, call.latency)
+
+    def score(self) -> Score:
+        repeats = self._repeats
+        cases = {counts: each.count for counts, each in self._cases.items()}
+        whole = _slice("", cases, self._score, repeats)
+        count = sum(cases.values())
+        latencies = sorted(self._latencies)
+        at_k = all_k = None
+        if repeats > 1 and count:
+            at_k = sum(pass_at_k(c[0], repeats, repeats) * n for c, n in cases.items()) / count
+            all_k = sum(pass_all_k(c[0], repeats, repeats) * n for c, n in cases.items()) / count
+        repeated = self._cases.items() if repeats > 1 else ()
+        return Score(
+            suite=self._suite,
+            target=self._target,
+            cases=count,
+            repeats=repeats,
+            total=whole.total,
+            passed=whole.passed,
+            failed=whole.failed,
+            errors=whole.errors,
+            missing=sum(counts[3] * n for counts, n in cases.items()),
+            pass_rate=whole.pass_rate,
+            interval=whole.interval,
+            score=whole.score,
+            cost=total_cost((self._target_spend.cost, self._judge_spend.cost)),
+            target_cost=self._target_spend.cost,
+            judge_cost=self._judge_spend.cost,
+            usage=self._target_spend.usage,
+            judge_usage=self._judge_spend.usage,
+            cached=self._cached,
+            mean_latency=fsum(latencies) / len(latencies) if latencies else None,
+            p50_latency=percentile(latencies, 50),
+            p95_latency=percentile(latencies, 95),
+            p50_first_token=percentile(sorted(self._first_tokens), 50),
+            pass_at_k=at_k,
+            pass_all_k=all_k,
+            flaky=listed(each for counts, each in repeated if counts[0] and counts[1]),
+            failing=listed(each for counts, each in repeated if counts[1] and not counts[0]),
+            tags=tuple(
+                _slice(name, part.cases, part.score, repeats)
+                for name, part in sorted(self._tags.items())
+            ),
+            checks=tuple(
+                _slice(name, part.cases, part.score, repeats) for name, part in self._checks.items()
+            ),
+            members=tuple(each.share(name, whole.total) for name, each in self._members.items()),
+            not_asked=self.not_asked,
+        )
+
+
+class _Part:
+    """The cases of one tag or named check."""
+
+    def __init__(self) -> None:
+        self.cases: defaultdict[Counts, int] = defaultdict(int)
+        self.score = 0.0
+
+    def add(self, counts: Counts, score: float) -> None:
+        self.cases[counts] += 1
+        self.score += score
+
+
+class _Spend:
+    def __init__(self) -> None:
+        self.cost: float | None = 0.0
+        self.usage: Usage | None = None
+
+    def add(self, cost: float | None, usage: Usage | None) -> None:
+        self.cost = total_cost((self.cost, cost))
+        if usage:
+            self.usage = self.usage + usage if self.usage else usage
+
+
+class _Member:
+    def __init__(self) -> None:
+        self.served = self.passed = self.calls = self.errors = self.timed = 0
+        self.cost: float | None = 0.0
+        self.seconds = 0.0
+
+    def add_call(self, cost: float | None, latency: float | None) -> None:
+        self.calls += 1
+        self.cost = total_cost((self.cost, cost))
+        if latency is not None:
+            self.timed += 1
+            self.seconds += latency
+
+    def share(self, name: str, total: int) -> MemberShare:
+        return MemberShare(
+            name=name,
+            served=self.served,
+            share=self.served / total if total else 0.0,
+            passed=self.passed,
+            calls=self.calls,
+            errors=self.errors,
+            cost=self.cost,
+            latency=self.seconds / self.timed if self.timed else None,
+        )
+
+
+def _slice(name: str, cases: Mapping[Counts, int], score: float, repeats: int) -> Slice:
+    by_passes: Counter[int] = Counter()
+    for counts, count in cases.items():
+        by_passes[counts[0]] += count
+    total = by_passes.total() * repeats
+    passed, failed = (sum(counts[i] * n for counts, n in cases.items()) for i in (0, 1))
+    return Slice(
+        name=name,
+        total=total,
+        passed=passed,
+        failed=failed,
+        errors=total - passed - failed,
+        pass_rate=passed / total if total else 0.0,
+        interval=clustered(by_passes, repeats),
+        score=score / (passed + failed) if passed + failed else None,
+    )

@@ -1,0 +1,141 @@
+"""The difference between two runs of the same cases."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from fractions import Fraction
+from math import comb, erfc, gcd, lcm, sqrt
+
+from evalrun.stats.binomial import at_most, exactly
+from evalrun.stats.intervals import Z_95
+
+# How many cases had each (passed before, asked before, passed after, asked after).
+Pairs = Mapping[tuple[int, int, int, int], int]
+_Chances = dict[int, float]
+
+_MOST_STEPS = 2_000_000
+_NEGLIGIBLE = 1e-20
+
+
+def mean_difference(pairs: Pairs) -> Fraction:
+    """After less before. Every case weighs the same."""
+    total = sum((_difference(*pair) * count for pair, count in pairs.items()), Fraction())
+    return total / sum(pairs.values())
+
+
+def standard_error(pairs: Pairs) -> float | None:
+    """Of the mean difference, with the case as the unit. None for a single case."""
+    cases = sum(pairs.values())
+    if cases < 2:
+        return None
+    return sqrt((_squares(pairs) / cases - mean_difference(pairs) ** 2) / (cases - 1))
+
+
+def difference_interval(pairs: Pairs) -> tuple[float, float]:
+    """Agresti and Min's 95% interval, which keeps a width when few cases differ.
+
+    It is the normal interval after adding half a case fixed, half regressed and one unchanged.
+    """
+    cases, delta = sum(pairs.values()), float(mean_difference(pairs))
+    centre = delta * cases / (cases + 2)
+    margin = Z_95 * sqrt(((_squares(pairs) + 1) / (cases + 2) - centre**2) / (cases + 2))
+    return max(-1.0, min(delta, centre - margin)), min(1.0, max(delta, centre + margin))
+
+
+def drop_p_value(pairs: Pairs) -> float:
+    """The chance of a mean difference this low or lower, had nothing changed.
+
+    A permutation test. A case asked equally often on both sides swaps sides whole, which for
+    one ask is McNemar's exact test. Otherwise its asks are dealt out afresh. Only when the
+    exact sum would take millions of steps does the normal curve stand in.
+    """
+    differing = {p: n for p, n in pairs.items() if n and 0 < p[0] + p[2] < p[1] + p[3]}
+    unit = lcm(*(asked for pair in differing for asked in pair[1::2]))
+    observed = 0
+    swaps: Counter[int] = Counter()
+    deals: list[tuple[_Chances, int]] = []
+    for pair, count in differing.items():
+        difference = int(_difference(*pair) * unit)
+        observed += difference * count
+        if pair[1] != pair[3]:
+            deals.append((_dealt(pair[0] + pair[2], pair[1], pair[3], unit), count))
+        elif difference:
+            swaps[abs(difference)] += count
+    if not deals and len(swaps) <= 1:
+        size, count = next(iter(swaps.items()), (1, 0))
+        return at_most((observed // size + count) // 2, count)
+    parts = [(_swapped(size, count), 1) for size, count in swaps.items()] + deals
+    if (total := _summed(parts)) is None:
+        return _normal_tail(parts, observed)
+    return min(1.0, max(_NEGLIGIBLE, sum(p for value, p in total.items() if value <= observed)))
+
+
+def two_sided_p_value(pairs: Pairs) -> float:
+    """Twice the smaller tail."""
+    mirrored = {(pair[2], pair[3], pair[0], pair[1]): count for pair, count in pairs.items()}
+    return min(1.0, 2 * min(drop_p_value(pairs), drop_p_value(mirrored)))
+
+
+def detectable_drop(pairs: Pairs, alpha: float, limit: float = 0.0, power: float = 0.95) -> float:
+    """The thinly spread drop that is seen with this `power` to be over `limit` and not chance.
+
+    A normal approximation, from the noise in `pairs` and the noise that the drop itself adds.
+    """
+    from statistics import NormalDist
+
+    cases = sum(pairs.values())
+    noise = float(_squares(pairs)) / cases
+    added = sum(count / pair[3] for pair, count in pairs.items()) / cases
+
+    def solve(floor: float, z: float) -> float:
+        # drop = floor + z * sqrt((noise + added * drop) / cases)
+        half = z**2 * added / cases / 2
+        return floor + half + sqrt(half**2 + z**2 * (noise + added * floor) / cases)
+
+    z_power, z_alpha = NormalDist().inv_cdf(power), NormalDist().inv_cdf(1 - alpha)
+    return min(1.0, max(solve(0.0, z_alpha + z_power), solve(limit, z_power)))
+
+
+def _difference(before: int, asked_before: int, after: int, asked_after: int) -> Fraction:
+    return Fraction(after * asked_before - before * asked_after, asked_before * asked_after)
+
+
+def _squares(pairs: Pairs) -> Fraction:
+    return sum((_difference(*pair) ** 2 * count for pair, count in pairs.items()), Fraction())
+
+
+def _swapped(size: int, count: int) -> _Chances:
+    reach = 5 * int(sqrt(count)) + 5  # Ten standard deviations.
+    heads = range(max(0, count // 2 - reach), min(count, count // 2 + reach) + 1)
+    return {size * (2 * k - count): exactly(k, count) for k in heads}
+
+
+def _dealt(passes: int, asked_before: int, asked_after: int, unit: int) -> _Chances:
+    ways = comb(asked_before + asked_after, passes)
+    return {
+        int(_difference(passes - after, asked_before, after, asked_after) * unit): (
+            comb(asked_after, after) * comb(asked_before, passes - after) / ways
+        )
+        for after in range(max(0, passes - asked_before), min(passes, asked_after) + 1)
+    }
+
+
+def _summed(parts: list[tuple[_Chances, int]]) -> _Chances | None:
+    """The distribution of the sum of so many of each part, or None if that takes too long."""
+    total, steps = {0: 1.0}, 0
+    for part, times in parts:
+        for _ in range(times):
+            steps += len(total) * len(part)
+            if steps > _MOST_STEPS:
+                return None
+            wider: _Chances = defaultdict(float)
+            for step, chance in part.items():
+                for value, so_far in total.items():
+                    wider[value + step] += chance * so_far
+            total = {value: chance for value, chance in wider.items() if chance > _NEGLIGIBLE}
+    return total
+
+
+def _normal_tail(parts: list[tuple[_Chances, int]], observed: int) -> float:
+    variance = sum(times * value**2 * p for part, times in parts for value, p in part.items())
+    spacing = gcd(*(value - next(iter(part)) for part, _ in parts for value in part))
+    return erfc(-(observed + spacing / 2) / sqrt(2 * variance)) / 2

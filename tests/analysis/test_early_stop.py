@@ -1,0 +1,110 @@
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from evalrun.analysis.early_stop import EarlyStop
+from evalrun.analysis.report import evaluate
+from evalrun.core.results import CheckOutcome, Outcome
+from tests.analysis.rows import Rows, case, many, rule, saved, stable
+from tests.benchmarks.gates import stop_early
+
+HALF = rule("min_pass_rate", 0.5)
+
+
+def stopped(cases, *thresholds, baseline=None):
+    """Observes the cases in the order given; the report, and how many were asked."""
+    rows = Rows(cases)
+    watcher, every = EarlyStop(rows, thresholds, baseline), rows.cases["s", "t"]
+    asked = next((n for n, row in enumerate(every, 1) if watcher.observe([row])), len(every))
+    every[asked:] = [replace(row, outcomes=(), extras=()) for row in every[asked:]]
+    return evaluate(rows, thresholds, baseline, settled=watcher.settled), asked
+
+
+@pytest.mark.parametrize(("pattern", "verdict"), [("PPPF", "pass"), ("FFFP", "fail")])
+@pytest.mark.parametrize("name", ["min_pass_rate", "min_score"])
+def test_a_clear_rate_is_settled_by_a_sample(name, pattern, verdict):
+    report, asked = stopped(pattern * 250, rule(name, 0.5))
+    assert (report.verdict, 30 < asked < 60) == (verdict, True)
+    assert f"after {asked} of 1,000 cases" in report.gates[0].reason
+    assert report.gates[0].value == report.scores[0].pass_rate
+    assert (report.scores[0].total, report.scores[0].not_asked) == (asked, 1000 - asked)
+
+
+def test_a_partial_run_is_undecided_without_what_the_stop_settled():
+    assert evaluate(Rows("P" * 40 + "-" * 960), [HALF], None).verdict == "undecided"
+
+
+def test_a_run_passes_only_once_every_gate_is_settled():
+    alone = stopped("PPPF" * 250, HALF)[1]
+    report, asked = stopped("PPPF" * 250, HALF, rule("min_score", 0.65))
+    assert (report.verdict, alone < asked < 1000) == ("pass", True)
+
+
+def test_gates_share_the_risk_of_a_wrong_fail_but_not_of_a_wrong_pass():
+    five = [rule("min_pass_rate", 0.5 + n / 1e6) for n in range(5)]
+    assert stopped("FFFP" * 250, *five)[1] > stopped("FFFP" * 250, HALF)[1]
+    assert stopped("PPPF" * 250, *five)[1] == stopped("PPPF" * 250, HALF)[1]
+
+
+@pytest.mark.parametrize(
+    "thresholds", [(), (rule("min_case_pass_rate", 1),), (HALF, rule("max_cost", 1))]
+)
+def test_a_gate_that_needs_every_case_stops_the_run_only_by_failing(thresholds):
+    assert stopped("P" * 200, *thresholds)[1] == 200
+    bad = case([Outcome("fail", target_cost=2)])
+    report, asked = stopped([*"P" * 30, bad, *"P" * 169], *thresholds)
+    assert (report.verdict, asked) == ("fail", 31)
+
+
+def test_a_confirmed_regression_stops_the_run_but_a_flaky_case_does_not():
+    now = [case("F", "P"), "P", case("F", "FFFFF"), *"P" * 97]
+    report, asked = stopped(now, HALF, baseline=saved(stable(100)))
+    assert (report.verdict, asked, report.changes[0].confirmed.ids) == ("fail", 3, ("c2",))
+
+
+@pytest.mark.parametrize("pattern", ["E", "PEEF", "PEE", "FEE"])
+def test_errors_that_could_flip_the_verdict_settle_nothing(pattern):
+    report, asked = stopped(pattern * 100, HALF)
+    assert (report.verdict, asked) == ("undecided", len(pattern) * 100)
+
+
+def test_tolerated_errors_leave_the_sample_and_too_many_settle_nothing():
+    high, tolerant = rule("min_pass_rate", 0.9), rule("max_error_rate", 0.4)
+    report, asked = stopped("PPPPE" * 200, high, tolerant)
+    assert (report.verdict, asked < 200) == ("pass", True)
+    assert report.gates[1].value == pytest.approx(0.2, abs=0.02)
+    assert stopped("PPPPPPFEE" * 100, high, tolerant)[0].verdict == "fail"
+    for pattern in ("EP", "EF"):
+        report, asked = stopped(pattern * 200, high, tolerant)
+        assert (report.verdict, asked) == ("undecided", 400)
+
+
+def test_a_check_whose_judge_is_mostly_down_is_not_settled():
+    def toned(status):
+        checks = (CheckOutcome("tone", status, None),)
+        return case([Outcome("pass", checks=checks)], check_names=("tone",))
+
+    thresholds = HALF, rule("min_pass_rate", 0.5, check="tone"), rule("max_error_rate", 0.2)
+    assert stopped([toned("pass")] * 400, *thresholds)[1] < 100
+    assert stopped([toned("error"), toned("pass")] * 200, *thresholds)[0].verdict == "undecided"
+
+
+@pytest.mark.parametrize(("slow", "verdict"), [(2, "pass"), (3, "fail"), (None, "undecided")])
+def test_latency_is_settled_by_the_share_of_slow_answers(slow, verdict):
+    cases = [case([Outcome("pass", latency=time)]) for time in (1, 1, 1, slow) * 150]
+    report, asked = stopped(cases, HALF, rule("max_p95_latency", 2))
+    assert (report.verdict, asked < 200) == (verdict, slow is not None)
+
+
+def test_repeats_of_a_case_are_one_draw():
+    assert (
+        stopped(["PPPP", "PPPP", "PPPP", "FFFF"] * 250, HALF)[1] == stopped("PPPF" * 250, HALF)[1]
+    )
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [(0.6, "pass"), (0.61, "fail")])
+def test_at_the_limit_it_rarely_disagrees_with_the_whole_run(limit, verdict):
+    rng, rows = random.Random(3), Rows(many(60, "P") + many(40, "F"))
+    runs = [stop_early(rng, rows, [rule("min_pass_rate", limit)]) for _ in range(200)]
+    assert sum(found != verdict for found, _ in runs) <= 2
