@@ -21,7 +21,7 @@ def matches(seen: Seen, spec: CheckSpec) -> Verdict:
     if is_javascript:
         from evalrun.checks.javascript import code_units
 
-        text = code_units(text)
+        text = code_units(text, spec.options.get("ignore_case", False))
     dotall = spec.options.get("dotall", False)
     if found := search(_pattern(spec, dotall), text):
         return Verdict(True, expected, "" if is_javascript else f"found {quoted(found[0])}")

@@ -76,6 +76,13 @@ def reaches(score: float, least: float) -> bool:
     return score >= least - 1e-9
 
 
+def scored(score: float, measure: str, spec: CheckSpec, default_min: float) -> Verdict:
+    """The verdict on a score against the check's reference text."""
+    least, score = spec.options.get("min", default_min), min(1.0, max(0.0, score))
+    expected = f"{measure} of at least {least:g} against {quoted(spec.value)}"
+    return Verdict(reaches(score, least), expected, f"{measure} is {score:.4g}", score)
+
+
 def refuse_blank(spec: CheckSpec) -> str:
     return "" if spec.value.strip() else f"'{spec.kind}' is empty, so it tests nothing"
 

@@ -22,6 +22,10 @@ def combine(results: Sequence[CheckResult], pass_score: float | None) -> Grade:
     gating = [result for result in checks if result.gate]
     if not gating:
         return Grade("error", None, checks, "no check decides this case")
+    for result in gating:
+        # An unwritten check may stand for a step that the others rely on, so nothing is settled.
+        if todo := _todo(result):
+            return Grade("error", None, checks, _errors([todo]))
     passed, score = _all(gating, pass_score)
     if passed is None:
         return Grade("error", None, checks, _errors(gating))
@@ -71,7 +75,7 @@ def _all(
         undecided = None if reaches(high, pass_score) else False
         return reaches(low, pass_score) or undecided, score
     statuses = {result.status for result in results}
-    return (False if "fail" in statuses else len(statuses - {"pass"}) == 0 or None), score
+    return (False if "fail" in statuses else True if statuses == {"pass"} else None), score
 
 
 def _any(results: Sequence[CheckResult]) -> tuple[bool | None, float | None]:
@@ -114,6 +118,12 @@ def _mean_range(results: Sequence[CheckResult]) -> tuple[float, float]:
 def _asked(results: Sequence[CheckResult]) -> Sequence[CheckResult]:
     """A skipped judge is no part of a score; it is never skipped where a score decides."""
     return [result for result in results if result.status != "skipped"] or results
+
+
+def _todo(result: CheckResult) -> CheckResult | None:
+    if not result.children:
+        return result if result.kind == "todo" else None
+    return next(filter(None, (_todo(child) for child in result.children if child.gate)), None)
 
 
 def _found_nothing(result: CheckResult) -> str:

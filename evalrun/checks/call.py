@@ -1,0 +1,48 @@
+"""Checks on the call that gave the answer: its time, its price, and why it ended."""
+
+from evalrun.checks.records import Check, Seen, Ungradable, Verdict, quoted, reaches
+from evalrun.core.plan import CheckSpec
+
+
+def latency(seen: Seen, spec: CheckSpec) -> Verdict:
+    took = seen.subject.answer.latency
+    if took is None:
+        raise Ungradable("the answer's latency is unknown")
+    return Verdict(took <= spec.value, f"an answer within {spec.value:g}s", actual=f"{took:.4g}s")
+
+
+def cost(seen: Seen, spec: CheckSpec) -> Verdict:
+    paid = seen.subject.answer.cost
+    if paid is None:
+        raise Ungradable("the answer's cost is unknown: it needs the target's usage and `price`")
+    expected = f"a cost of at most {_dollars(spec.value)}"
+    return Verdict(reaches(spec.value, paid), expected, actual=_dollars(paid))
+
+
+def finish_reason(seen: Seen, spec: CheckSpec) -> Verdict:
+    given = seen.subject.answer.finish_reason
+    if not given:
+        raise Ungradable("the target gave no finish reason")
+    allowed = _reasons(spec)
+    expected = f"the finish reason {' or '.join(map(quoted, allowed))}"
+    return Verdict(given.lower() in allowed, expected, actual=given)
+
+
+def _reasons(spec: CheckSpec) -> list[str]:
+    reasons = [spec.value] if isinstance(spec.value, str) else spec.value
+    return [reason.strip().lower() for reason in reasons]
+
+
+def _dollars(amount: float) -> str:
+    return f"${amount:.9f}".rstrip("0").rstrip(".")
+
+
+def _refuse_blank(spec: CheckSpec) -> str:
+    return "" if spec.value and all(_reasons(spec)) else "'finish_reason' is empty"
+
+
+CHECKS = {
+    "latency": Check(latency, reads="facts"),
+    "cost": Check(cost, reads="facts"),
+    "finish_reason": Check(finish_reason, _refuse_blank, reads="facts"),
+}
