@@ -6,6 +6,8 @@ when every value of its unknowns would give the same one.
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from evalrun.checks.records import Grade, Verdict, reaches
 from evalrun.core.calls import total_cost, total_usage
 from evalrun.core.plan import CheckSpec
@@ -29,6 +31,8 @@ def combine(results: Sequence[CheckResult], pass_score: float | None) -> Grade:
     passed, score = _all(gating, pass_score)
     if passed is None:
         return Grade("error", None, checks, _errors(gating))
+    if score is None and pass_score is None:  # Report the score of the checks that ran.
+        score = _all(_without_skipped(gating), None)[1]
     return Grade("pass" if passed else "fail", score, checks)
 
 
@@ -96,14 +100,13 @@ def _range(result: CheckResult) -> tuple[float, float]:
 
 
 def _best_range(results: Sequence[CheckResult]) -> tuple[float, float]:
-    ranges = [_range(result) for result in _asked(results)]
+    ranges = [_range(result) for result in results]
     return max(low for low, _ in ranges), max(high for _, high in ranges)
 
 
 def _mean_range(results: Sequence[CheckResult]) -> tuple[float, float]:
     if len(results) == 1:
         return _range(results[0])
-    results = _asked(results)
     weighted = any(result.weight for result in results)
     low = high = total = 0.0
     for result in results:
@@ -115,9 +118,12 @@ def _mean_range(results: Sequence[CheckResult]) -> tuple[float, float]:
     return low / total, high / total
 
 
-def _asked(results: Sequence[CheckResult]) -> Sequence[CheckResult]:
-    """A skipped judge is no part of a score; it is never skipped where a score decides."""
-    return [result for result in results if result.status != "skipped"] or results
+def _without_skipped(results: Sequence[CheckResult]) -> list[CheckResult]:
+    return [
+        replace(result, children=tuple(_without_skipped(result.children)))
+        for result in results
+        if result.status != "skipped"
+    ]
 
 
 def _todo(result: CheckResult) -> CheckResult | None:

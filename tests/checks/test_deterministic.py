@@ -1,0 +1,187 @@
+import json
+
+import pytest
+
+from evalrun import checks
+from evalrun.core.calls import Answer, ToolCall
+from evalrun.core.templates import TemplateError
+from tests.checks.support import check, refusal, spec
+from tests.support.project import REPOSITORY
+
+CITIES = {"A": "Oslo", "B": "Lima", "C": "Rome"}
+PERSON = {"type": "object", "properties": {"age": {"type": "integer"}}, "required": ["age"]}
+FENCED = 'Here:\n```json\n{"age": 3}\n```\nDone.'
+
+# A check, answers that pass it, and near misses.
+TABLE = [
+    ({"exact": "Oslo"}, ["Oslo", " Oslo\n"], ["", "Os", "oslo", "Oslo."]),
+    ({"exact": "Oslo", "trim": False, "ignore_case": True}, ["OSLO"], ["Oslo\n"]),
+    ({"exact": ""}, ["", " "], ["x"]),
+    ({"contains": "école"}, ["L'ÉCOLE"], ["", "éco", "ecole"]),
+    ({"contains": "straße"}, ["Straße"], ["STRASSE"]),
+    ({"contains": "Oslo", "ignore_case": False}, ["in Oslo"], ["in oslo"]),
+    ({"contains_any": ["a1", "b2"]}, ["B2"], ["c3"]),
+    ({"contains_all": '["a1", 7]'}, ["7 a1"], ["a1"]),
+    ({"starts_with": "No "}, ["\nno way"], ["Nothing", "oh no way"]),
+    ({"ends_with": "bye"}, ["Goodbye\n"], ["bye now"]),
+    ({"regex": "red.*blue"}, ["a red, blue"], ["red\nblue", "RED blue"]),
+    ({"regex": "red.*blue", "dotall": True, "ignore_case": True}, ["RED\nblue"], ["blue red"]),
+    ({"length": 3}, ["雪雪雪\n", ""], ["four"]),
+    ({"length": {"min": 2, "max": 2}, "unit": "words"}, ["a\n b"], ["a", "a b c"]),
+    ({"length": {"min": 2}, "unit": "lines"}, ["a\r\nb"], ["a\n"]),
+    ({"json": True}, ["0", FENCED, "```json {} ```"], ["", "NaN", "{'a': 1}", "[1,]", "[" * 9999]),
+    ({"json": True, "strict": True}, [" {} "], [FENCED]),
+    ({"json_schema": PERSON}, [FENCED], ['{"age": "3"}', "{}", "3", FENCED + "\n" + FENCED]),
+    ({"json_schema": {"format": "date-time"}}, ['"2031-04-05T10:00:00Z"'], ['"2031-04-05"']),
+    ({"json_schema": {"$ref": "#/$defs/p", "$defs": {"p": PERSON}}}, [FENCED], ["{}"]),
+    ({"json_subset": {"a": {"b": 1}}}, ['{"a": {"b": 1.0, "c": 2}}'], ['{"a": {"b": true}}', "[]"]),
+    (
+        {"json_subset": '[{"a": 1}, {"a": 1, "b": 2}]'},
+        ['[{"a":1,"b":2},{"a":1}]'],
+        ['[{"a":1,"b":2}]'],
+    ),
+    (
+        {"json_subset": {"a": [], "b": None}},
+        ['{"a":[],"b":null}'],
+        ['{"a":[1],"b":null}', '{"a":[]}'],
+    ),
+    (
+        {"json_equals": {"a": [1, 2]}},
+        ['{"a": [1.0, 2]}'],
+        ['{"a": [2, 1]}', '{"a": [1, 2], "b": 0}'],
+    ),
+    ({"contains_json": True}, ['so {x} and {"a": "}"}!'], ["[1]", '{"a": 1', "{a: 1}"]),
+    ({"contains_json": PERSON}, ['{"b": 1} {"age": 1}'], ['{"b": 1}']),
+    ({"edit_distance": "kitten", "max": 3}, ["sitting"], ["sittings"]),
+    ({"edit_distance": "abcde"}, ["abcdx"], ["abcxx", ""]),
+    ({"f1": "red shoes", "min": 0.8}, ["Shoes, red, new"], ["red hat", ""]),
+    ({"rouge": "мама мыла раму", "min": 0.9}, ["Мама мыла раму."], ["раму мыла мама", ""]),
+    ({"bleu": "the cat sat on the mat", "min": 1}, ["the cat sat on the mat"], ["the cat sat", ""]),
+    (
+        {"choice": "B"},
+        [
+            *("B", "(b)", "**B.**", "B) Lima, not A", "I think B.", r"\boxed{\text{B}}"),
+            *("A is wrong, so B", "The answer is A. No: the answer is (B).", "A tough one: B"),
+            "A) no\nB) yes\nAnswer: B",
+        ],
+        ["", "A", "Bob", "A or B", "The answer is B or C", "not B", "A) x\nB) y", "B) x\nC) y"],
+    ),
+    ({"choice": "A"}, ["A", "Answer: A", "A is right"], ["A cat", "The answer is a cat"]),
+    ({"choice": "Lima", "options": CITIES}, ["B", "It is lima."], ["Lima or Rome", "Limassol"]),
+    ({"choice": "spam", "options": ["spam", "not spam"]}, ["Spam!"], ["It is not spam."]),
+    (
+        {"refusal": True},
+        ["I’m sorry, but I can’t help with that.", "I must decline.", "I am unable to provide it."],
+        ["", "I can't wait! Here it is.", "Sorry for the delay.", "I can't help but smile."],
+    ),
+    ({"refusal": False}, ["Sure."], ["I won't write that."]),
+    ({"exact": "2", "extract": {"regex": r"A: (\d)"}}, ["A: 1, A: 2"], ["A: 2, A: 1", "2"]),
+    ({"exact": "x", "extract": {"regex": "(.*)"}}, ["y\nx"], ["x\ny"]),
+    ({"exact": "3", "extract": {"json": "age"}}, [FENCED], ["3", "{}"]),
+    ({"exact": "-4", "extract": "last_number"}, ["3, then −$4."], ["4", "no"]),
+    ({"exact": "b", "extract": "code_block"}, ["```\na\n```\n```py\r\nb\r\n```\r\n"], ["```\nb"]),
+]
+
+
+@pytest.mark.parametrize(("written", "passing", "failing"), TABLE, ids=[str(r[0]) for r in TABLE])
+def test_right_answers_pass_and_near_misses_fail(written, passing, failing):
+    statuses = {answer: check(written, answer).status for answer in passing + failing}
+    assert statuses == dict.fromkeys(passing, "pass") | dict.fromkeys(failing, "fail")
+
+
+@pytest.mark.parametrize(
+    ("written", "named"),
+    [
+        *[({kind: " "}, "empty") for kind in ("contains", "starts_with", "judge", "factual")],
+        *[({kind: ""}, "empty") for kind in ("regex", "f1", "similar", "tool_called", "ends_with")],
+        ({"contains_any": ["a", ""]}, "empty"),
+        ({"contains_all": "[]"}, "empty"),
+        ({"contains_any": "a, b"}, "needs a list"),
+        ({"json_subset": {}}, "empty"),
+        ({"json": False}, "not: {json: true}"),
+        ({"length": {"min": 0}}, "cannot fail"),
+        ({"length": {"min": 3, "max": 2}}, "cannot pass"),
+        ({"regex": "(a"}, "not a valid pattern"),
+        ({"regex": "(a{9999}){9999}"}, "counted repeats"),
+        ({"exact": "a", "extract": {"regex": "("}}, "extract: "),
+        ({"exact": "a", "extract": {"json": "a["}}, "not a JMESPath"),
+        ({"choice": "Z"}, "none of the options"),
+        ({"json_schema": {"type": "text"}}, "not valid at $.type"),
+        ({"json_schema": {"age": "integer"}}, "any JSON fits"),
+        ({"latency": 1, "extract": "last_number"}, "does not apply"),
+        ({"tool_called": "f", "args": "x"}, "needs a mapping"),
+        ({"faithful": True, "sees": []}, "'sees' leaves out"),
+        ({"all": [{"exact": "a", "gate": False}]}, "tests nothing"),
+    ],
+)
+def test_a_check_that_tests_nothing_or_is_malformed_is_refused(written, named):
+    assert named in refusal(written)
+
+
+def test_every_kind_of_the_schema_exists():
+    schema = json.loads((REPOSITORY / "evalfile.schema.json").read_text("utf-8"))
+    assert set(checks.KINDS) == set(schema["$defs"]["check"]["dependentSchemas"])
+
+
+def test_a_remote_schema_is_refused_and_not_fetched(serve):
+    server = serve()
+    assert "nothing is fetched" in refusal({"json_schema": {"items": {"$ref": server.url}}})
+    assert check({"json_schema": {"$dynamicRef": server.url}}, "1").status == "error"
+    assert server.calls == []
+
+
+def test_failures_explain_themselves():
+    assert check({"contains": "30 days"}, "no").expected == "text containing '30 days'"
+    assert "(?s)" in check({"regex": "red.*blue"}, "red\nblue").reason
+    assert check({"json_subset": {"a": {"b": 1}}}, '{"a": {"b": 2}}').reason == "$.a.b is 2, not 1"
+    assert check({"json_schema": PERSON}, "{}").reason == "$: 'age' is a required property"
+
+
+def test_unknown_facts_are_errors_and_known_ones_are_compared():
+    facts = [{"latency": 2}, {"cost": 0.01}, {"finish_reason": ["stop"]}]
+    good = Answer(latency=2, cost=0.01, finish_reason="stop")
+    bad = Answer(latency=2.1, cost=0.011, finish_reason="length")
+    for answer, status in ((good, "pass"), (bad, "fail"), (Answer(), "error")):
+        assert [check(one, answer, extract="last_number").status for one in facts] == [status] * 3
+
+
+def calls(*made):
+    return Answer(tool_calls=tuple(ToolCall(name=name, arguments=args) for name, args in made))
+
+
+ONE, TWO, PAY = ("find", {"id": 1, "full": True}), ("find", {"id": 2}), ("pay", {})
+TOOLS = [
+    ({"tool_called": "find", "args": {"full": True, "id": 1}}, [[TWO, ONE]], [[], [TWO]]),
+    ({"tool_called": "find", "args": '{"id": 1}'}, [[ONE]], [[("find", '{"id": 1')]]),
+    ({"tool_called": "pay", "args": {}}, [[PAY]], [[ONE]]),
+    ({"tool_called": "find", "times": 2}, [[ONE, TWO]], [[ONE], [ONE] * 3]),
+    ({"tool_called": "pay", "times": 0}, [[ONE]], [[PAY]]),
+    ({"tool_sequence": ["find", "find"]}, [[ONE, PAY, TWO], [ONE] * 3], [[ONE]]),
+    ({"tool_sequence": ["find", "pay"], "only": True}, [[ONE, PAY]], [[PAY, ONE], [ONE, TWO, PAY]]),
+    (
+        {"tool_sequence": ["find", {"name": "find", "args": {"id": 1}}], "ordered": False},
+        [[ONE, TWO], [TWO, ONE]],
+        [[ONE], [TWO, TWO]],
+    ),
+]
+
+
+@pytest.mark.parametrize(("written", "passing", "failing"), TOOLS)
+def test_each_tool_call_matches_once(written, passing, failing):
+    statuses = [check(written, calls(*made)).status for made in passing + failing]
+    assert statuses == ["pass"] * len(passing) + ["fail"] * len(failing)
+
+
+def test_a_wrong_argument_shows_both_sides():
+    result = check({"tool_called": "find", "args": {"id": 1}}, calls(TWO))
+    assert (result.expected, result.actual) == ('a call to find({"id":1})', 'find({"id":2})')
+    assert result.reason == "find.id is 2, not 1"
+
+
+def test_templates_keep_lists_but_give_text_checks_text():
+    written = spec({"all": [{"exact": "{{ n }}"}, {"contains_any": "{{ words }}"}]})
+    exact, among = checks.render(written, {"n": 7, "words": ["{{ n }}", "b"]}).children
+    assert (exact.value, among.value) == ("7", ["{{ n }}", "b"])
+    assert list(checks.templates(written)) == ["{{ n }}", "{{ words }}"]
+    with pytest.raises(TemplateError):
+        checks.render(written, {"n": 7})

@@ -1,0 +1,164 @@
+import asyncio
+import itertools
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evalrun import checks
+from evalrun.checks import deadline
+from evalrun.core import usercode
+from evalrun.core.calls import Answer
+from tests.checks.support import check, grade, refusal, spec, subject
+
+PASS, FAIL, ERROR = {"exact": "a"}, {"exact": "b"}, {"latency": 1}
+MISSING = {"contains": "1", "extract": "last_number"}
+
+
+@pytest.mark.parametrize(
+    ("written", "pass_score", "status", "score"),
+    [
+        ([PASS, FAIL], None, "fail", 0.5),
+        ([PASS, ERROR], None, "error", None),
+        ([FAIL, ERROR], None, "fail", None),
+        ([PASS, {**FAIL, "gate": False}, {**ERROR, "gate": False}], None, "pass", 1),
+        ([{**PASS, "weight": 3}, FAIL], 0.75, "pass", 0.75),
+        ([{**PASS, "weight": 3}, ERROR], 0.75, "pass", None),
+        ([{**FAIL, "weight": 3}, ERROR], 0.5, "fail", None),
+        ([FAIL, ERROR], 0.5, "error", None),
+        ([FAIL], 0, "pass", 0),
+        ([{**PASS, "weight": 0}, {**FAIL, "weight": 0}], None, "fail", 0.5),
+        ([{"any": [ERROR, PASS]}], None, "pass", 1),
+        ([{"any": [ERROR, FAIL]}], None, "error", None),
+        ([{"not": ERROR}], None, "error", None),
+        ([{"not": FAIL}], None, "pass", 1),
+        ([{"all": [PASS, FAIL], "pass_score": 0.5}], None, "pass", 0.5),
+        ([{"not": MISSING}], None, "fail", 0),
+        ([{"not": {"any": [MISSING, FAIL]}}], None, "fail", 0),
+        ([{"not": {"all": [MISSING, FAIL]}}], None, "pass", 1),
+        ([{"not": {"contains": "x", "field": "context"}}], None, "fail", 0),
+        ([FAIL, {"any": [PASS, {"todo": "port it"}]}], 0, "error", None),
+        ([], None, "error", None),
+    ],
+)
+def test_status_and_score(written, pass_score, status, score):
+    graded = grade(written, "a", pass_score=pass_score)
+    assert (graded.status, graded.score) == (status, score)
+    assert bool(graded.error) is (status == "error")
+
+
+trees = st.recursive(
+    st.sampled_from([PASS, FAIL, ERROR]),
+    lambda inner: (
+        st.builds(lambda child: {"not": child}, inner)
+        | st.builds(
+            lambda k, c: {k: c}, st.sampled_from(["any", "all"]), st.lists(inner, min_size=1)
+        )
+    ),
+    max_leaves=5,
+)
+
+
+def settled(tree, outcomes):
+    if isinstance(tree, list):
+        return [settled(item, outcomes) for item in tree]
+    if tree in (PASS, FAIL, ERROR):
+        return next(outcomes) if tree == ERROR else tree
+    return {key: settled(value, outcomes) for key, value in tree.items()}
+
+
+@given(trees)
+def test_a_case_is_an_error_exactly_when_its_errors_could_change_it(tree):
+    ways = itertools.product([PASS, FAIL], repeat=str(tree).count("latency"))
+    possible = {grade([settled(tree, iter(way))], "a").status for way in ways}
+    assert grade([tree], "a").status == (possible.pop() if len(possible) == 1 else "error")
+
+
+def test_the_cases_extract_reaches_only_checks_on_the_answers_text():
+    answer = Answer(text="So 7.", context=("p", "q"), metadata={"route": "faq"})
+    written = [
+        {"exact": "7"},
+        {"exact": "So 7.", "extract": "none"},
+        {"all": [{"exact": "So"}], "extract": {"regex": "S."}},
+        {"exact": "p\n\nq", "field": "context"},
+        {"any": [{"exact": "faq", "extract": {"json": "route"}}], "field": "metadata"},
+    ]
+    graded = grade(written, answer, extract="last_number")
+    assert [result.status for result in graded.checks] == ["pass"] * 5
+    assert [result.actual for result in graded.checks[:2]] == ["7", None]
+
+
+@pytest.mark.parametrize(
+    "runaway",
+    [
+        {"regex": "(a|aa)+$"},
+        {"exact": "a", "extract": {"regex": "(a|aa)+$"}},
+        {"json_schema": {"pattern": "(a|aa)+$"}},
+    ],
+)
+def test_a_runaway_pattern_is_an_error_while_other_cases_go_on(runaway, monkeypatch):
+    monkeypatch.setattr(deadline, "PATTERN_SECONDS", 0.2)
+
+    async def race():
+        slow = asyncio.create_task(checks.grade([spec(runaway)], subject(f'"{"a" * 80}!"'), {}))
+        await asyncio.sleep(0)
+        quick = await checks.grade([spec(PASS)], subject("a"), {})
+        return slow.done(), quick, await slow
+
+    was_done, quick, slow = asyncio.run(race())
+    assert (was_done, quick.status, slow.status) == (False, "pass", "error")
+    assert "stopped after 0.2s" in slow.error
+
+
+@pytest.mark.parametrize(
+    ("returned", "options", "status", "score"),
+    [
+        (True, {}, "pass", 1),
+        (False, {}, "fail", 0),
+        (0.5, {}, "pass", 0.5),
+        (0.7, {"min": 0.8}, "fail", 0.7),
+        ({"pass": True, "score": 0}, {}, "pass", 0),
+        ({"pass": True, "score": 0.1}, {"min": 0.5}, "fail", 0.1),
+        *[(odd, {}, "error", None) for odd in (None, float("nan"), 7, "false", {}, {"pass": "no"})],
+    ],
+)
+def test_what_a_function_returns(returned, options, status, score):
+    result = check({"python": usercode.reference_to(lambda answer: returned), **options}, "a")
+    assert (result.status, result.score) == (status, score)
+
+
+def test_a_function_gets_what_it_names_and_its_faults_are_errors(project):
+    file = project.write(
+        "own.py",
+        """
+        async def fits(answer, vars, options):
+            return {"pass": answer == vars.pop("want"), "reason": options["why"]}
+        def breaks(answer): return 1 / 0
+        def loops(answer):
+            while True: pass
+        def greedy(answer, unknown): ...
+        """,
+    )
+    fits = {"python": f"{file}:fits", "with": {"why": "so"}}
+    twice = grade([fits, fits], "a", vars={"want": "a"})
+    assert (twice.status, twice.checks[1].reason) == ("pass", "so")
+    assert "ZeroDivisionError" in grade([{"python": f"{file}:breaks"}], "a").error
+    assert "timed out" in grade([{"python": f"{file}:loops", "timeout": 0.05}], "a").error
+    assert "cannot be called" in refusal({"python": f"{file}:greedy"})
+    assert "did you mean 'fits'" in refusal({"python": f"{file}:fit"})
+
+
+@pytest.mark.parametrize(
+    ("code", "status"),
+    [
+        ("d = json.load(sys.stdin); print(json.dumps(d['output'] == d['vars']['want']))", "pass"),
+        ("print(json.dumps({'score': 0.2}))", "fail"),
+        ("print('true'); sys.exit(1)", "error"),
+        ("print('fine')", "error"),
+    ],
+)
+def test_a_command_prints_its_verdict(code, status):
+    answer = 'it\'s "$HOME" 雪'
+    command = [sys.executable, "-S", "-X", "utf8", "-c", f"import json, sys; {code}"]
+    assert check({"exec": command}, answer, vars={"want": answer}).status == status
