@@ -9,10 +9,13 @@ from evalrun.checks import deadline, javascript, patterns
 from evalrun.checks.records import Ungradable
 from tests.checks.support import check, refusal
 
+WORDS = r"""
+\d \w \s \W \S \b \B \1 \2 \k<n> \k \A \p{L} \cA \c \x41 \u00e9 \0 \12 \8 \n
+(a) (b)? (a|b)* (?:a|(b))+ (?= (?! (?<=a+) (?<!b) (?<n>a) [^] [] [^a] [a-z] [\w-b]
+"""
 PIECES = [
     *"ab.^$|*+?()[]{}-1Ké😀\\ſ",
-    *r"\d \w \s \W \S \b \B \1 \2 \k<n> \k \A \p{L} \cA \c \x41 \u00e9 \0 \12 \8 \n".split(),
-    *r"(a) (b)? (a|b)* (?:a|(b))+ (?= (?! (?<=a+) (?<!b) (?<n>a) [^] [] [^a] [a-z] [\w-b]".split(),
+    *WORDS.split(),
     *("{2}", "{1,}", "{,2}", "{2,1}", "*?", "[^\\W]", "[b-a]", "[\\b]", "(?<=(a)\\1)"),
 ]
 LETTERS = "aaabbAk1 \n\r-{}éÉ٣😀\u212a\u017fs\xa0\ufeff\x85\\"
