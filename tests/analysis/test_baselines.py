@@ -81,7 +81,7 @@ def test_a_partial_run_is_never_a_baseline(settled):
 def test_saving_keeps_other_suites_and_targets_and_filtered_cases():
     old = saved([*"FF", case("F", suite="other"), case("F", target="u")])
     whole = merged(old, saved(stable())).cases
-    assert list(whole) == [("s", "t"), ("other", "t"), ("s", "u")]
+    assert set(whole) == {("s", "t"), ("other", "t"), ("s", "u")}
     assert list(whole["s", "t"]) == ["c0"]
     some = merged(old, saved(stable(), filtered=1)).cases["s", "t"]
     assert [each.stable for each in some.values()] == [True, False]

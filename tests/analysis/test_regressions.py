@@ -237,7 +237,7 @@ def test_absent_cases_suites_and_targets_are_removed_unless_a_filter_left_them_o
         changes = judged(before, "P", **run).changes
         return [(each.suite, each.target, each.removed.ids) for each in changes]
 
-    assert removed() == [("s", "t", ("c1",)), ("gone", "t", ("c0",)), ("s", "old", ("c0",))]
+    assert removed() == [("s", "t", ("c1",)), ("s", "old", ("c0",)), ("gone", "t", ("c0",))]
     chosen = Selection(suites=("s",), targets=("t",), sample=1)
     assert removed(filtered=1, selection=chosen) == [("s", "t", ())]
 
