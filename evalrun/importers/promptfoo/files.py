@@ -1,0 +1,190 @@
+"""The files of a promptfoo project: YAML 1.2 and JSON, `file://` and `$ref`."""
+
+import os
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from evalrun import datasets
+from evalrun.config.documents import MAX_DEPTH, Map, Plain, Seq, located, too_deep
+from evalrun.config.guide import yaml_value
+from evalrun.config.mistakes import Mistakes
+from evalrun.config.reading import (
+    MAX_ALIASED_VALUES,
+    _Builder,
+    _parse_yaml,
+    read_document,
+    read_text,
+)
+from evalrun.core.errors import Place, UsageError, did_you_mean
+from evalrun.importers.promptfoo import javascript as js
+from evalrun.importers.promptfoo.findings import NotCarried
+from evalrun.importers.promptfoo.placed import place_of
+
+DATA_SUFFIXES = (".json", ".yaml", ".yml")
+
+_PYTHON = re.compile(r"(?:file://)?(.+\.py)(?::([\w.]+))?")
+
+
+def python_function(text: Any, default: str) -> str:
+    """`file.py:name` if that is what `text` refers to, else ""."""
+    found = _PYTHON.fullmatch(text.strip()) if isinstance(text, str) else None
+    return f"{found[1]}:{found[2] or default}" if found else ""
+
+
+class Files:
+    def __init__(self, root: Path, destination: Path) -> None:
+        """Paths in the project start at `root`, and those that are written at `destination`."""
+        self.root, self._destination = root, destination
+        self.read: set[Path] = set()
+        self.code: dict[Path, None] = {}  # The Python files that the adapter calls.
+        self._copied = 0
+        self._document = cache(self._read_document)
+        self.text = cache(self._read_text)
+
+    def find(self, pattern: str, place: Place, folder: Path | None = None) -> list[Path]:
+        found = datasets.expand(pattern.removeprefix("file://"), folder or self.root, place)
+        return [Path(os.path.normpath(path)) for path in found]
+
+    def require(self, function: str, place: Place) -> Path:
+        """The file of `file.py:name`. Raises UsageError if there is none."""
+        path = self.find(function.rpartition(":")[0], place)[0]
+        self.code[path] = None
+        return path
+
+    def relative(self, path: Path) -> str:
+        try:
+            return Path(os.path.relpath(path, self._destination)).as_posix()
+        except ValueError:  # It is on another drive.
+            return path.as_posix()
+
+    def data(self, path: Path) -> Any:
+        """A config or a file of tests, with each `$ref` replaced."""
+        if path.suffix.lower() != ".jsonl":
+            return self._resolved(self._document(path), path, 0)
+        self.read.add(path)
+        rows = Seq(Place(str(path)))
+        for row, place in datasets.read_rows(path):
+            rows.places[len(rows)] = place
+            if isinstance(row.get("threshold"), str):  # As 0.50 arrives.
+                row["threshold"] = yaml_value(row["threshold"])
+            rows.append(_typed(located(row, place, loose=False)))
+        return rows
+
+    def loaded(self, reference: str, place: Place) -> Any:
+        """What `file://NAME` stands for: data, or else text. A glob gives one list."""
+        contents = [
+            self._counted(self._document(path), place)
+            if path.suffix.lower() in DATA_SUFFIXES
+            else self.text(path)
+            for path in self.find(reference, place)
+        ]
+        if "*" not in reference:
+            return contents[0]
+        return [item for each in contents for item in (each if isinstance(each, list) else [each])]
+
+    def filled(self, value: Any, place: Place) -> Any:
+        """`value` with each `file://` in it loaded, but for those that name code."""
+        if isinstance(value, dict):
+            return {k: self.filled(v, place_of(value, k, place)) for k, v in value.items()}
+        if isinstance(value, list):
+            return [self.filled(item, place_of(value, i, place)) for i, item in enumerate(value)]
+        is_file = isinstance(value, str) and value.startswith("file://")
+        return self.loaded(value, place) if is_file and not is_code(value) else value
+
+    def _read_text(self, path: Path) -> str:
+        self.read.add(path)
+        return read_text(path, None)
+
+    def _read_document(self, path: Path) -> Any:
+        self.read.add(path)
+        mistakes = Mistakes()
+        document = read_document(path, None, mistakes)
+        mistakes.raise_any()
+        return _typed(document)
+
+    def _counted(self, value: Any, place: Place) -> Any:
+        self._copied += _size(value)
+        if self._copied > MAX_ALIASED_VALUES:
+            raise UsageError(f"references repeat more than {MAX_ALIASED_VALUES:,} values", place)
+        return value
+
+    def _resolved(self, value: Any, file: Path, depth: int) -> Any:
+        if not isinstance(value, Map | Seq):
+            return value
+        if depth > MAX_DEPTH:
+            raise too_deep(value.place)
+        if isinstance(value, Seq):
+            items = Seq(value.place)
+            items.places = value.places
+            items += (self._resolved(item, file, depth + 1) for item in value)
+            return items
+        mapping = value.emptied()
+        for key, item in value.items():
+            # In a JSON Schema, `$ref` is the schema's own.
+            is_schema = key == "value" and str(value.get("type")).endswith("-json")
+            own = is_schema and not (isinstance(item, dict) and list(item) == ["$ref"])
+            skip = own or key in ("response_format", "tools", "functions", "$defs", "definitions")
+            mapping[key] = item if skip else self._resolved(item, file, depth + 1)
+        if not isinstance(reference := mapping.get("$ref"), str):
+            return mapping
+        del mapping["$ref"]
+        target, file = self._follow(reference, file, value.where("$ref"))
+        target = self._resolved(self._counted(target, value.place), file, depth + 1)
+        if not mapping or not isinstance(target, dict):
+            return target
+        mapping.update({key: item for key, item in target.items() if key not in mapping})
+        return mapping
+
+    def _follow(self, reference: str, file: Path, place: Place) -> tuple[Any, Path]:
+        name, _, pointer = reference.partition("#")
+        if name:
+            file = self.find(name, place, file.parent)[0]
+        node = self._document(file)
+        for step in pointer.split("/")[1:]:
+            key = unquote(step).replace("~1", "/").replace("~0", "~")
+            if isinstance(node, list):
+                node = {str(index): item for index, item in enumerate(node)}
+            if not isinstance(node, dict) or key not in node:
+                hint = did_you_mean(key, node if isinstance(node, dict) else ())
+                raise UsageError(f"$ref finds no '{key}'", place, hint)
+            node = node[key]
+        return node, file
+
+
+def transform_function(transform: Any, files: Files, place: Place) -> str:
+    """`file.py:name`, or "" for no transform. Raises NotCarried."""
+    if not transform:
+        return ""
+    function = python_function(transform, "get_transform")
+    if not function or not transform.startswith("file://"):
+        raise NotCarried("a JavaScript transform")
+    files.require(function, place)
+    return function
+
+
+def parse_yaml(text: str) -> Any:
+    """Raises UsageError."""
+    builder = _Builder(Mistakes())
+    _parse_yaml(text, "", builder)
+    return _typed(builder.top[0]) if builder.top else None
+
+
+def is_code(reference: str) -> bool:
+    return re.sub(r":[\w.]+$", "", reference).endswith((".py", ".rb", *js.SUFFIXES))
+
+
+def _typed(value: Any) -> Any:
+    if isinstance(value, dict):
+        value.update({key: _typed(item) for key, item in value.items()})
+    elif isinstance(value, list):
+        value[:] = map(_typed, value)
+    return js.whole(yaml_value(value) if isinstance(value, Plain) else value)
+
+
+def _size(value: Any) -> int:
+    if isinstance(value, dict | list):
+        return 1 + sum(map(_size, value.values() if isinstance(value, dict) else value))
+    return 1 + (len(value) // 100 if isinstance(value, str) else 0)

@@ -1,0 +1,215 @@
+"""Gathering the tests: from files and scenarios, over `defaultTest`, with lists expanded."""
+
+import itertools
+import json
+import math
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalrun import datasets
+from evalrun.core.errors import Place, UsageError
+from evalrun.core.text import shorten
+from evalrun.importers.promptfoo import javascript as js
+from evalrun.importers.promptfoo import sheet
+from evalrun.importers.promptfoo.files import Files, python_function
+from evalrun.importers.promptfoo.findings import Check, Findings, quoted
+from evalrun.importers.promptfoo.placed import entries, field, place_of, shaped
+
+MAX_TESTS = 200_000
+_GENERATOR_SECONDS = 120
+_INHERITED = ("threshold", "providers", "prompts", "provider", "assertScoringFunction")
+# As `wanted` columns, these keep their spelling rather than becoming a case's own keys.
+_SPELLINGS = {f(w) for w in ("id", "name", "tags", "input") for f in (str, str.title, str.upper)}
+_GENERATE = """
+import asyncio, inspect, json, operator, runpy, sys, types
+from pathlib import Path
+file, name, arguments = json.load(sys.stdin)
+result, sys.stdout = sys.stdout, sys.stderr
+sys.path.insert(0, str(Path(file).parent))
+tests = operator.attrgetter(name)(types.SimpleNamespace(**runpy.run_path(file)))(*arguments)
+json.dump(asyncio.run(tests) if inspect.iscoroutine(tests) else tests, result)
+"""
+
+
+class Test(Struct, frozen=True, kw_only=True):
+    vars: dict[str, Any]
+    assertions: list[tuple[Any, Place]]
+    settings: dict[str, Any]  # description, threshold, providerOutput and so on
+    options: dict[str, Any]
+    metadata: dict[str, Any]
+    options_place: Place
+    place: Place
+
+
+class Tests:
+    def __init__(self, files: Files, wanted: frozenset[str], findings: Findings) -> None:
+        """`wanted` holds the variables that the prompts read."""
+        self._files, self._wanted, self._findings = files, wanted | _SPELLINGS, findings
+        self.lost: list[Check] = []  # A `todo` for each source of tests that cannot be read.
+        self.default = self._test({}, Place(""))
+
+    def read(self, config: dict[str, Any], top: Place) -> list[Test]:
+        place = place_of(config, "defaultTest", top)
+        default = config.get("defaultTest") or {}
+        if isinstance(default, str):
+            default = self._files.data(self._files.find(default, place)[0])
+        self.default = self._test(default, place)
+        own = self._listed(config.get("tests"), place_of(config, "tests", top))
+        scenarios = self._scenarios(config.get("scenarios"), place_of(config, "scenarios", top))
+        if not (own or scenarios or self.lost):
+            own = [self._test({}, top)]
+        within_limit(len(own) + sum(len(rows) * len(tests) for rows, tests in scenarios), top)
+        own += [_over(row, test) for rows, tests in scenarios for row in rows for test in tests]
+        tests = [self._over_default(test) for test in own]
+        choices = [self._choices(test) for test in tests]
+        within_limit(sum(math.prod(map(len, each.values())) for each in choices), top)
+        return [
+            replace(test, vars=dict(zip(each, values, strict=True)))
+            for test, each in zip(tests, choices, strict=True)
+            for values in itertools.product(*each.values())
+        ]
+
+    def _scenarios(self, declared: Any, near: Place) -> list[tuple[list[Test], list[Test]]]:
+        found = []
+        for item, place in entries(declared, near):
+            loaded = self._files.loaded(item, place) if isinstance(item, str) else item
+            for scenario, where in entries(loaded, place):
+                shaped(scenario, dict, "a scenario", where)
+                rows, tests = (
+                    self._listed(scenario.get(key) or [{}], place_of(scenario, key, where))
+                    for key in ("config", "tests")
+                )
+                found.append((rows, tests))
+        return found
+
+    def _listed(self, declared: Any, near: Place) -> list[Test]:
+        tests: list[Test] = []
+        for item, place in entries(declared, near):
+            if isinstance(item, dict) and isinstance(item.get("path"), str):
+                tests += self._in_files(item["path"], place, item.get("config"))
+            elif isinstance(item, str):
+                tests += self._in_files(item, place, None)
+            else:
+                tests.append(self._test(item, place))
+            within_limit(len(tests), place)
+        return tests
+
+    def _in_files(self, source: str, place: Place, config: Any) -> Iterator[Test]:
+        name = source.removeprefix("file://")
+        if reference := python_function(name, "generate_tests"):
+            generated = self._generate(reference, self._files.filled(config, place), place)
+            yield from (self._test(test, place) for test, _ in entries(generated, place))
+        elif "://" in name or re.sub(r":\w+$", "", name).endswith(js.SUFFIXES):
+            shown = quoted(name.partition("?")[0])
+            problem = f"the tests in {shown} cannot be read; save them as a file of cases"
+            self.lost.append(self._findings.todo(problem, place))
+        else:
+            name, _, tab = name.partition("#") if ".xlsx#" in name else (name, "", "")
+            for path in self._files.find(name, place):
+                for count, (test, where) in enumerate(self._rows(path, tab)):
+                    within_limit(count, where)
+                    yield self._test(test, where, path.parent)
+
+    def _rows(self, path: Path, tab: str) -> Iterator[tuple[Any, Place]]:
+        suffix = path.suffix.lower()
+        if suffix in (".yaml", ".yml", ".json", ".jsonl"):
+            yield from entries(self._files.data(path), Place(str(path)))
+        else:
+            self._files.read.add(path)
+            for row, place in datasets.read_rows(path, wanted=self._wanted, sheet=tab or None):
+                yield sheet.test_in({key: js.text(cell) for key, cell in row.items()}), place
+
+    def _generate(self, reference: str, config: Any, place: Place) -> Any:
+        file, _, name = reference.rpartition(":")
+        self._files.read.update(self._files.find(file, place))
+        self._findings.note(f"{reference} was run, and its tests are written out", place)
+        call = [str(self._files.root / file), name, [] if config is None else [config]]
+        try:
+            done = subprocess.run(
+                [sys.executable, "-B", "-c", _GENERATE],
+                input=json.dumps(call).encode(),
+                cwd=self._files.root,
+                capture_output=True,
+                timeout=_GENERATOR_SECONDS,
+            )
+            if not done.returncode:
+                return json.loads(done.stdout)
+            cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+            cause = type(error).__name__
+        problem = f"{reference} gave no tests ({shorten(cause, 200)})"
+        self.lost.append(self._findings.todo(problem, place))
+        return None
+
+    def _test(self, test: Any, place: Place, folder: Path | None = None) -> Test:
+        shaped(test, dict, "a test", place)
+        variables = test.get("vars") or {}
+        if not isinstance(variables, dict):
+            sources, variables = entries(variables, place_of(test, "vars", place)), {}
+            for source, where in sources:
+                pattern = shaped(source, str, "`vars`, if not a mapping,", where)
+                for path in self._files.find(pattern, where, folder):
+                    loaded = self._files.loaded(str(path), where)
+                    variables |= shaped(loaded, dict, "a file of vars", Place(str(path)))
+        assertions = []
+        for item, where in entries(test.get("assert"), place_of(test, "assert", place)):
+            is_file = isinstance(item, str) and item.startswith("file://")
+            assertions += entries(self._files.loaded(item, where) if is_file else item, where)
+        field(test, "threshold", float, place)
+        for key in ("providers", "prompts"):
+            field(test, key, list, place)
+        return Test(
+            vars=variables,
+            assertions=assertions,
+            settings={key: value for key, value in test.items() if value is not None},
+            options=field(test, "options", dict, place),
+            metadata=field(test, "metadata", dict, place),
+            options_place=place_of(test, "options", place),
+            place=place,
+        )
+
+    def _over_default(self, test: Test) -> Test:
+        default = self.default
+        inherited = {key: default.settings[key] for key in _INHERITED if key in default.settings}
+        alone = test.options.get("disableDefaultAsserts") is True
+        assertions = [] if alone else default.assertions
+        return _over(replace(default, settings=inherited, assertions=assertions), test)
+
+    def _choices(self, test: Test) -> dict[str, list[Any]]:
+        """For each variable, the values that it takes in turn."""
+        choices = {name: [value] for name, value in test.vars.items()}
+        if test.options.get("disableVarExpansion"):
+            return choices
+        for name, value in test.vars.items():
+            if isinstance(value, list) and value and isinstance(value[0], str):
+                choices[name] = value
+            elif isinstance(value, str) and value.startswith("file://") and "*" in value:
+                choices[name] = [f"file://{path}" for path in self._files.find(value, test.place)]
+        return choices
+
+
+def _over(under: Test, test: Test) -> Test:
+    options = {k: v for k, v in test.options.items() if v or k not in ("prefix", "suffix")}
+    return Test(
+        vars=under.vars | test.vars,
+        assertions=under.assertions + test.assertions,
+        settings=under.settings | test.settings,
+        options=under.options | options,
+        metadata=under.metadata | test.metadata,
+        options_place=test.options_place if options else under.options_place,
+        place=test.place,
+    )
+
+
+def within_limit(count: int, place: Place) -> None:
+    if count > MAX_TESTS:
+        raise UsageError(
+            f"the project expands to more than the limit of {MAX_TESTS:,} tests", place
+        )
