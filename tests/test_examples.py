@@ -1,0 +1,100 @@
+"""The examples do what their READMEs say, run from a copy."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+from tests.support.project import REPOSITORY
+
+
+def copy(example, project):
+    litter = shutil.ignore_patterns(".evalrun", "__pycache__", ".env")
+    source = REPOSITORY / "examples" / example
+    shutil.copytree(source, project.folder, ignore=litter, dirs_exist_ok=True)
+
+
+def follow_readme(example, project, env=None):
+    """Run each command of the `sh` blocks. It exits 0 unless its comment says "exits N"."""
+    copy(example, project)
+    readme = (project.folder / "README.md").read_text(encoding="utf-8")
+    printed = {}
+    for line in "".join(re.findall(r"```sh\n(.*?)```", readme, re.DOTALL)).splitlines():
+        words = shlex.split(line, comments=True)
+        start = words.index("evalrun")
+        variables = dict(word.split("=") for word in words[:start])
+        ran = project.run(*words[start + 1 :], env={**(env or {}), **variables})
+        promised = re.search(r"# exits (\d)", line)
+        assert ran.code == (int(promised[1]) if promised else 0), f"{line}\n{ran.out}{ran.err}"
+        printed[" ".join(words)] = ran.out
+    assert printed
+    return printed
+
+
+def statuses(project):
+    return {result["case"]: result["status"] for result in project.json("results", "latest")}
+
+
+def failures(project):
+    return {case for case, status in statuses(project).items() if status != "pass"}
+
+
+def edit(project, name, old, new):
+    text = (project.folder / name).read_text(encoding="utf-8")
+    assert old in text
+    project.write(name, text.replace(old, new).encode())
+
+
+def test_quickstart_catches_and_explains_the_regression(project):
+    printed = follow_readme("quickstart", project)
+    diff = printed["evalrun diff latest~1 latest"]
+    for shown in ("membership", "Club membership is free", "Shipping costs", "personal-data"):
+        assert shown in diff
+    assert failures(project) == set()
+
+
+def test_quickstart_baseline_covers_every_case(project):
+    copy("quickstart", project)
+    [pair] = project.json("check")["scores"]
+    [diff] = project.json("diff", "evalrun.baseline.json", "latest")["pairs"]
+    assert (diff["paired"], diff["changed"], diff["added"]) == (pair["total"], 0, 0)
+
+
+def test_rag_scores_each_stage_and_notices_a_stale_handbook(project):
+    printed = follow_readme("rag", project)
+    assert failures(project) == set()
+    for check in ("retrieved", "answered", "cited", "grounded"):
+        assert check in printed["evalrun check"]
+
+    edit(project, "handbook/expenses.md", " euros", " dollars")
+    edit(project, "handbook/leave.md", "28 days", "25 days")
+    assert project.run("check").code == 1
+    assert failures(project) == {"hotel", "holiday"}
+
+
+def test_agent_fails_once_it_refunds_before_delivery(project):
+    follow_readme("agent", project)
+
+    edit(project, "agent.py", '!= "delivered"', '== "lost"')
+    assert project.run("check").code == 1
+    assert failures(project) == {"no-refund-before-delivery"}
+
+
+def test_extraction_holds_with_its_one_known_failure(project):
+    follow_readme("extraction", project)
+    assert failures(project) == {"currency-code"}
+    assert len(statuses(project)) == 7
+
+
+def test_local_model_is_valid_without_a_server(project):
+    copy("local-model", project)
+    assert project.json("run", "--dry-run")["calls"] == 4
+
+
+@pytest.mark.live
+def test_local_model_answers_and_calls_a_tool(project, live_url):
+    follow_readme("local-model", project, env={"LOCAL_URL": live_url})
+    results = statuses(project)
+    assert results["weather"] == "pass"
+    assert "error" not in results.values()
