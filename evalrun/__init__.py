@@ -1,0 +1,79 @@
+"""A quality gate for software that ships on language models."""
+
+from evalrun.core.version import __version__
+
+TYPE_CHECKING = False  # Importing `typing` would be most of the cost of `import evalrun`.
+if TYPE_CHECKING:
+    from evalrun.analysis.records import Gate, Pair, Report, Score
+    from evalrun.api.public import (
+        cancel,
+        check,
+        check_async,
+        diff,
+        diff_async,
+        get_run,
+        list_runs,
+        results,
+        run,
+        run_async,
+        save_baseline,
+        scorecard,
+    )
+    from evalrun.core.calls import Answer, Message, Request, ToolCall, Usage
+    from evalrun.core.errors import EvalrunError, TargetError, UsageError
+    from evalrun.core.plan import TargetSpec
+    from evalrun.core.results import Result
+
+__all__ = [
+    "Answer",
+    "EvalrunError",
+    "Gate",
+    "Message",
+    "Pair",
+    "Report",
+    "Request",
+    "Result",
+    "Score",
+    "TargetError",
+    "TargetSpec",
+    "ToolCall",
+    "Usage",
+    "UsageError",
+    "__version__",
+    "cancel",
+    "check",
+    "check_async",
+    "diff",
+    "diff_async",
+    "get_run",
+    "list_runs",
+    "results",
+    "run",
+    "run_async",
+    "save_baseline",
+    "scorecard",
+]
+
+# Searched in order, lightest first.
+_HOMES = (
+    "core.calls",
+    "core.errors",
+    "core.plan",
+    "core.results",
+    "analysis.records",
+    "api.public",
+)
+
+
+def __getattr__(name: str) -> object:
+    from importlib import import_module
+
+    for home in _HOMES if name in __all__ else ():
+        if found := vars(import_module(f"evalrun.{home}")).get(name):
+            globals()[name] = found
+            return found
+    raise AttributeError(f"module 'evalrun' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,81 @@
+"""The command line: parse, call the API, print. `--help` needs click alone."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from evalrun.core.version import __version__
+
+# A command's module is imported only to run it, so its line in `--help` is kept here.
+COMMANDS = {
+    "check": ("running:check", "Run the suites, apply the gates, and exit by the verdict."),
+    "run": ("running:run", "Run the suites and store the results, with no gates."),
+    "diff": ("comparing:diff", "Show what changed between two runs."),
+    "baseline": ("baselines:baseline", "Save the baseline that `check` compares against."),
+    "init": ("project:init", "Write a small working project to start from."),
+    "validate": ("project:validate", "Find every mistake in the evalfile, calling nothing."),
+    "lint": ("lint:lint", "Find checks that cannot fail."),
+    "list": ("history:list_runs", "List stored runs."),
+    "get": ("history:get", "Show one run's scores and gates."),
+    "results": ("history:results", "Show one run's results, case by case."),
+    "scorecard": ("history:scorecard", "Pool several runs by suite, target and tag."),
+    "report": ("viewing:report", "Write a run as one self-contained HTML page."),
+    "cancel": ("history:cancel", "Stop a run in another process, keeping its results."),
+    "regrade": ("running:regrade", "Apply today's checks to stored answers."),
+    "frontier": ("frontier:frontier", "Weigh targets and combos of them, with no new calls."),
+    "calibrate": ("calibrate:calibrate", "Measure a judge against your own labels."),
+    "suites": ("suites:suites", "List, show, store and delete suites."),
+    "import": ("importing:import_", "Turn a promptfoo project into an evalfile."),
+    "export": ("transfer:export", "Write a run to a file."),
+    "merge": ("transfer:merge", "Store exported shards as one run."),
+    "prune": ("transfer:prune", "Remove old runs from the store."),
+    "serve": ("viewing:serve", "Serve the viewer and the HTTP API."),
+    "schema": ("project:schema", "Print the evalfile's JSON Schema."),
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module, _, name = COMMANDS[cmd_name][0].partition(":")
+        command: click.Command = getattr(import_module(f"evalrun.cli.{module}"), name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from evalrun.core.errors import did_you_mean
+
+            ctx.fail(f"No such command '{args[0]}'. {did_you_mean(args[0], COMMANDS).capitalize()}")
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from evalrun.cli.boundary import exit_codes
+
+        with exit_codes():
+            return super().invoke(ctx)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="evalrun")
+def cli() -> None:
+    """A quality gate for software that ships on language models.
+
+    \b
+    Exit codes: 0 every gate holds; 1 a gate fails; 2 the input is wrong;
+    3 no verdict; 4 a bug in evalrun; 130, 143 interrupted.
+    """
+
+
+def main() -> None:
+    cli(prog_name="evalrun")

@@ -64,15 +64,17 @@ def target_variables(request: Request) -> dict[str, Any]:
     """What a target's templates see: the case's variables, and the request itself.
 
     `prompt` is the last user message, as is `input` unless the case has a variable of that name.
+    A variable that one of the other names hides is still in `vars`.
     """
     text = request.last_user_text
     return {
         "input": text,
+        **request.vars,
+        "vars": request.vars,
         "prompt": text,
         "messages": [as_dict(message) for message in request.messages],
         "case_id": request.case_id,
         "conversation_id": request.conversation_id,
-        **request.vars,
     }
 
 

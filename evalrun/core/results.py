@@ -183,6 +183,9 @@ class Spend(Record, frozen=True, kw_only=True):
     cost: float = 0.0  # Of the calls with a known price.
     unpriced: int = 0
 
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(**{n: getattr(self, n) + getattr(other, n) for n in self.__struct_fields__})
+
 
 class Run(Record, frozen=True, kw_only=True):
     id: str

@@ -59,8 +59,8 @@ _environment = _Sandbox(
 )
 _environment.globals = {name: _environment.globals[name] for name in ("range", "namespace")}
 # Jinja's own `tojson` escapes for HTML, which a prompt does not want.
-_environment.filters["tojson"] = lambda value, indent=None: json.dumps(
-    _defined(value), ensure_ascii=False, indent=indent
+_environment.filters["tojson"] = lambda value, indent=None, compact=False: json.dumps(
+    _defined(value), ensure_ascii=False, indent=indent, separators=(",", ":") if compact else None
 )
 _environment.filters["fromjson"] = json.loads
 

@@ -11,7 +11,7 @@ import threading
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -84,6 +84,15 @@ def mismatch(reference: str, offered: tuple[str, ...]) -> str:
     return ""
 
 
+def wrong_arguments(reference: str, arguments: Mapping[str, Any]) -> str:
+    """Why the function cannot be called with just these named arguments, or ""."""
+    try:
+        inspect.signature(_live_functions.get(reference) or load(reference)).bind(**arguments)
+    except TypeError as error:
+        return str(error)
+    return ""
+
+
 async def call(
     reference: str, *values: Any, offered: Mapping[str, Any] | None = None, timeout: float
 ) -> Any:
@@ -119,7 +128,7 @@ def call_here(reference: str, value: Any) -> Any:
         raise UserCodeError(_describe(shown(reference), error)) from None
 
 
-@cache
+@lru_cache(maxsize=1024)
 def _wanted(function: Callable[..., Any], taken: int, offered: tuple[str, ...]) -> tuple[str, ...]:
     try:
         parameters = list(inspect.signature(function).parameters.values())

@@ -35,14 +35,14 @@ class Line(Record, frozen=True, kw_only=True):
     end: int | None = None
 
 
-def lines(stored: StoredRun, verdict: str | None) -> Iterator[bytes]:
-    run, report = stored.run, stored.saved_report()
-    raw = report and msgspec.Raw(report)
-    yield (
-        encode(Header(format=FORMAT, version=VERSION, run=run, report=raw, verdict=verdict)) + b"\n"
-    )
+def lines(stored: StoredRun, report: object, verdict: str | None) -> Iterator[bytes]:
+    run = stored.run
+    header = Header(format=FORMAT, version=VERSION, run=run, report=report, verdict=verdict)
+    yield encode(header) + b"\n"
     count = 1
     for suite in run.suites:
+        if suite.skipped:
+            continue
         for info, asked in stored.cases(suite.name):
             count += 1
             yield encode(Line(suite=suite.name, case=info, input=asked)) + b"\n"

@@ -2,17 +2,20 @@
 
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 from msgspec.json import Decoder
+from msgspec.structs import replace
 
 from evalrun.core.errors import UsageError, did_you_mean
-from evalrun.core.results import CaseInfo, CaseInput, CaseRow, Outcome, Result, Run
+from evalrun.core.results import CaseInfo, CaseInput, CaseRow, Outcome, Result, Run, SuiteInfo
 from evalrun.store.database import explained
 
+decode_run = Decoder(Run).decode
 _case_info = Decoder(CaseInfo).decode
 _case_input = Decoder(CaseInput).decode
 _outcome = Decoder(Outcome).decode
@@ -24,11 +27,40 @@ class StoredRun:
 
     def __init__(self, connection: sqlite3.Connection, path: Path, key: int, run: Run) -> None:
         self._connection = connection
-        self._path = path
+        self.path = path
         self.key = key
+        self.picked: str | None = None  # The one target that this view shows.
         self.run = run
         self.suite_numbers = {suite.name: n for n, suite in enumerate(run.suites)}
         self.target_numbers = {target.name: n for n, target in enumerate(run.targets)}
+
+    def only(self, target: str) -> "StoredRun":
+        """The run as if it had been given `--target`."""
+        view = copy(self)
+        view.picked = target
+        view.run = replace(
+            self.run,
+            targets=tuple(each for each in self.run.targets if each.name == target),
+            suites=tuple(_only(suite, target) for suite in self.run.suites),
+        )
+        return view
+
+    def refreshed(self) -> "StoredRun":
+        """The whole run, with its record as it is stored now."""
+        with explained(self.path):
+            record = self._one("SELECT record FROM records WHERE run = ?", [self.key])
+            run = decode_run(record)
+        # A run that was found dead is still stored as running.
+        if not run.finished:
+            run = replace(run, status=self.run.status, stopped=self.run.stopped)
+        return StoredRun(self._connection, self.path, self.key, run)
+
+    def require(self, *, suite: str | None, target: str | None) -> None:
+        """Raise UsageError for a name that the run lacks."""
+        if suite is not None:
+            self._suite(suite)
+        if target is not None:
+            self._target(target)
 
     def rows(self, suite: str, target: str, *, by_id: bool = False) -> Iterator[CaseRow]:
         """A row for each selected case, answered or not: in case order, or sorted by id."""
@@ -41,7 +73,7 @@ class StoredRun:
     def _rows(self, suite: str, target: str, tail: str, *values: Any) -> Iterator[CaseRow]:
         number = self._suite(suite)
         repeats = self.run.suites[number].repeats
-        with explained(self._path):
+        with explained(self.path):
             found = self._connection.execute(
                 "SELECT c.info, r.extra, r.outcome FROM cases c LEFT JOIN results r"
                 " ON (r.run, r.suite, r.position, r.target) = (c.run, c.suite, c.position, ?)"
@@ -69,6 +101,7 @@ class StoredRun:
         offset: int = 0,
     ) -> Iterator[tuple[CaseInfo, Result]]:
         """Results in case order, then by target and repeat. Re-asks come only with `extras`."""
+        target = target or self.picked
         wanted: dict[str, Collection[Any]] = {
             "r.run": [self.key],
             "r.suite": [] if suite is None else [self._suite(suite)],
@@ -83,7 +116,7 @@ class StoredRun:
             for column, values in wanted.items()
             if values
         )
-        with explained(self._path):
+        with explained(self.path):
             for info, result in self._connection.execute(
                 "SELECT c.info, r.result FROM results r CROSS JOIN cases c"
                 f" USING (run, suite, position) WHERE {where}"
@@ -97,7 +130,7 @@ class StoredRun:
                 yield _case_info(info), _result(result)
 
     def result(self, suite: str, target: str, position: int, repeat: int = 0) -> Result | None:
-        with explained(self._path):
+        with explained(self.path):
             found = self._one(
                 "SELECT result FROM results"
                 " WHERE run = ? AND suite = ? AND position = ? AND target = ? AND repeat = ?",
@@ -106,7 +139,7 @@ class StoredRun:
             return found and _result(found)
 
     def cases(self, suite: str) -> Iterator[tuple[CaseInfo, CaseInput]]:
-        with explained(self._path):
+        with explained(self.path):
             for info, asked in self._connection.execute(
                 "SELECT info, input FROM cases WHERE run = ? AND suite = ? ORDER BY position",
                 (self.key, self._suite(suite)),
@@ -114,7 +147,7 @@ class StoredRun:
                 yield _case_info(info), _case_input(asked)
 
     def case_input(self, suite: str, position: int) -> CaseInput:
-        with explained(self._path):
+        with explained(self.path):
             found = self._one(
                 "SELECT input FROM cases WHERE run = ? AND suite = ? AND position = ?",
                 (self.key, self._suite(suite), position),
@@ -124,7 +157,7 @@ class StoredRun:
     def find_case(self, suite: str, case_id: str) -> int | None:
         """The position of a case. The first call indexes the suite's ids, on disk."""
         table = f"temp.ids_{self.key}_{self._suite(suite)}"
-        with explained(self._path):
+        with explained(self.path):
             self._connection.execute(
                 f"CREATE TABLE IF NOT EXISTS {table} (id PRIMARY KEY, position) WITHOUT ROWID"
             )
@@ -141,7 +174,7 @@ class StoredRun:
 
     def saved_report(self) -> bytes | None:
         """What the run came to when it ended, as JSON."""
-        with explained(self._path):
+        with explained(self.path):
             report: bytes | None = self._one("SELECT report FROM records WHERE run = ?", [self.key])
             return report
 
@@ -160,3 +193,11 @@ class StoredRun:
             hint = did_you_mean(name, numbers)
             raise UsageError(f"run {self.run.id} has no {kind} '{name}'", hint=hint)
         return numbers[name]
+
+
+def _only(suite: SuiteInfo, target: str) -> SuiteInfo:
+    others = (*suite.filtered_targets, *(name for name in suite.targets if name != target))
+    if target in suite.targets:
+        return replace(suite, targets=(target,), filtered_targets=others)
+    skipped = suite.skipped or "none of its targets is selected"
+    return replace(suite, targets=(), filtered_targets=others, cases=0, skipped=skipped)

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
-from msgspec.json import Decoder
 from msgspec.structs import replace
 
 from evalrun.core.calls import Record
@@ -16,13 +15,12 @@ from evalrun.core.errors import UsageError, shown_path
 from evalrun.core.results import Run
 from evalrun.store import liveness
 from evalrun.store.database import connect, explained, transaction
-from evalrun.store.reader import StoredRun
+from evalrun.store.reader import StoredRun, decode_run
 from evalrun.store.suites import StoredSuites
 
 UNDER_WAY = ("queued", "running")
 
 _LATEST = re.compile(r"latest(?:~(\d{1,9}))?")
-_run = Decoder(Run).decode
 
 
 class RunEntry(Record, frozen=True, kw_only=True):
@@ -118,8 +116,8 @@ class Store:
         """Ask the run's own process, which looks several times a second, to stop it."""
         self._all("UPDATE runs SET cancel = 1 WHERE key = ?", [stored.key])
 
-    def delete(self, run_ids: Collection[str]) -> None:
-        """Remove runs with their answers, and give the space back."""
+    def delete(self, run_ids: Collection[str], *, compact: bool) -> None:
+        """Remove runs with their answers. `compact` gives the space back to the disk."""
         with explained(self.path):
             with transaction(self._connection):
                 self._connection.execute("CREATE TEMP TABLE doomed (key INTEGER PRIMARY KEY)")
@@ -133,7 +131,7 @@ class Store:
             for run_id in run_ids:
                 liveness.forget(self.path, run_id)
             # Compacting locks the whole file for as long as it takes.
-            if not any(self.list_runs(statuses=UNDER_WAY)):
+            if compact and not any(self.list_runs(statuses=UNDER_WAY)):
                 self._connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _open(self, key: int) -> StoredRun:
@@ -158,7 +156,7 @@ class Store:
             raise UsageError("a run was pruned while it was being read")
         record, passed, failed, errors, verdict = found[0]
         with explained(self.path):
-            run = _run(record)
+            run = decode_run(record)
         return RunEntry(run=run, passed=passed, failed=failed, errors=errors, verdict=verdict)
 
     def _all(self, query: str, values: Sequence[Any]) -> list[Any]:

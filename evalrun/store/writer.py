@@ -37,7 +37,7 @@ class RunWriter:
     def __init__(self, path: Path, run: Run, secrets: Secrets, *, resume: bool = False) -> None:
         self._path = path
         self._secrets = secrets
-        self._resumed = resume
+        self.resumed = resume
         self._results: list[tuple[Any, ...]] = []
         self._answers: list[tuple[Any, ...]] = []
         self._pending_bytes = 0
@@ -59,7 +59,9 @@ class RunWriter:
             self._connection.close()
             raise
 
-    def add_cases(self, suite: str, cases: Iterable[tuple[CaseInfo, CaseInput]]) -> None:
+    def add_cases(self, suite: str, cases: Iterable[tuple[CaseInfo, CaseInput]]) -> int:
+        """Store the cases that the run does not have yet, and return how many those were."""
+        before = self._connection.total_changes
         prefix = self.stored.key, self.stored.suite_numbers[suite]
         rows = (
             (*prefix, info.position, self._mask(info.id), self._json(info), self._json(asked))
@@ -71,6 +73,7 @@ class RunWriter:
                 self._connection.executemany(
                     "INSERT OR IGNORE INTO cases VALUES (?, ?, ?, ?, ?, ?)", batch
                 )
+        return self._connection.total_changes - before
 
     def add(self, result: Result) -> None:
         stored = self.stored
@@ -98,7 +101,7 @@ class RunWriter:
         self._added(len(body))
 
     def recall(self, key: str, max_age: float | None) -> Answer | None:
-        if max_age is None and not self._resumed:
+        if max_age is None and not self.resumed:
             return None
         since = float("inf") if max_age is None else time.time() - max_age
         with explained(self._path):
@@ -106,7 +109,7 @@ class RunWriter:
                 "SELECT answer, run = :run AS own FROM answers WHERE key = :key"
                 " AND CASE WHEN run = :run THEN :resumed ELSE at >= :since END"
                 " ORDER BY own DESC, at DESC LIMIT 1",
-                {"key": key, "run": self.stored.key, "since": since, "resumed": self._resumed},
+                {"key": key, "run": self.stored.key, "since": since, "resumed": self.resumed},
             ).fetchall()
             return replace(_answer(found[0][0]), cached=not found[0][1]) if found else None
 
@@ -133,7 +136,7 @@ class RunWriter:
         """Write what is pending, then the run's record and, once it has ended, its report."""
         self.flush()
         with explained(self._path), transaction(self._connection):
-            if self._resumed and run.finished:
+            if self.resumed and run.finished:
                 self._count(self.stored.key)
             self._save(run, report, verdict)
         self.stored.run = run
@@ -158,7 +161,8 @@ class RunWriter:
         key = int(execute("SELECT key FROM runs WHERE id = ?", [run.id]).fetchall()[0][0])
         execute("DELETE FROM results WHERE run = ? AND extra AND status = 'error'", [key])
         self._count(key)
-        del self.tally["error"]  # Each is about to be asked again.
+        if run.status == "queued":
+            del self.tally["error"]  # Each is about to be asked again.
         return key
 
     def _count(self, key: int) -> None:

@@ -1,0 +1,51 @@
+"""Starting a project, and checking one without running it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from evalrun.api.workspace import Workspace
+from evalrun.core.errors import Mistake, UsageError, shown_path
+from evalrun.core.files import write_file
+from evalrun.core.plan import Selection
+from evalrun.store import baseline_file
+
+_STARTER = Path(__file__).parents[1] / "starter"
+
+
+def init(folder: Path) -> list[Path]:
+    """Copy the starter project. Nothing is written if any of its files is there already."""
+    sources = {folder / source.name.removesuffix(".in"): source for source in _STARTER.glob("*.in")}
+    if taken := [path for path in sources if path.exists()]:
+        hint = "init overwrites nothing: name another folder, as in `evalrun init evals`"
+        raise UsageError(f"{shown_path(taken[0])} exists already", hint=hint)
+    for path, source in sources.items():
+        write_file(path, [source.read_bytes()])
+    return sorted(sources)
+
+
+def validate(evalfiles: Sequence[str]) -> list[dict[str, Any]]:
+    """Counts for each evalfile (default: the nearest), or one UsageError with all mistakes."""
+    found = []
+    mistakes: list[Mistake] = []
+    nearest: Sequence[str | None] = [None]
+    for given in evalfiles or nearest:
+        try:
+            with Workspace(given) as workspace:
+                plan = workspace.plan(Selection(), calling=False, gating=True)
+            if plan.baseline and plan.baseline.exists():
+                baseline_file.read(plan.baseline)
+        except UsageError as error:
+            mistakes += error.mistakes
+            continue
+        found.append(
+            {
+                "evalfile": shown_path(plan.evalfile or ""),
+                "suites": len(plan.suites),
+                "cases": sum(suite.total for suite in plan.suites),
+                "targets": len(plan.targets),
+            }
+        )
+    if mistakes:
+        raise UsageError(mistakes)
+    return found

@@ -1,0 +1,150 @@
+"""A project as commands see it: its evalfile, its store, and the runs that a REF can name."""
+
+import os
+import threading
+from collections.abc import Coroutine
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+from evalrun.core.errors import UsageError, did_you_mean, shown_path
+from evalrun.core.plan import Plan, Selection
+from evalrun.core.results import RunRows
+from evalrun.store import Store, StoredRun, baseline_file
+
+T = TypeVar("T")
+Location = str | os.PathLike[str]
+
+# Suites from `register_suite`, which last as long as the process.
+registered_suites: dict[str, dict[str, Any]] = {}
+
+
+class Workspace:
+    """Use it with `with`. `evalfile` is a file or folder; by default, the nearest one upward."""
+
+    def __init__(self, evalfile: Location | None = None, db: Location | None = None) -> None:
+        from evalrun.config import find_evalfile
+
+        self.evalfile = find_evalfile(None if evalfile is None else Path(evalfile))
+        self.root = self.evalfile.parent if self.evalfile else Path.cwd()
+        given = db or os.environ.get("EVALRUN_DB")
+        self.db = Path(given).absolute() if given else self.root / ".evalrun" / "runs.db"
+        # What a suggested command must repeat to reach this same project.
+        self.flags = [
+            *(("-f", os.fspath(evalfile)) if evalfile else ()),
+            *(("--db", os.fspath(db)) if db else ()),
+        ]
+        self.launched = ""  # The id of the run that was last started here.
+        self._open = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open.close()
+
+    @property
+    def store(self) -> Store:
+        """The store for reading. Where there is none yet, it is empty and nothing is created."""
+        return self.writable_store if "writable_store" in vars(self) else self._store_as_found
+
+    @cached_property
+    def writable_store(self) -> Store:
+        return self._open.enter_context(Store(self.db, write=True))
+
+    @cached_property
+    def _store_as_found(self) -> Store:
+        return self._open.enter_context(Store(self.db))
+
+    def plan(
+        self,
+        selection: Selection,
+        *,
+        calling: bool | Literal["judges"] = True,
+        gating: bool = False,
+    ) -> Plan:
+        """`calling`: whose variables must be set. Raises UsageError with every mistake."""
+        from collections import ChainMap
+
+        from evalrun.config import load
+
+        kept: Any = self.store.suites if selection.suites else {}
+        stored = ChainMap(registered_suites, kept)
+        return load(self.evalfile, selection, stored=stored, calling=calling, gating=gating)
+
+    def find_run(self, ref: str) -> StoredRun:
+        """A stored or exported run. With REF@target, its other targets are left out."""
+        rows, target = self.find_rows(ref)
+        if not isinstance(rows, StoredRun):
+            hint = "a baseline can be given to `diff` and to `check --baseline`"
+            raise UsageError(f"{ref} is a baseline, which holds no answers", hint=hint)
+        return rows.only(target) if target else rows
+
+    def find_rows(self, ref: str) -> tuple[RunRows, str | None]:
+        """What a REF names, which may also be a baseline file, and the target that it picks."""
+        found, target = self.locate(ref)
+        if isinstance(found, Path):
+            from evalrun.analysis.baselines import BaselineRows
+
+            rows: RunRows = BaselineRows(baseline_file.read(found))
+        else:
+            rows = found
+        names = [each.name for each in rows.run.targets]
+        if target and target not in names:
+            message = f"{ref.removesuffix('@' + target)} has no target '{target}'"
+            raise UsageError(message, hint=did_you_mean(target, names))
+        return rows, target
+
+    def locate(self, ref: str) -> tuple[StoredRun | Path, str | None]:
+        """The run, or the path of the baseline file, that a REF names; and its target."""
+        # Labels, files and target names may hold an @ themselves.
+        cuts = [len(ref), *(at for at, letter in enumerate(ref) if letter == "@")]
+        for cut in cuts:
+            name, target = ref[:cut], ref[cut + 1 :] or None
+            if run := self.store.find(name):
+                return run, target
+            if os.path.isfile(name):  # noqa: PTH113 - Path.is_file raises on too long a name.
+                path = Path(name).absolute()
+                return (path if baseline_file.is_baseline(path) else self._exported(path)), target
+        name = ref[: cuts[-1]]
+        if Path(name).suffix in (".json", ".jsonl"):
+            raise UsageError(f"there is no file {shown_path(name)}")
+        return self.store.get(name), None
+
+    def _exported(self, path: Path) -> StoredRun:
+        from tempfile import TemporaryDirectory
+
+        from evalrun.engine.merging import restore
+
+        scratch = Path(self._open.enter_context(TemporaryDirectory())) / "runs.db"
+        run_id = restore(path, scratch)
+        return self._open.enter_context(Store(scratch)).get(run_id)
+
+
+def run_blocking(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine to its end, even where a loop is running already, as in a notebook."""
+    import asyncio
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        in_a_loop = False
+    else:
+        in_a_loop = True
+    if not in_a_loop:
+        return asyncio.run(work)
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(work)
+    thread = threading.Thread(target=loop.run_until_complete, args=[asyncio.wait([task])])
+    thread.start()
+    try:
+        thread.join()
+    except KeyboardInterrupt:
+        loop.call_soon_threadsafe(task.cancel)
+        thread.join()
+        raise
+    finally:
+        if not thread.is_alive():
+            loop.close()
+    return task.result()

@@ -1,0 +1,57 @@
+"""`init`, `validate` and `schema`."""
+
+from pathlib import Path
+
+import click
+
+from evalrun.cli.common import format_option, progress, show
+
+
+@click.command()
+@click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
+def init(folder: Path) -> None:
+    """Write a small project into FOLDER (default: here) that passes with no key or network."""
+    import shlex
+
+    from evalrun.api.project import init as write_starter
+
+    written = ", ".join(str(path) for path in write_starter(folder))
+    where = "" if folder == Path() else f" -f {shlex.quote(str(folder))}"
+    show([f"Wrote {written}.\nNext: evalrun check{where}\n"])
+
+
+@click.command()
+@click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path())
+@click.option(
+    "-f",
+    "--evalfile",
+    metavar="FILE_OR_DIR",
+    type=click.Path(),
+    help="The evalfile. Default: the nearest one upward.",
+)
+@format_option("table", "json")
+def validate(files: tuple[str, ...], evalfile: str | None, format: str) -> None:
+    """Find every mistake in the evalfile and its case files. It calls nothing and needs no key.
+
+    Several evalfiles may be given as arguments, as pre-commit does.
+    """
+    from evalrun.api.project import validate as validated
+    from evalrun.core.text import plural
+    from evalrun.reports.literal import json_list, line
+
+    with progress(quiet=True):
+        found = validated([*files, *([evalfile] if evalfile else [])])
+    if format == "json":
+        show(json_list(found))
+        return
+    for each in found:
+        counts = [plural(each[f"{noun}s"], noun) for noun in ("suite", "case", "target")]
+        show([line(f"{each['evalfile']} is valid: {', '.join(counts)}.") + "\n"])
+
+
+@click.command()
+def schema() -> None:
+    """Print the JSON Schema of evalfile.yaml, for editors."""
+    from evalrun.config import schema_text
+
+    show([schema_text()])

@@ -1,0 +1,70 @@
+"""The reports that go to files and to the CI system, beside the one on stdout."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from evalrun.cli import common
+
+if TYPE_CHECKING:
+    from evalrun.analysis.records import Report
+    from evalrun.api.workspace import Workspace
+    from evalrun.store import StoredRun
+
+NAMES = ("junit", "markdown", "html")
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+options = common.options(
+    click.option("--junit", type=_FILE, help="Also write a JUnit XML report."),
+    click.option("--markdown", type=_FILE, help="Also write a report for a pull request."),
+    click.option("--html", type=_FILE, help="Also write a self-contained page."),
+)
+
+
+def require_writable(files: dict[str, Any]) -> None:
+    """Refuse a place that cannot take a report now, before any call is paid for."""
+    from evalrun.core.errors import UsageError
+
+    for name in NAMES:
+        if (path := files[name]) and not path.exists():
+            folder = next(parent for parent in path.absolute().parents if parent.exists())
+            if not (folder.is_dir() and os.access(folder, os.W_OK)):
+                raise UsageError(f"cannot write {path}: {folder} is not a writable folder")
+
+
+def write(
+    workspace: "Workspace", report: "Report", stored: "StoredRun", files: dict[str, Any]
+) -> None:
+    from evalrun.core.files import write_file
+
+    if files["junit"]:
+        from evalrun.reports import junit
+
+        write_file(files["junit"], junit.render(report, stored))
+    if files["markdown"]:
+        from evalrun.reports import markdown
+
+        suffix = common.command_suffix(workspace)
+        write_file(files["markdown"], markdown.render(report, stored, command_suffix=suffix))
+    if files["html"]:
+        from evalrun.api.viewing import page
+
+        write_file(files["html"], page(workspace, report, stored))
+
+
+def tell_github(report: "Report", stored: "StoredRun", suffix: str) -> None:
+    if os.getenv("GITHUB_ACTIONS") != "true":
+        return
+    from evalrun.reports import github, markdown
+
+    # The runner reads commands from both streams, and stdout may be carrying JSON.
+    click.echo("".join(github.annotations(report, stored)), nl=False, err=True)
+    if summary := os.getenv("GITHUB_STEP_SUMMARY"):
+        try:
+            with Path(summary).open("a", encoding="utf-8", errors="replace") as file:
+                file.writelines(markdown.render(report, stored, command_suffix=suffix))
+        except OSError as error:
+            common.say(f"warning: cannot write the step summary: {error.strerror}")

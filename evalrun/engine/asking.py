@@ -1,0 +1,154 @@
+"""The passes that a run makes over its cases."""
+
+import random
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
+
+from msgspec.structs import replace
+
+from evalrun.core.plan import Case, Suite
+from evalrun.core.results import CaseRow, Result
+from evalrun.engine.examiner import Ask
+from evalrun.engine.session import Examine, Session
+from evalrun.store import StoredRun
+
+Wanted = Callable[[CaseRow], bool]  # Whether a case needs one more ask of one target.
+
+
+async def ask_all(session: Session) -> None:
+    """Get every result that the run, or its shard, still lacks."""
+    shard, shards = session.writer.stored.run.shard or (1, 1)
+    asks = (
+        Ask(suite, case, repeat)
+        for suite in session.plan.suites
+        for case in suite.cases
+        if case.position % shards == shard - 1
+        for repeat in range(suite.repeats)
+    )
+    await session.work_through(asks, lambda ask: _complete(session, ask))
+
+
+async def ask_again(session: Session, stored: StoredRun, wanted: Wanted) -> None:
+    """Make the extra asks that settle whether cases are stable."""
+    jobs = (
+        (suite, rows)
+        for suite in session.plan.suites
+        if suite.cases
+        for rows in zip(*(stored.rows(suite.name, name) for name in suite.targets), strict=True)
+        if any(map(wanted, rows))
+    )
+
+    async def settle(job: tuple[Suite, tuple[CaseRow, ...]]) -> None:
+        suite, rows = job
+        at = bisect_left(suite.cases, rows[0].case.position, key=lambda case: case.position)
+        await _settle(session, suite, suite.cases[at], rows, wanted)
+
+    await session.work_through(jobs, settle)
+
+
+async def ask_until_settled(
+    session: Session, wanted: Wanted, is_settled: Callable[[Sequence[CaseRow]], bool]
+) -> None:
+    """Take cases in a seeded random order, and stop once `is_settled` says so.
+
+    It sees cases in the order drawn, not the order finished: slow answers are often the wrong
+    ones, and leaving them out would flatter the target.
+    """
+    finished: dict[int, Sequence[CaseRow]] = {}
+    seen = 0
+
+    async def work(job: tuple[int, tuple[Suite, Case]]) -> None:
+        nonlocal seen
+        number, (suite, case) = job
+        for repeat in range(suite.repeats):
+            await _complete(session, Ask(suite, case, repeat))
+        session.writer.flush()
+        stored = session.writer.stored
+        rows = [stored.row(suite.name, target, case.position) for target in suite.targets]
+        finished[number] = await _settle(session, suite, case, rows, wanted)
+        while seen in finished and not session.targets.stopped:
+            seen += 1
+            if is_settled(finished.pop(seen - 1)) and seen < total:
+                session.targets.stop(f"the verdict was settled after {seen:,} of {total:,} cases")
+
+    total = sum(len(suite.cases) for suite in session.plan.suites)
+    await session.work_through(enumerate(_shuffled(session.plan.suites)), work)
+
+
+async def regrade_all(session: Session, old: StoredRun) -> None:
+    """Grade the answers of `old` by today's checks. A case that is new or edited stays missing."""
+
+    async def work(job: tuple[Suite, Case]) -> None:
+        suite, case = job
+        position = old.find_case(suite.name, case.id)
+        if position is None:
+            return
+        for info, result in list(old.results(suite=suite.name, position=position)):
+            if info.input_hash == case.input_hash and result.target in suite.targets:
+                # The prompt may have been reworded since: keep what was really asked.
+                asked = result.transcript or old.case_input(suite.name, position).messages
+                reused = replace(
+                    result,
+                    answer=result.answer and replace(result.answer, cached=True),
+                    transcript=() if asked == case.messages else asked,
+                )
+                ask = Ask(suite, case, result.repeat)
+                await session.put(
+                    ask, [result.target], _regrading(session, {result.target: reused})
+                )
+
+    jobs = ((suite, case) for suite in session.plan.suites for case in suite.cases)
+    await session.work_through(jobs, work)
+
+
+async def _complete(session: Session, ask: Ask) -> None:
+    if not session.writer.resumed:
+        await session.put(ask, ask.suite.targets, session.examiner.examine)
+        return
+    stored, suite = session.writer.stored, ask.suite
+    before = {t: stored.result(suite.name, t, ask.case.position, ask.repeat) for t in suite.targets}
+    lacking = [name for name, old in before.items() if old is None or old.status == "error"]
+    answered = {name: old for name, old in before.items() if old and old.checks}
+    await session.put(ask, lacking, _regrading(session, answered))
+
+
+def _regrading(session: Session, answered: dict[str, Result]) -> Examine:
+    """Grade the answers at hand, and ask only the other targets."""
+    examiner = session.examiner
+    return lambda ask, target: (
+        examiner.regrade(ask, answered[target])
+        if target in answered
+        else examiner.examine(ask, target)
+    )
+
+
+async def _settle(
+    session: Session, suite: Suite, case: Case, rows: Sequence[CaseRow], wanted: Wanted
+) -> list[CaseRow]:
+    by_target = {row.target: row for row in rows}
+    while open_rows := [row for row in by_target.values() if wanted(row)]:
+        repeat = min(map(_next_repeat, open_rows))
+        targets = [row.target for row in open_rows if _next_repeat(row) == repeat]
+        results = await session.put(Ask(suite, case, repeat), targets, session.examiner.examine)
+        for result in results:
+            row = by_target[result.target]
+            by_target[row.target] = replace(row, extras=(*row.extras, result.outcome()))
+        if session.targets.stopped:
+            break
+    return list(by_target.values())
+
+
+def _next_repeat(row: CaseRow) -> int:
+    return row.extras[-1].repeat + 1 if row.extras else row.repeats
+
+
+def _shuffled(suites: Sequence[Suite]) -> Iterator[tuple[Suite, Case]]:
+    """The same order for the same cases, so that a rerun can reuse cached answers."""
+    starts = [0, *accumulate(len(suite.cases) for suite in suites)]
+    order = array("L", range(starts[-1]))
+    random.Random("".join(suite.fingerprint for suite in suites)).shuffle(order)
+    for index in order:
+        number = bisect_right(starts, index) - 1
+        yield suites[number], suites[number].cases[index - starts[number]]

@@ -1,0 +1,139 @@
+"""Holding one case's conversation with a target: its turns, and the tool calls within each."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalrun.core import usercode
+from evalrun.core.calls import (
+    Answer,
+    Message,
+    Request,
+    Target,
+    Tool,
+    ToolCall,
+    total_cost,
+    total_usage,
+)
+from evalrun.core.codec import well_formed
+from evalrun.core.errors import TargetError, UserCodeError
+from evalrun.core.plan import Case, Suite
+from evalrun.core.text import as_text
+
+TOOL_TIMEOUT = 300.0
+
+
+class Conversation(Struct, frozen=True):
+    """The fields of a Result that a target fills. With an `error`, `answer` is only its bill."""
+
+    answer: Answer | None
+    transcript: tuple[Message, ...] = ()
+    earlier: tuple[tuple[int, Answer], ...] = ()
+    error: str = ""
+
+
+async def converse(target: Target, suite: Suite, case: Case, opening: Request) -> Conversation:
+    """Raises Stopped when the run ends first."""
+    answers: list[Answer] = []
+    earlier: list[tuple[int, Answer]] = []
+    followups: list[Message] = []
+    error = ""
+    try:
+        await _take_turn(target, suite, opening, followups, answers)
+        turn_start = 0
+        for turn in case.turns[1:]:
+            earlier.append((len(followups), _as_one(answers[turn_start:])))
+            turn_start = len(answers)
+            followups += _said(answers[-1]), turn.message
+            await _take_turn(target, suite, opening, followups, answers)
+    except (TargetError, UserCodeError) as failure:
+        error = str(failure) or type(failure).__name__
+        if billed := getattr(failure, "billed", None):
+            answers.append(billed)
+    if not answers:
+        return Conversation(None, error=error)
+    asked = answers[0].asked
+    start = asked or opening.messages
+    return Conversation(
+        _as_one(answers),
+        (*start, *followups) if asked or followups else (),
+        tuple((len(start) + before, answer) for before, answer in earlier),
+        error,
+    )
+
+
+async def _take_turn(
+    target: Target, suite: Suite, opening: Request, followups: list[Message], answers: list[Answer]
+) -> None:
+    """Ask, and run the tools that the target calls, until it replies in words."""
+    for step in range(1, suite.max_steps + 1):
+        request = opening
+        if followups:
+            messages = (*opening.messages, *followups)
+            request = replace(opening, messages=messages, followups=len(followups))
+        answer = await target.ask(request)
+        answers.append(answer)
+        if not answer.tool_calls or not _can_run(answer.tool_calls, suite.tools):
+            return
+        if step == suite.max_steps:
+            # An agent that never finishes has done badly: its checks say so, not an error.
+            answers[-1] = replace(answer, finish_reason="max_steps")
+            return
+        calls = tuple(
+            call if call.id else replace(call, id=f"call_{len(answers)}_{n}")
+            for n, call in enumerate(answer.tool_calls)
+        )
+        followups.append(replace(_said(answer), tool_calls=calls, echo=answer.echo))
+        for call in calls:
+            content = await _run_tool(call, suite.tools)
+            followups.append(
+                Message(role="tool", content=content, tool_call_id=call.id, tool_name=call.name)
+            )
+
+
+def _can_run(calls: tuple[ToolCall, ...], tools: tuple[Tool, ...]) -> bool:
+    """A tool with neither result nor function ends the turn at its call."""
+    inert = {tool.name for tool in tools if tool.result is None and not tool.function}
+    return len(inert) < len(tools) and not any(call.name in inert for call in calls)
+
+
+async def _run_tool(call: ToolCall, tools: tuple[Tool, ...]) -> str:
+    """The tool's result. The model is told of its own slips, as a real application would."""
+    tool = next((tool for tool in tools if tool.name == call.name), None)
+    if tool is None:
+        return f"Error: there is no tool named {call.name}."
+    arguments = {} if call.arguments is None else call.arguments
+    if not isinstance(arguments, dict):
+        return "Error: the arguments are not a JSON object."
+    if not tool.function:
+        return tool.result or ""
+    if slip := usercode.wrong_arguments(tool.function, arguments):
+        return f"Error: {slip}."
+    returned = await usercode.call(tool.function, offered=arguments, timeout=TOOL_TIMEOUT)
+    return well_formed(as_text(returned))
+
+
+def _said(answer: Answer) -> Message:
+    # Blocks that hold a tool call may be sent back only with its result.
+    echo = None if answer.tool_calls else answer.echo
+    return Message(role="assistant", content=answer.text, echo=echo)
+
+
+def _as_one(answers: list[Answer]) -> Answer:
+    """The last answer, with the tool calls and the bill of them all."""
+    last = answers[-1]
+    if last.asked or last.echo is not None:
+        last = replace(last, asked=(), echo=None)
+    if len(answers) == 1:
+        return last
+    contexts = [answer.context for answer in answers if answer.context is not None]
+    return replace(
+        last,
+        tool_calls=tuple(call for answer in answers for call in answer.tool_calls),
+        context=tuple(dict.fromkeys(p for each in contexts for p in each)) if contexts else None,
+        usage=total_usage(answer.usage for answer in answers),
+        cost=total_cost(answer.cost for answer in answers),
+        latency=total_cost(answer.latency for answer in answers),
+        first_token=answers[0].first_token,
+        members=tuple(member for answer in answers for member in answer.members),
+        cached=all(answer.cached for answer in answers),
+    )

@@ -1,0 +1,138 @@
+"""From one case and one target to one result: ask, then grade."""
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalrun import checks
+from evalrun.core.calls import Answer, Message, Request
+from evalrun.core.plan import Case, CheckSpec, Plan, Suite
+from evalrun.core.results import CheckResult, Result
+from evalrun.engine.conversation import Conversation, converse
+from evalrun.targets import Targets
+
+
+class Ask(Struct, frozen=True):
+    """One case, once. All its targets get the same Ask, so that they can share calls."""
+
+    suite: Suite
+    case: Case
+    repeat: int
+    shared: dict[str, Any] = {}
+
+    @property
+    def extra(self) -> bool:
+        return self.repeat >= self.suite.repeats
+
+    def request(self, run_id: str = "") -> Request:
+        suite, case = self.suite, self.case
+        return Request(
+            messages=case.messages,
+            tools=suite.tools,
+            model=case.model,
+            params=suite.params | case.params,
+            suite=suite.name,
+            case_id=case.id,
+            position=case.position,
+            repeat=self.repeat,
+            vars=case.vars,
+            extract=case.extract,
+            conversation_id=f"{run_id}-{suite.fingerprint[:6]}-{case.position}-{self.repeat}",
+            fresh=self.extra,
+            shared=self.shared,
+        )
+
+
+class Examiner:
+    def __init__(self, plan: Plan, targets: Targets, run_id: str) -> None:
+        self._targets = {name: targets.get(spec) for name, spec in plan.targets.items()}
+        self._recorded = {name for name, s in plan.targets.items() if s.provider == "recorded"}
+        self._judges = targets.judges
+        self._scores_matter = any(each.rule == "min_score" for each in plan.thresholds)
+        self._run_id = run_id
+
+    async def examine(self, ask: Ask, target: str) -> Result:
+        """Raises Stopped when the run ends before the result is whole."""
+        held = await converse(self._targets[target], ask.suite, ask.case, ask.request(self._run_id))
+        if ask.case.trim_reply and held.answer and target not in self._recorded:
+            held = replace(held, answer=replace(held.answer, text=held.answer.text.strip()))
+        return await self._graded(ask, target, held)
+
+    async def regrade(self, ask: Ask, old: Result) -> Result:
+        """Today's checks on a stored answer."""
+        error = "" if old.checks else old.error
+        if not error and len(old.earlier) != max(0, len(ask.case.turns) - 1):
+            error = "the stored conversation has other turns than the case has now"
+        held = Conversation(old.answer, old.transcript, old.earlier, error)
+        return await self._graded(ask, old.target, held)
+
+    async def _graded(self, ask: Ask, target: str, held: Conversation) -> Result:
+        case = ask.case
+        messages = held.transcript or case.messages
+        if held.error or held.answer is None:
+            grade = checks.Grade("error", None, (), held.error)
+        elif case.turns:
+            grade = await self._grade_turns(ask, held.answer, messages, held.earlier)
+        else:
+            grade = await self._grade(ask, case.checks, held.answer, messages, case.pass_score)
+        return Result(
+            suite=ask.suite.name,
+            target=target,
+            case=case.id,
+            position=case.position,
+            repeat=ask.repeat,
+            extra=ask.extra,
+            status=grade.status,
+            score=grade.score,
+            error=grade.error,
+            answer=held.answer,
+            transcript=held.transcript,
+            earlier=held.earlier,
+            checks=grade.checks,
+        )
+
+    async def _grade_turns(
+        self,
+        ask: Ask,
+        whole: Answer,
+        messages: tuple[Message, ...],
+        earlier: tuple[tuple[int, Answer], ...],
+    ) -> checks.Grade:
+        """Each turn's checks on its own reply, then the case's on the conversation as a whole."""
+        case = ask.case
+        replies = [*earlier, (len(messages), _last_turn(whole, [each for _, each in earlier]))]
+        results: list[CheckResult] = []
+        for number, (turn, (before, answer)) in enumerate(zip(case.turns, replies, strict=True), 1):
+            if turn.checks:
+                grade = await self._grade(ask, turn.checks, answer, messages[:before])
+                results += (replace(check, turn=number) for check in grade.checks)
+        if case.checks:
+            results += (await self._grade(ask, case.checks, whole, messages)).checks
+        return checks.combine(results, case.pass_score)
+
+    async def _grade(
+        self,
+        ask: Ask,
+        specs: tuple[CheckSpec, ...],
+        answer: Answer,
+        messages: tuple[Message, ...],
+        pass_score: float | None = None,
+    ) -> checks.Grade:
+        subject = checks.Subject(
+            answer, messages, ask.case, ask.shared, ask.suite.name, ask.repeat, ask.extra
+        )
+        matter = self._scores_matter or ask.case.pass_score is not None
+        return await checks.grade(
+            specs, subject, self._judges, pass_score=pass_score, scores_matter=matter
+        )
+
+
+def _last_turn(whole: Answer, earlier: list[Answer]) -> Answer:
+    """The conversation's answer less the tool calls, time and cost of its earlier turns."""
+    return replace(
+        whole,
+        tool_calls=whole.tool_calls[sum(len(answer.tool_calls) for answer in earlier) :],
+        latency=whole.latency and whole.latency - sum(each.latency or 0 for each in earlier),
+        cost=whole.cost and whole.cost - sum(each.cost or 0 for each in earlier),
+    )

@@ -1,0 +1,48 @@
+"""What a plan would take, for --dry-run. Nothing is called."""
+
+from msgspec.structs import replace
+
+from evalrun.core.calls import Message, Record, Request, total_cost
+from evalrun.core.plan import Plan
+from evalrun.engine.describing import all_checks
+from evalrun.engine.examiner import Ask
+from evalrun.targets import estimate
+
+# Stands for a judge's instructions and the answer that it reads.
+_JUDGED_TEXT = Message(role="user", content="word " * 500)
+
+
+class Forecast(Record, frozen=True, kw_only=True):
+    """Tool rounds, retries and re-asks depend on the answers, so they are not counted."""
+
+    results: int
+    calls: int
+    cost: float | None  # Dollars; None when some call has no known price.
+    judge_calls: int  # Of `calls`.
+
+
+async def forecast(plan: Plan, shard: tuple[int, int] | None) -> Forecast:
+    part, parts = shard or (1, 1)
+    results = calls = judge_calls = 0
+    cost: float | None = 0.0
+    for suite in plan.suites:
+        specs = [plan.targets[name] for name in suite.targets]
+        graded = suite.repeats * len(specs)
+        for case in suite.cases:
+            if case.position % parts != part - 1:
+                continue
+            results += graded
+            for repeat in range(suite.repeats):
+                asked = await estimate(specs, Ask(suite, case, repeat).request())
+                turns = max(1, len(case.turns))
+                calls += asked.calls * turns
+                cost = total_cost((cost, asked.cost and asked.cost * turns))
+            for check in all_checks(case):
+                request = Request(messages=(*case.messages, _JUDGED_TEXT))
+                if check.kind == "similar":
+                    request = replace(request, messages=(), embed=(_JUDGED_TEXT.content,))
+                for name in check.judges:
+                    judged = await estimate([plan.judges[name]], request)
+                    judge_calls += judged.calls * graded
+                    cost = total_cost((cost, judged.cost and judged.cost * graded))
+    return Forecast(results=results, calls=calls + judge_calls, cost=cost, judge_calls=judge_calls)
