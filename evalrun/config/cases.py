@@ -9,6 +9,7 @@ from evalrun.config.check_specs import (
     Judges,
     check_specs,
     check_variables,
+    every_check,
     refuse_bad_extract,
     refuse_invalid,
     walk,
@@ -16,7 +17,7 @@ from evalrun.config.check_specs import (
 from evalrun.config.documents import Map
 from evalrun.config.fingerprints import Fingerprints
 from evalrun.config.identity import Ids
-from evalrun.config.mistakes import Mistakes
+from evalrun.config.mistakes import Mistakes, row_like
 from evalrun.config.prompts import ANY_VARIABLE, Template, message_of, template_of
 from evalrun.config.rows import Entry, tags_of
 from evalrun.config.units import as_number
@@ -86,14 +87,16 @@ class CaseMaker:
         case_id = self._identify(written, digest(asked, {}) if has_input else input_hash, place)
 
         before = self._mistakes.count
-        if uses_prompt:
+        if self._prompt and uses_prompt:
             rendered = self._render(self._prompt, "user", scope, case_id, place)
-            opening = rendered + (opening if self._prompt and not self._prompt.names else ())
+            opening = rendered + (() if self._prompt.names else opening)
         if self._system and not (opening and opening[0].role == "system" and not uses_prompt):
             opening = self._render(self._system, "system", scope, case_id, place) + opening
         specs = self._suite_checks(scope, case_id, place, row) + self._own_checks(written)
         if self._mistakes.count == before:
-            self._require_a_check(specs, turns, case_id, place)
+            self._require_a_check(every_check(specs, turns), case_id, place)
+            if row is not None and opening:
+                self._require_a_question(opening[-1], case_id, place)
 
         extract = self._extract
         if isinstance(written, Map) and "extract" in written:
@@ -156,12 +159,11 @@ class CaseMaker:
         return str(case_id)
 
     def _render(
-        self, template: Template | None, role: str, scope: Any, case_id: str, place: Place
+        self, template: Template, role: str, scope: Any, case_id: str, place: Place
     ) -> tuple[Message, ...]:
         try:
-            return prompts.build(template.prompt, scope, role) if template else ()
+            return prompts.build(template.prompt, scope, role)
         except TemplateError as error:
-            assert template
             report_unrendered(
                 error, template.label, template.place, case_id, place, scope, self._mistakes
             )
@@ -201,15 +203,21 @@ class CaseMaker:
         message = Message(role="user", content=turn["input"], images=tuple(turn.get("images", ())))
         return Turn(message=message, checks=self._own_checks(turn))
 
-    def _require_a_check(
-        self, specs: tuple[CheckSpec, ...], turns: tuple[Turn, ...], case_id: str, place: Place
-    ) -> None:
-        specs += tuple(check for turn in turns for check in turn.checks)
+    def _require_a_question(self, last: Message, case_id: str, place: Place) -> None:
+        """In JSON an empty text is written on purpose; in a table it is a cell left blank."""
+        is_blank = last.role == "user" and not last.content.strip() and not last.images
+        if is_blank and not place.file.lower().endswith((".json", ".jsonl", ".ndjson")):
+            hint = "remove this row if it holds totals or notes; write an empty input in YAML"
+            self._mistakes.add(
+                f"case '{case_id}' asks nothing", place, hint, like=(hint, place.file)
+            )
+
+    def _require_a_check(self, specs: tuple[CheckSpec, ...], case_id: str, place: Place) -> None:
         if not any(check.gate for check in specs):
             lack = "only checks with gate: false" if specs else "no check"
             hint = "add 'expect' to it, or to its suite"
             message = f"case '{case_id}' has {lack}, so it could never fail"
-            self._mistakes.add(message, place, hint, like=_kind_of(lack, place))
+            self._mistakes.add(message, place, hint, like=row_like(lack, place))
 
     def _params(self, written: dict[str, Any]) -> dict[str, Any]:
         given = written.get("input")
@@ -236,8 +244,3 @@ def report_unrendered(
     else:
         message, hint = f"{user} fails for case '{case_id}': {error}", ""
     mistakes.add(message, place, hint, like=(user, error.undefined))
-
-
-def _kind_of(problem: str, place: Place) -> Any:
-    """Rows of one file count as one mistake, but each case that is written out is named."""
-    return (problem, place.file) if place.line and not place.column else None

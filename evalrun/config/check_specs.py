@@ -5,12 +5,12 @@ from typing import Any, Protocol
 
 from evalrun import checks
 from evalrun.config.documents import Map, bare, entries
-from evalrun.config.mistakes import Mistakes
+from evalrun.config.mistakes import Mistakes, row_like
 from evalrun.config.prompts import variables_in
 from evalrun.config.schema import COMMON_OPTIONS, check_kind
 from evalrun.config.units import as_number
 from evalrun.core.errors import Place
-from evalrun.core.plan import CheckSpec
+from evalrun.core.plan import CheckSpec, Turn
 
 
 class Judges(Protocol):
@@ -52,6 +52,10 @@ def _check_spec(check: Map, judges: Judges) -> CheckSpec:
     )
 
 
+def every_check(specs: tuple[CheckSpec, ...], turns: tuple[Turn, ...]) -> tuple[CheckSpec, ...]:
+    return specs + tuple(check for turn in turns for check in turn.checks) if turns else specs
+
+
 def walk(specs: Iterable[CheckSpec]) -> Iterator[CheckSpec]:
     """Each check, and each check inside one."""
     for spec in specs:
@@ -70,9 +74,7 @@ def refuse_invalid(specs: Iterable[CheckSpec], mistakes: Mistakes) -> None:
     """For checks that hold no template, or whose templates are rendered."""
     for spec in walk(specs):
         if problem := checks.validate(spec):
-            at = spec.place
-            is_row = at is not None and at.line > 0 and not at.column
-            mistakes.add(problem, at, like=(problem, at.file) if at and is_row else None)
+            mistakes.add(problem, spec.place, like=row_like(problem, spec.place))
 
 
 def refuse_bad_extract(parent: Map, mistakes: Mistakes) -> Any:

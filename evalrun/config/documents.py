@@ -1,6 +1,9 @@
 """A user's document as dicts and lists that remember where each key and value stands."""
 
-from collections.abc import Mapping
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import PurePath
 from typing import Any
 
 from evalrun.core import usercode
@@ -89,6 +92,8 @@ def located(data: Any, place: Place, *, fields: bool = False, loose: bool = True
             return node
         if loose and type(value) in (int, float):
             return Plain(repr(value))
+        if isinstance(value, PurePath):
+            return str(value)
         return usercode.reference_to(value) if callable(value) else value
 
     return convert(data, place, 0)
@@ -101,6 +106,18 @@ def bare(value: Any) -> Any:
     if isinstance(value, list):
         return [bare(item) for item in value]
     return str(value) if isinstance(value, Plain) else value
+
+
+@contextmanager
+def building() -> Iterator[None]:
+    """A large document is many small objects and no garbage: collecting would double the time."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def too_deep(place: Place) -> UsageError:

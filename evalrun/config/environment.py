@@ -13,9 +13,9 @@ from evalrun.config.reading import read_text
 from evalrun.core.errors import Mistake, Place, UsageError
 from evalrun.core.secrets import MASK
 from evalrun.core.templates import is_template
+from evalrun.providers.urls import is_secret_name
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
-_CREDENTIAL = re.compile(r"(?i)auth|key|token(?!s)|secret|passw|cookie|credential|signature|^sig$")
 _ADDRESS = re.compile(r"\w+://(?:(?P<user>[^/?#]*)@)?(?P<host>[^/?#]*)")
 _QUERY_PAIR = re.compile(r"(?<=[?&])([^=&#]*)=([^&#]*)")
 
@@ -84,8 +84,9 @@ class Expansion:
             taken = [part for part in taken if "://" not in part and part not in address["host"]]
         if key not in _PUBLIC_KEYS:
             self.secrets.update(taken)
-        # In free-form data, quotes keep a value text; elsewhere the schema knows the type.
-        return text if key in ("params", "body") and type(value) is str else Plain(text)
+        # Inside { }, YAML needs quotes around a ${VAR}, so they do not make it text; but a body
+        # has no other way to say which of its values are text.
+        return text if key == "body" and type(value) is str else Plain(text)
 
     def _fill(self, found: re.Match[str], key: str, place: Place, taken: list[str]) -> str:
         escaped, name, default = found.groups()
@@ -110,7 +111,7 @@ def without_credentials(key: str, value: Any, *, all_headers: bool = False) -> A
         return {
             name: _masked(item)
             if isinstance(item, str)
-            and (_CREDENTIAL.search(name) or (all_headers and key == "headers"))
+            and (is_secret_name(name) or (all_headers and key == "headers"))
             and not is_template(item)
             else without_credentials(key, item)
             for name, item in value.items()
@@ -118,9 +119,9 @@ def without_credentials(key: str, value: Any, *, all_headers: bool = False) -> A
     if key in _URL_KEYS and isinstance(value, str):
         value = re.sub(r"(?<=://)[^/?#]*(?=@)", lambda user: _masked(user[0]), value)
         return _QUERY_PAIR.sub(
-            lambda p: f"{p[1]}={_masked(p[2])}" if _CREDENTIAL.search(p[1]) else p[0], value
+            lambda p: f"{p[1]}={_masked(p[2])}" if is_secret_name(p[1]) else p[0], value
         )
-    return value
+    return _masked(value) if isinstance(value, str) and is_secret_name(key) else value
 
 
 def _masked(text: str) -> str:
@@ -132,12 +133,14 @@ def _credentials(key: str, value: Any) -> Iterator[str]:
     """What is plainly a credential in a setting, wherever it came from."""
     if isinstance(value, dict):
         for name, item in value.items():
-            if isinstance(item, str) and _CREDENTIAL.search(name) and not is_template(item):
+            if isinstance(item, str) and is_secret_name(name) and not is_template(item):
                 yield str(item)
                 if key == "headers":
                     yield item.rpartition(" ")[2]  # Without a scheme such as Bearer.
+    elif isinstance(value, str) and is_secret_name(key):
+        yield str(value)
     elif key in _URL_KEYS and isinstance(value, str):
         address = _ADDRESS.match(value)
         found = [address["user"].split(":", 1)[-1]] if address and address["user"] else []
-        found += [text for name, text in _QUERY_PAIR.findall(value) if _CREDENTIAL.search(name)]
+        found += [text for name, text in _QUERY_PAIR.findall(value) if is_secret_name(name)]
         yield from (*found, *map(unquote, found))

@@ -5,7 +5,7 @@ from typing import Any
 
 from evalrun.config.documents import Key, Map, Seq
 from evalrun.config.guide import Guide, Schema
-from evalrun.config.mistakes import Mistakes
+from evalrun.config.mistakes import Mistakes, row_like
 from evalrun.core.errors import Mistake, Place, did_you_mean
 from evalrun.core.text import as_text, shorten
 
@@ -84,10 +84,8 @@ def explain(
     for key, mistake in found:
         if isinstance(node, Map | Seq):
             node.faulty |= {key}
-        # A data set's rows have no columns to point at, and repeat one mistake by the thousand.
-        at = mistake.place
-        like = (mistake.message, at.file) if at and at.line and not at.column else None
-        mistakes.add(mistake.message, at, mistake.hint, like=like)
+        like = row_like(mistake.message, mistake.place)
+        mistakes.add(mistake.message, mistake.place, mistake.hint, like=like)
 
 
 def _unknown_keys(
@@ -101,7 +99,7 @@ def _unknown_keys(
         noun = "option" if kind else "check"
         known = kinds[kind]["propertyNames"]["enum"][1:] if kind else list(kinds)
     for key in node:
-        if key in schema["properties"] or (name == "evalfile" and key.startswith("x-")):
+        if key in schema["properties"]:
             continue
         hint = did_you_mean(key, known)
         homes = [home for other, home in _HOMES.items() if key in definitions[other]["properties"]]

@@ -31,7 +31,7 @@ class Fingerprints:
             routing = (combo.strategy, combo.weights, accept, combo.extract, combo.quorum, fuser)
             return digest(own, members, routing)
         settings = {
-            key: without_credentials(key, value) if key != "answers" else value
+            key: value if key in ("answers", "body") else without_credentials(key, value)
             for key, value in spec.settings.items()
             if key not in _NO_BEARING_ON_ANSWERS
         }

@@ -3,11 +3,13 @@
 from evalrun import checks, providers
 from evalrun.config.cases import report_unrendered
 from evalrun.config.check_specs import walk
+from evalrun.config.families import family, lacks_model
 from evalrun.config.mistakes import Mistakes
 from evalrun.config.prompts import Template
-from evalrun.config.target_specs import TargetBook, family, lacks_model
+from evalrun.config.target_specs import TargetBook
 from evalrun.core import prompts
 from evalrun.core.calls import Request
+from evalrun.core.errors import Place
 from evalrun.core.plan import Case, TargetSpec
 from evalrun.core.templates import TemplateError
 
@@ -55,10 +57,7 @@ class Fitting:
         for template, failure in self._unproven.items():
             if failure:
                 error, case = failure
-                label = f"{template.label}, for every case,"
-                report_unrendered(
-                    error, label, template.place, case.id, case.place, case.vars, self._mistakes
-                )
+                self._report(error, template.label, template.place, case)
 
     def _render(self, case: Case) -> None:
         request = Request(messages=case.messages, vars=case.vars, case_id=case.id)
@@ -71,7 +70,7 @@ class Fitting:
                 if template in self._unproven:
                     self._unproven[template] = self._unproven[template] or (error, case)
                 else:
-                    self._report(error, template.label, template, case)
+                    self._report(error, template.label, template.place, case)
         for check in self._accepts:
             try:
                 for part in walk([checks.render(check, variables)]):
@@ -82,15 +81,10 @@ class Fitting:
                         )
                         self._mistakes.add(message, case.place, hint, like=part.place)
             except TemplateError as error:
-                label = f"the '{check.kind}' check"
-                report_unrendered(
-                    error, label, check.place, case.id, case.place, case.vars, self._mistakes
-                )
+                self._report(error, f"the '{check.kind}' check", check.place, case)
 
-    def _report(self, error: TemplateError, label: str, template: Template, case: Case) -> None:
-        report_unrendered(
-            error, label, template.place, case.id, case.place, case.vars, self._mistakes
-        )
+    def _report(self, error: TemplateError, label: str, place: Place | None, case: Case) -> None:
+        report_unrendered(error, label, place, case.id, case.place, case.vars, self._mistakes)
 
     def _report_no_model(self, target: str, case: Case) -> None:
         if target == SUITE_DEFAULT:

@@ -1,6 +1,5 @@
 """From an evalfile and a selection to a Plan."""
 
-import gc
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -10,11 +9,12 @@ from msgspec.structs import replace
 from evalrun.config import sources
 from evalrun.config.choosing import TargetChoice, choose_suites
 from evalrun.config.documents import Map
+from evalrun.config.families import family, judges_of
 from evalrun.config.mistakes import Mistakes
 from evalrun.config.sources import Source
 from evalrun.config.suites import Facts, read_suite
-from evalrun.config.target_specs import TargetBook, family, judges_of
-from evalrun.config.thresholds import read_thresholds
+from evalrun.config.target_specs import TargetBook
+from evalrun.config.thresholds import read_thresholds, refuse_split_tags
 from evalrun.core.errors import Mistake, UsageError, did_you_mean
 from evalrun.core.plan import Plan, Selection, Suite, TargetSpec, Threshold
 
@@ -32,14 +32,7 @@ def load(
     `calling` says whom the caller will call, and so whose ${VAR}s must be set. Without `gating`,
     a threshold may name a target that the selection replaced.
     """
-    # A large document is many small objects and no garbage: collecting would double the time.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return _Loading(evalfile, selection, stored).plan(calling, gating)
-    finally:
-        if was_collecting:
-            gc.enable()
+    return _Loading(evalfile, selection, stored).plan(calling, gating)
 
 
 def open_book(
@@ -138,13 +131,18 @@ class _Loading:
         found = tuple(
             read_thresholds(self._written, by_suite, targets, self._facts, self._mistakes)
         )
+        facts = {name: self._facts(name) for name in self._read}
+        refuse_split_tags(((tag, None) for tag in self._selection.tags), facts, self._mistakes)
+        for each in found:
+            chosen = {name: facts[name] for name in each.suites or facts if name in facts}
+            refuse_split_tags(((tag, each.place) for tag in each.tags), chosen, self._mistakes)
         for threshold in found if gating else ():
             if threshold.suites and not any(name in self._selected for name in threshold.suites):
                 continue
             for name in filter(choice.is_replaced, threshold.targets):
                 message = f"this threshold names target '{name}', which the command line replaced"
                 hint = f"add --target {name}, or use 'evalrun run', which applies no gates"
-                self._mistakes.add(message, threshold.place, hint, like=None)
+                self._mistakes.add(message, threshold.place, hint)
         return found
 
     def _refuse_unclaimed_answers(self, running: list[str]) -> None:

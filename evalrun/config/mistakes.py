@@ -7,10 +7,16 @@ from contextlib import contextmanager
 from msgspec.structs import replace
 
 from evalrun.core.errors import Mistake, Place, UsageError
+from evalrun.core.secrets import Secrets
 from evalrun.core.text import plural
 
 # Past this many different mistakes, reading on would only cost time and memory.
 MOST_MISTAKES = 1000
+
+
+def row_like(problem: str, place: Place | None) -> Hashable:
+    """A data set's rows, which have no column, repeat one mistake; written cases are each named."""
+    return (problem, place.file) if place and place.line and not place.column else None
 
 
 class Mistakes:
@@ -18,6 +24,7 @@ class Mistakes:
         self._first: dict[Hashable, Mistake] = {}
         self._repeats: Counter[Hashable] = Counter()
         self.count = 0  # Repeats included, so that a step can tell whether it added any.
+        self.secrets: set[str] = set()  # A message may quote a value that a ${VAR} gave.
 
     def add(
         self, message: str, place: Place | None = None, hint: str = "", *, like: Hashable = None
@@ -55,7 +62,13 @@ class Mistakes:
             else mistake
             for like, mistake in self._first.items()
         ]
+        mask = Secrets(self.secrets).mask
+        found = [replace(m, message=mask(m.message), hint=mask(m.hint)) for m in found]
         files = list(dict.fromkeys(m.place.file for m in found if m.place))
         order = {file: index for index, file in enumerate(files)}
-        found.sort(key=lambda m: (order[m.place.file], m.place.line) if m.place else (-1, 0))
+        found.sort(
+            key=lambda m: (
+                (order[m.place.file], m.place.line, m.place.column) if m.place else (-1, 0, 0)
+            )
+        )
         raise UsageError(found)

@@ -13,6 +13,7 @@ from evalrun.core.plan import CheckSpec
 DEFAULT_MAX_TOKENS = 512
 MAX_PATTERN_LENGTH = 512
 
+_CUSTOM = "custom strategy"
 _OPTIONS: dict[str, dict[str, Any]] = {
     "exact": {"trim": False},
     "contains": {},
@@ -42,13 +43,14 @@ def as_saved(suite: Any) -> Any:
 
 
 def case_as_saved(case: Any) -> Any:
-    """A case without the keys that OmniRoute would drop, if it is one of OmniRoute's."""
+    """One of OmniRoute's cases without the keys that it would drop; any other as it is."""
     if _is_theirs(case):
         _keep(case, keys_of("case"))
         _keep(case.get("expected"), ("strategy", "value"))
-        _keep(case["input"], ("messages", "max_tokens"))
-        for message in case["input"]["messages"]:
-            _keep(message, keys_of("message"))
+        if isinstance(given := case.get("input"), Map) and isinstance(given.get("messages"), Seq):
+            _keep(given, ("messages", "max_tokens"))
+            for message in given["messages"]:
+                _keep(message, keys_of("message"))
     return case
 
 
@@ -65,12 +67,12 @@ def with_custom_as_python(case: Any) -> Any:
     expected = case.get("expected") if isinstance(case, Mapping) else None
     if not isinstance(expected, Mapping) or expected.get("strategy") != "custom":
         return case
-    if not callable(expected.get("fn")):
+    if not callable(expected.get("fn")) or "expect" in case:
         return case
-    check = {"python": _judged_by(expected["fn"], case), "name": "custom"}
+    check = {"python": _judged_by(expected["fn"], case), "name": _CUSTOM}
     kept = {key: value for key, value in case.items() if key in keys_of("case")}
     del kept["expected"]
-    return kept | {"expect": [*case.get("expect", ()), check]}
+    return kept | {"expect": [check]}
 
 
 def _judged_by(function: Callable[..., Any], case: Mapping[str, Any]) -> Callable[[str], Any]:
@@ -86,15 +88,14 @@ def _judged_by(function: Callable[..., Any], case: Mapping[str, Any]) -> Callabl
 
 
 def _is_theirs(case: Any) -> bool:
-    if not isinstance(case, Map) or not isinstance(case.get("input"), Map):
+    if not isinstance(case, Map):
         return False
-    has_messages = isinstance(case["input"].get("messages"), Seq)
-    # A custom strategy has become a python check by now.
-    checks = case.get("expect")
-    is_custom = isinstance(checks, Seq) and any(
-        isinstance(check, Map) and check.get("name") == "custom" for check in checks
-    )
-    return has_messages and (isinstance(case.get("expected"), Map) or is_custom)
+    if "expect" in case:  # A custom strategy has become a python check by now.
+        checks = case["expect"] if isinstance(case["expect"], Seq) else ()
+        return any(isinstance(c, Map) and c.get("name") == _CUSTOM for c in checks)
+    has_text_input = isinstance(case.get("input"), str)
+    expected = case.get("expected")
+    return isinstance(expected, Map) and "strategy" in expected and not has_text_input
 
 
 def _keep(node: Any, keys: Any) -> None:

@@ -9,7 +9,7 @@ from evalrun import datasets
 from evalrun.config.documents import Map, Seq, bare, entries, located
 from evalrun.config.omniroute import case_as_saved
 from evalrun.config.origin import Origin
-from evalrun.config.reading import read_document
+from evalrun.config.reading import stream_yaml
 from evalrun.config.schema import check_kinds, conform, keys_of
 from evalrun.core.errors import Place, UsageError, did_you_mean
 from evalrun.core.text import as_text
@@ -55,12 +55,10 @@ class CaseReader:
 
     def _from_yaml(self, path: Path, named_at: Place, options: dict[str, Any]) -> Iterator[Entry]:
         origin = self._origin.beside(path, "file")
-        document = read_document(path, named_at, self._mistakes, options["encoding"])
-        cases = _list_in(document, options.get("key"), path)
-        for index, written in enumerate(cases):
-            place = cases.where(index)
+        items = stream_yaml(path, named_at, self._mistakes, options["encoding"])
+        for written, place in _listed(items, options.get("key"), path):
             if isinstance(written, Map) and "vars" not in written:
-                written = self._columns_as_variables(case_as_saved(written))
+                written = self._columns_as_variables(written)
             case, valid = conform(written, "case", place, self._mistakes)
             if valid and self._resolved(case, origin):
                 yield case, place, None
@@ -68,6 +66,8 @@ class CaseReader:
     def _columns_as_variables(self, row: Map) -> Map:
         """A YAML row is a case whose further keys are its variables."""
         case, variables = row.emptied(), row.emptied()
+        if isinstance(row.get("input"), Map) and not self._wanted:
+            row = case_as_saved(row)
         for key, value in row.items():
             is_used = key in self._wanted and key not in _LABELS
             is_text = key in ("expected", "model") and isinstance(value, str)
@@ -115,6 +115,8 @@ class CaseReader:
             if row.get(key) not in (None, "") and key not in self._wanted:
                 keys[key] = row[key]
         own = keys.pop("vars", {})
+        if isinstance(keys.get("input"), list):
+            keys["input"] = {"messages": keys["input"]}
         case, valid = conform(case_as_saved(located(keys, place)), "case", place, self._mistakes)
         if not valid or not self._resolved(case, origin) or self._misplaces_checks(own, place):
             return labels
@@ -160,6 +162,17 @@ def _labels_of(row: dict[str, Any]) -> dict[str, Any]:
     return case
 
 
+def _listed(
+    items: Iterator[tuple[Any, Place | None]], key: str | None, path: Path
+) -> Iterator[tuple[Any, Place]]:
+    for item, place in items:
+        if place is None or key:
+            cases = _list_in(None if place else item, key, path)
+            yield from ((case, cases.where(index)) for index, case in enumerate(cases))
+        else:
+            yield item, place
+
+
 def _list_in(document: Any, key: str | None, path: Path) -> Seq:
     for step in key.split(".") if key else ():
         if not isinstance(document, Map) or step not in document:
@@ -181,6 +194,8 @@ def _list_in(document: Any, key: str | None, path: Path) -> Seq:
 def _is_case_key(key: str, value: Any, wanted: frozenset[str]) -> bool:
     """Data sets have columns of these names too, so the shape of the value decides."""
     if key == "input":
+        if isinstance(value, list):
+            return bool(value) and all(isinstance(item, dict) and "role" in item for item in value)
         return isinstance(value, dict) and "messages" in value
     if key == "expected":
         return isinstance(value, dict) and "strategy" in value

@@ -6,7 +6,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from evalrun.config.documents import Map, Seq
+from evalrun.config.documents import Map, Seq, building
 from evalrun.config.guide import Guide, Schema, type_name
 from evalrun.config.mistakes import Mistakes
 from evalrun.core import plugins, usercode
@@ -65,17 +65,18 @@ class _Rules:
     def __init__(self, schema: Schema) -> None:
         del schema["$schema"]  # On seeing it, jsonschema would go back to its own keywords.
         self.definitions: dict[str, Schema] = {**schema["$defs"], EVALFILE: schema}
-        self._guides: dict[str, Guide] = {}
+        self._guides: dict[int, Guide] = {}
         self._valid_cases: set[Hashable] = set()
 
     def apply(self, value: Any, definition: str) -> tuple[Any, list[Any]]:
-        typed = self._guide(definition).retype(value)
+        with building():
+            typed = self._guide(self.definitions[definition]).retype(value)
         return typed, list(self._follow(self._validator, definition, typed, {}))
 
-    def _guide(self, definition: str) -> Guide:
-        if definition not in self._guides:
-            self._guides[definition] = Guide([self.definitions[definition]], self.definitions)
-        return self._guides[definition]
+    def _guide(self, schema: Schema) -> Guide:
+        if id(schema) not in self._guides:
+            self._guides[id(schema)] = Guide([schema], self.definitions)
+        return self._guides[id(schema)]
 
     @cached_property
     def _validator(self) -> Any:
@@ -88,7 +89,7 @@ class _Rules:
         name = reference.rpartition("/")[2]
         if reference == "#/$defs/target" or (name == "function" and _is_live(value)):
             return
-        shape = self._guide(name).shape(value) if name == "case" else None
+        shape = self._guide(self.definitions[name]).shape(value) if name == "case" else None
         if shape is not None and shape in self._valid_cases:
             return
         errors = list(validator.descend(value, self.definitions[name]))
@@ -118,10 +119,7 @@ class _Rules:
 
     def _fitting(self, branches: list[Schema], value: Any) -> Iterator[Schema]:
         for branch in branches:
-            key = f"{id(branch)}"
-            if key not in self._guides:
-                self._guides[key] = Guide([branch], self.definitions)
-            if not (types := self._guides[key].types) or type_name(value) in types:
+            if not (types := self._guide(branch).types) or type_name(value) in types:
                 yield branch
 
     def _lacks(self, branch: Schema, value: Any) -> tuple[int, int]:

@@ -55,20 +55,21 @@ def read_evalfile(path: Path | None, mistakes: Mistakes) -> tuple[Map, Origin]:
         return Map(Place("")), origin
     with mistakes.gathering():
         read_dotenv(folder)
-    place, written = Place(str(absolute(path))), None
-    with mistakes.gathering():
-        written = read_document(absolute(path), None, mistakes)
-        if not isinstance(written, Map):
-            hint = "it needs 'targets' and 'suites'; 'evalrun init' writes an example"
-            raise UsageError("this is not an evalfile", place, hint)
-        if "cases" in written and "suites" not in written:
-            hint = f"run it as: evalrun check {shown_path(place.file)}"
-            raise UsageError("this is a suite file, not an evalfile", place, hint)
-        for key in [key for key in written if key.startswith("x-")]:
-            del written[key]
-        return conform(written, EVALFILE, written.place, mistakes)[0], origin
-    mistakes.raise_any()
-    raise AssertionError
+    place = Place(str(absolute(path)))
+    written = read_document(absolute(path), None, mistakes)
+    if not isinstance(written, Map):
+        hint = "it needs 'targets' and 'suites'; 'evalrun init' writes an example"
+        raise UsageError("this is not an evalfile", place, hint)
+    if "cases" in written and "suites" not in written:
+        hint = f"run it as: evalrun check {shown_path(place.file)}"
+        raise UsageError("this is a suite file, not an evalfile", place, hint)
+    return conform(_without_anchors(written), EVALFILE, written.place, mistakes)[0], origin
+
+
+def _without_anchors(written: Map) -> Map:
+    for key in [key for key in written if key.startswith("x-")]:
+        del written[key]
+    return written
 
 
 def builtin_names() -> list[str]:
@@ -106,9 +107,7 @@ def file_source(path: Path, named_at: Place | None, mistakes: Mistakes) -> Sourc
     if "suites" in written and "cases" not in written:
         hint = f"pass it as -f {shown_path(path)}"
         raise UsageError("this is an evalfile, not a suite file", Place(str(path)), hint)
-    for key in [key for key in written if key.startswith("x-") or key == "$schema"]:
-        del written[key]
-    suite, _ = conform(written, "suite", written.place, mistakes)
+    suite, _ = conform(_without_anchors(written), "suite", written.place, mistakes)
     return Source(suite, Origin(path.parent, "file", mistakes, {path}))
 
 

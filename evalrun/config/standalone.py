@@ -6,7 +6,7 @@ from typing import Any
 
 from evalrun.config import omniroute, sources
 from evalrun.config.cases import CaseMaker
-from evalrun.config.check_specs import walk
+from evalrun.config.check_specs import every_check, walk
 from evalrun.config.documents import Map, bare, located
 from evalrun.config.fingerprints import Fingerprints
 from evalrun.config.loading import open_book, unset_in
@@ -108,7 +108,7 @@ def _compile(
     if variables:
         found[0][0]["vars"] = dict(variables)
     made = maker.make(found[0], 0)
-    specs = [*made.checks, *(check for turn in made.turns for check in turn.checks)]
+    specs = every_check(made.checks, made.turns)
     return made, *_judged({name for spec in walk(specs) for name in spec.judges}, book, mistakes)
 
 

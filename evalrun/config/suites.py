@@ -8,15 +8,16 @@ from typing import Any
 from msgspec import Struct
 
 from evalrun.config.cases import CaseMaker
-from evalrun.config.check_specs import walk
+from evalrun.config.check_specs import every_check, walk
 from evalrun.config.documents import Map, bare, entries
+from evalrun.config.families import family
 from evalrun.config.fitting import Fitting
 from evalrun.config.mistakes import Mistakes
 from evalrun.config.origin import Origin
 from evalrun.config.prompts import ANY_VARIABLE
 from evalrun.config.rows import CaseReader
 from evalrun.config.spool import Spool
-from evalrun.config.target_specs import TargetBook, family
+from evalrun.config.target_specs import TargetBook
 from evalrun.core import usercode
 from evalrun.core.calls import Tool
 from evalrun.core.codec import digest
@@ -28,7 +29,7 @@ class Facts(Struct):
     """What a suite holds before the filters."""
 
     sound: bool = False  # False if a mistake hid some of it.
-    checks_by_tag: dict[str, set[str]] = {}  # Under "", the names of all its checks.
+    checks_by_tag: dict[str, set[str]] = {}  # Under "", those of all its named checks.
     found_ids: set[str] = set()  # Of those that --case names.
     judges: set[str] = set()  # Those that the selected cases call.
     files: set[Path] = set()
@@ -123,16 +124,16 @@ class _Census:
         self._last: Any = None
 
     def count(self, case: Case, is_kept: bool) -> None:
-        specs = case.checks + tuple(check for turn in case.turns for check in turn.checks)
-        kind = (case.tags, is_kept, [check.place for check in specs])
-        if kind == self._last and not any(s.place and not s.place.column for s in specs):
+        specs = list(walk(every_check(case.checks, case.turns)))
+        kind = (case.tags, is_kept, [(c.name, c.judges) for c in specs])
+        if kind == self._last:
             return
         self._last = kind
-        names = {check.name or check.kind for check in specs}
+        names = {check.name for check in specs if check.name}
         for tag in ("", *case.tags):
             self._facts.checks_by_tag.setdefault(tag, set()).update(names)
         if is_kept:
-            self._facts.judges.update(name for check in walk(specs) for name in check.judges)
+            self._facts.judges.update(name for check in specs for name in check.judges)
 
 
 def _content(case: Case) -> str:

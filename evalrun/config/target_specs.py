@@ -12,15 +12,16 @@ from evalrun.config.check_specs import (
     check_variables,
     refuse_bad_extract,
     refuse_invalid,
-    walk,
 )
+from evalrun.config.declaring import declared_form
 from evalrun.config.documents import Map, bare, entries
-from evalrun.config.environment import Expansion, without_credentials
+from evalrun.config.environment import Expansion
+from evalrun.config.families import family, lacks_model
 from evalrun.config.fingerprints import Fingerprints
 from evalrun.config.origin import Origin, command_files
 from evalrun.config.prompts import Template, template_of, variables_in
 from evalrun.config.recorded import read_answers
-from evalrun.config.schema import conform, free_form
+from evalrun.config.schema import conform
 from evalrun.config.target_rules import COMBO_KEYS, OWN_KEYS, misfits
 from evalrun.config.units import as_number
 from evalrun.core import plugins
@@ -33,6 +34,7 @@ MAX_COMBO_DEPTH = 16
 MAX_COMBO_SIZE = 1000
 
 _FUNCTION_ARGUMENTS = ("messages", "vars", "case_id", "conversation_id")
+_TOO_DEEP = f"combos nest more than {MAX_COMBO_DEPTH} deep"
 _BROKEN = TargetSpec(name="", provider="echo")
 
 
@@ -44,7 +46,8 @@ class Needs(Struct):
     templates: list[Template] = []
     accept_names: set[str] = set()
     unclaimed: dict[str, Place] = {}  # The ids of recorded answers that no case has had yet.
-    size: int = 1
+    size: int = 1  # These two count its members in.
+    depth: int = 0
 
 
 class TargetBook:
@@ -56,7 +59,7 @@ class TargetBook:
     def __init__(self, evalfile: Map, origin: Origin) -> None:
         self.judges: dict[str, TargetSpec] = {}
         self.fingerprints = Fingerprints(self.judges)
-        self.secrets: set[str] = set()
+        self.secrets = origin.mistakes.secrets
         self.defaults: dict[str, tuple[Any, Place | None]] = {
             role: (evalfile[role], evalfile.where(role))
             for role in ("judge", "embedder")
@@ -77,7 +80,9 @@ class TargetBook:
     def declared(self, name: str) -> TargetSpec:
         place = self._written.where_key(name)
         if name in self._under_way:
-            cycle = " > ".join([*self._under_way[self._under_way.index(name) :], name])
+            cycle = " > ".join(
+                [*filter(None, self._under_way[self._under_way.index(name) :]), name]
+            )
             raise UsageError(f"this target contains itself: {cycle}", place)
         if name not in self._declared:
             written = self._written[name]
@@ -91,8 +96,9 @@ class TargetBook:
         self._under_way.append(name)
         try:
             with self._mistakes.gathering():
-                if len(self._under_way) > MAX_COMBO_DEPTH:
-                    raise UsageError(f"combos nest more than {MAX_COMBO_DEPTH} deep", place)
+                # A member that is given by name is two steps: the entry, then the target.
+                if len(self._under_way) > 2 * MAX_COMBO_DEPTH + 1:
+                    raise UsageError(_TOO_DEEP, place)
                 return self._build(written, place, name, origin or self.origin)
             return replace(_BROKEN, name=name)
         finally:
@@ -170,7 +176,7 @@ class TargetBook:
                     self._mistakes.add(problem, settings.where_key(key.replace("answers", "file")))
         if self._mistakes.count > before:
             return replace(_BROKEN, name=name)
-        return self._finish(replace(spec, declared=_declared(written)), needs)
+        return self._finish(replace(spec, declared=declared_form(written)), needs)
 
     def _from_shorthand(self, text: str, place: Place | None, name: str) -> TargetSpec:
         expansion = Expansion()
@@ -183,7 +189,9 @@ class TargetBook:
             known = [*providers.NAMES, *([] if model else self.names)]
             hint = did_you_mean(provider, [other for other in known if other != name])
             problem = f"unknown provider '{provider}'" if model else f"unknown target '{filled}'"
-            raise UsageError(problem, place, hint or f"write provider:model, as openai:{filled}")
+            raise UsageError(
+                problem, place, hint or "name a declared target, or write provider:model"
+            )
         spec = TargetSpec(
             name=name or str(filled),
             provider=provider,
@@ -246,7 +254,11 @@ class TargetBook:
             if seen.setdefault(member.name, member.fingerprint) != member.fingerprint:
                 members[index] = replace(member, name=f"{member.name}#{index + 1}")
                 self._needs[members[index].name, member.fingerprint] = self.needs(member)
-        needs.size += sum(self.needs(member).size for member in [*members, fuser] if member)
+        inner = [self.needs(member) for member in [*members, fuser] if member]
+        needs.size += sum(each.size for each in inner)
+        needs.depth = 1 + max(each.depth for each in inner)
+        if needs.depth > MAX_COMBO_DEPTH:
+            raise UsageError(_TOO_DEEP, written.where_key("of"))
         if needs.size > MAX_COMBO_SIZE:
             message = f"this combo has more than {MAX_COMBO_SIZE:,} members, nested ones included"
             raise UsageError(message, written.where_key("of"))
@@ -272,40 +284,5 @@ class TargetBook:
         return spec
 
 
-def family(spec: TargetSpec) -> list[TargetSpec]:
-    """A target, and every target inside it."""
-    inner = [*spec.combo.members, spec.combo.fuser] if spec.combo else []
-    return [spec, *(part for member in inner if member for part in family(member))]
-
-
-def judges_of(spec: TargetSpec) -> set[str]:
-    """The judges that the cascades in a target call."""
-    accepts = [check for part in family(spec) if part.combo for check in part.combo.accept]
-    return {name for check in walk(accepts) for name in check.judges if name}
-
-
-def lacks_model(spec: TargetSpec) -> bool:
-    return not spec.combo and not spec.model and providers.describe(spec).kind == "api"
-
-
 def _is_provider(name: str) -> bool:
     return name in providers.NAMES or name in plugins.names("evalrun.providers")
-
-
-def _declared(written: Any) -> Any:
-    if not isinstance(written, Map):
-        return [_declared(item) for item in written] if isinstance(written, list) else str(written)
-    return {
-        key: _declared(value)
-        if key in ("of", "judge", "model")
-        else without_credentials(key, bare(free_form(value)), all_headers=True)
-        for key, value in written.items()
-        if key != "accept"
-    } | ({"accept": [_accepted(c) for c in written["accept"]]} if "accept" in written else {})
-
-
-def _accepted(check: Any) -> Any:
-    """A cascade's check as written; a judge in it is a target, and may hold credentials."""
-    if isinstance(check, dict):
-        return {k: _declared(v) if k == "by" else _accepted(v) for k, v in check.items()}
-    return [_accepted(item) for item in check] if isinstance(check, list) else bare(check)

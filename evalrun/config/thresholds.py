@@ -1,13 +1,14 @@
 """Threshold entries as one Threshold a rule, held against the unfiltered evalfile."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from evalrun.config.documents import Map, Seq, entries
 from evalrun.config.mistakes import Mistakes
 from evalrun.config.schema import keys_of
 from evalrun.config.suites import Facts
 from evalrun.config.units import as_number
-from evalrun.core.errors import UsageError, did_you_mean
+from evalrun.core.errors import Place, UsageError, did_you_mean
 from evalrun.core.plan import Threshold
 
 _SELECTORS = ("suite", "target", "tag", "check")
@@ -90,4 +91,22 @@ def _require_cases(entry: Map, suites: list[str], facts_of: Callable[[str], Fact
             )
     if check is not None:
         message = f"this threshold selects nothing: none of its cases has a check named '{check}'"
-        raise UsageError(message, entry.where("check"), did_you_mean(check, sorted(seen_checks)))
+        hint = did_you_mean(check, sorted(seen_checks)) or f"give a check the option name: {check}"
+        raise UsageError(message, entry.where("check"), hint)
+
+
+def refuse_split_tags(
+    selectors: Iterable[tuple[str, Place | None]], facts: Mapping[str, Facts], mistakes: Mistakes
+) -> None:
+    """A case tagged Billing would slip past a gate on billing, unless both are selected."""
+    selected = dict(selectors)
+    by_spelling = {_folded(tag): tag for tag in selected}
+    for suite, found in facts.items() if selected else ():
+        for other in found.checks_by_tag:
+            if other not in selected and (tag := by_spelling.get(_folded(other))):
+                message = f"the tag '{tag}' is spelt '{other}' in suite '{suite}'"
+                mistakes.add(message, selected[tag], "spell it one way, or select both")
+
+
+def _folded(tag: str) -> str:
+    return unicodedata.normalize("NFKC", tag).casefold()
