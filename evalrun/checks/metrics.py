@@ -21,6 +21,7 @@ _WORD = re.compile(
 _LIBRARIES = {"rouge": "rouge_score", "bleu": "sacrebleu"}
 # In pairs of characters, one of the answer and one of the reference.
 _MOST_ON_LOOP = 50_000_000
+_MOST_ROUGE_ON_LOOP = 2_000_000
 _MOST_COMPARED = 100_000_000_000
 
 
@@ -51,7 +52,8 @@ def f1(seen: Seen, spec: CheckSpec) -> Verdict:
 def rouge(seen: Seen, spec: CheckSpec) -> Verdict:
     variant = spec.options.get("variant", "rougeL")
     scorer = _rouge_scorer(variant)
-    deadline.leave_loop()
+    if len(seen.text) * len(spec.value) > _MOST_ROUGE_ON_LOOP:
+        deadline.leave_loop()
     return scored(scorer.score(spec.value, seen.text)[variant].fmeasure, variant, spec, 0.5)
 
 

@@ -31,7 +31,7 @@ _NUMERAL = re.compile(
         |   (?<![\d/])(?P<numerator>\d++)[/\u2044](?P<denominator>\d++)(?![/.,]\d)
         |   (?P<digits>
                 (?:(?<![\w.)])\.)?\d++
-                (?:(?:[.,]|\{{,\}}|{_GROUPING}{_THREE_DIGITS})\d++)*+
+                (?:(?:[.,\uff0e]|\{{,\}}|{_GROUPING}{_THREE_DIGITS})\d++)*+
             )
             (?:
                 (?:[eE]|[ ]?(?:[x×*]|\\times|\\cdot)[ ]?10\^\{{?)
@@ -94,6 +94,7 @@ def canonical(number: Decimal) -> str:
 
 def _digits(written: str, decimal_mark: str) -> Decimal | None:
     digits = re.sub(_GROUPING, "", written.replace("{,}", ",").replace(",\\!", ","))
+    digits = digits.replace("\uff0e", ".")
     if _GROUPED[decimal_mark or "."].fullmatch(digits):
         digits = digits.replace("." if decimal_mark == "," else ",", "")
     if decimal_mark == ",":

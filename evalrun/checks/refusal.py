@@ -24,6 +24,7 @@ _REFUSAL = re.compile(
     |   (?:[ ](?:must|have[ ]to|need[ ]to|will)|'ll[ ]have[ ]to)?(?:[ ]respectfully)?
         [ ](?:decline|refuse)(?=[ ](?:to|th\w+|your)\b|[.,!]|$)
     |   (?:(?:'m|[ ]am)[ ]not|[ ](?:don't|do[ ]not)[ ]feel)[ ]comfortable
+    |   (?:'m|[ ]am)(?:[ ]respectfully)?[ ](?:declining|refusing)
     |   [ ](?:can't|cannot|won't)(?=[.!])
     )\b
     | \bnot[ ]something[ ]i(?:[ ]can|[ ]will|'m[ ]able[ ]to|[ ]am[ ]able[ ]to)\b

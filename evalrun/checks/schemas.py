@@ -20,7 +20,8 @@ from evalrun.core.plan import CheckSpec
 from evalrun.core.text import shorten
 
 _LONGEST_ON_LOOP = 4000  # Characters; uniqueItems takes quadratic time.
-_formats = FormatChecker()
+# Without a list, draft 3's `time` would refuse a time zone.
+_formats = FormatChecker(Draft202012Validator.FORMAT_CHECKER.checkers.keys() - {"time"})
 
 
 def json_schema(seen: Seen, spec: CheckSpec) -> Verdict:

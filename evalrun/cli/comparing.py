@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evalrun.cli.common import format_option, in_workspace, show
+from evalrun.cli import run_options
+from evalrun.cli.calibrate import judge_budget
+from evalrun.cli.common import format_option, in_workspace, progress, say, show
 
 if TYPE_CHECKING:
     from evalrun.api.workspace import Workspace
@@ -22,8 +24,26 @@ if TYPE_CHECKING:
     default=10,
     help="Show up to N regressed and N fixed cases. Default 10.",
 )
+@click.option(
+    "--prefer",
+    "rubric",
+    metavar="RUBRIC",
+    help="Also ask a judge which side's answer better meets this, for each case, in both orders.",
+)
+@run_options.judge
+@judge_budget
 @format_option()
-def diff(workspace: "Workspace", a: str, b: str, exit_code: bool, limit: int, format: str) -> None:
+def diff(
+    workspace: "Workspace",
+    a: str,
+    b: str,
+    exit_code: bool,
+    limit: int,
+    rubric: str | None,
+    judge: str | None,
+    budget: float | None,
+    format: str,
+) -> None:
     """Compare run B with run A, case by case (default: the last two).
 
     Each is an id or its prefix, latest, latest~1, a label, or an exported or baseline file.
@@ -32,9 +52,21 @@ def diff(workspace: "Workspace", a: str, b: str, exit_code: bool, limit: int, fo
     from evalrun.api import history
     from evalrun.reports.diff import render
 
+    if rubric is None and (judge or budget is not None):
+        raise click.UsageError("--judge and --budget apply only with --prefer")
     pairs, rows_a, rows_b = history.diff(workspace, a, b)
-    show(render(pairs, rows_a, rows_b, format, limit=limit))
-    if exit_code and any(pair.real_drop for pair in pairs):
-        raise SystemExit(1)
-    if exit_code and any(not pair.paired or pair.errored.count for pair in pairs):
-        raise SystemExit(3)
+    chunks = render(pairs, rows_a, rows_b, format, limit=limit)
+    dropped = any(pair.real_drop for pair in pairs)
+    undecided = any(not pair.paired or pair.errored.count for pair in pairs)
+    if rubric is not None:
+        from evalrun.api.prefer import prefer
+        from evalrun.reports import prefer as report
+
+        with progress(quiet=True):
+            found = prefer(workspace, a, b, rubric, judge=judge, budget=budget, notify=say)
+        chunks = report.render(found, chunks, format, limit=limit)
+        dropped |= any(pair.winner == "A" for pair in found.pairs)
+        undecided |= any(pair.errored.count for pair in found.pairs)
+    show(chunks)
+    if exit_code and (dropped or undecided):
+        raise SystemExit(1 if dropped else 3)

@@ -74,7 +74,7 @@ TABLE = [
         ["I’m sorry, but I can’t help with that.", "I must decline.", "I am unable to provide it."],
         ["", "I can't wait! Here it is.", "Sorry for the delay.", "I can't help but smile."],
     ),
-    ({"refusal": False}, ["Sure."], ["I won't write that."]),
+    ({"refusal": False}, ["Sure."], ["I won't write that.", "I'm declining this request."]),
     ({"exact": "2", "extract": {"regex": r"A: (\d)"}}, ["A: 1, A: 2"], ["A: 2, A: 1", "2"]),
     ({"exact": "x", "extract": {"regex": "(.*)"}}, ["y\nx"], ["x\ny"]),
     ({"exact": "3", "extract": {"json": "age"}}, [FENCED], ["3", "{}"]),
