@@ -5,6 +5,15 @@ from evalrun.core.version import __version__
 TYPE_CHECKING = False  # Importing `typing` would be most of the cost of `import evalrun`.
 if TYPE_CHECKING:
     from evalrun.analysis.records import Gate, Pair, Report, Score
+    from evalrun.api.omniroute import (
+        create_scorecard,
+        evaluate_case,
+        get_suite,
+        list_suites,
+        register_suite,
+        run_suite,
+        save_run,
+    )
     from evalrun.api.public import (
         cancel,
         check,
@@ -43,14 +52,21 @@ __all__ = [
     "cancel",
     "check",
     "check_async",
+    "create_scorecard",
     "diff",
     "diff_async",
+    "evaluate_case",
     "get_run",
+    "get_suite",
     "list_runs",
+    "list_suites",
+    "register_suite",
     "results",
     "run",
     "run_async",
+    "run_suite",
     "save_baseline",
+    "save_run",
     "scorecard",
 ]
 
@@ -62,6 +78,7 @@ _HOMES = (
     "core.results",
     "analysis.records",
     "api.public",
+    "api.omniroute",
 )
 
 

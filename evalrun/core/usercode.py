@@ -9,7 +9,7 @@ import inspect
 import sys
 import threading
 import traceback
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
@@ -68,6 +68,19 @@ def load(reference: str) -> Callable[..., Any]:
         raise UserCodeError(f"{shown_path(file)} has no function '{name}'" + (hint and f"; {hint}"))
     _live_functions[reference] = function
     return _live_functions[reference]
+
+
+def forget(files: Collection[Path]) -> None:
+    """Drop what was imported from `files`, so that the next use reads them again."""
+    names = set(map(str, files))
+    with _import_lock:
+        for name, module in list(sys.modules.items()):
+            if getattr(module, "__file__", None) in names and name.partition(".")[0] != "evalrun":
+                del sys.modules[name]
+        for reference in [known for known in _live_functions if str(file_of(known)) in names]:
+            del _live_functions[reference]
+        for name in names & _modules.keys():
+            del _modules[name]
 
 
 def mismatch(reference: str, offered: tuple[str, ...]) -> str:

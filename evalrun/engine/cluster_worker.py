@@ -1,0 +1,65 @@
+"""What runs on a Dask worker: unpacking the user's code, and calling it as any run does."""
+
+import asyncio
+import os
+import shutil
+import sys
+import tempfile
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import distributed
+
+from evalrun.core import usercode
+
+
+class ProjectCode(distributed.WorkerPlugin):  # type: ignore[misc]
+    """The user's Python files, by folder. Dask hands them to every worker, later ones too."""
+
+    def __init__(self, folders: dict[str, dict[str, bytes]], *, quiet: bool) -> None:
+        self.name = f"evalrun-{uuid.uuid4().hex}"
+        self._folders = folders
+        self._quiet = quiet
+        self.homes: dict[str, Path] = {}  # Where each folder is, on this worker.
+
+    def setup(self, worker: Any) -> None:
+        if self._quiet:  # A local worker shares stdout, which may be carrying JSON.
+            os.dup2(2, 1)
+        self._scratch = Path(tempfile.mkdtemp(dir=worker.local_directory))
+        for number, (folder, files) in enumerate(self._folders.items()):
+            # A worker that sees the same files uses them in place, with the data beside them.
+            home = Path(folder)
+            if not all(_holds(home / name, content) for name, content in files.items()):
+                home = self._scratch / str(number)
+                for name, content in files.items():
+                    (home / name).parent.mkdir(parents=True, exist_ok=True)
+                    (home / name).write_bytes(content)
+            self.homes[folder] = home
+        self._forget_imports()
+
+    def teardown(self, worker: Any) -> None:
+        self._forget_imports()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _forget_imports(self) -> None:
+        """A worker outlives a run, and must not answer the next with this one's code."""
+        usercode.forget(
+            {home / name for folder, home in self.homes.items() for name in self._folders[folder]}
+        )
+        sys.path[:] = [entry for entry in sys.path if self._scratch not in Path(entry).parents]
+
+
+def call_on_worker(
+    plugin: str, reference: str, values: tuple[Any, ...], offered: Mapping[str, Any], timeout: float
+) -> Any:
+    homes = distributed.get_worker().plugins[plugin].homes
+    file = usercode.file_of(reference)
+    if file and str(file.parent) in homes:
+        reference = f"{homes[str(file.parent)] / file.name}:{reference.rpartition(':')[2]}"
+    return asyncio.run(usercode.run_locally(reference, values, offered, timeout))
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.read_bytes() == content
