@@ -17,7 +17,7 @@ _OPENING_COMMAND = re.compile(r"\A(\W*?):(?=:)")
 _INNER_COMMAND = re.compile(r"##(?=(?:vso)?\[)")
 # A word that no Markdown dialect, mention, link or emoji can take for its own.
 _PLAIN_WORD = re.compile(
-    r"""[("']*(?:[+$]|--?)?(?!www\.)[^\W_]+(?:[-_.,/'^][^\W_]+)*[%)"'.,;:?!]*|[-/=<]|->""",
+    r"""[("']*(?:[+$]|--?)?(?!www\.)[^\W_]+(?:[-_.,/'^][^\W_]+|:\d+)*[%)"'.,;:?!]*|[-/=<]|->""",
     re.IGNORECASE,
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\n")

@@ -108,13 +108,14 @@ def _csv_row(case: CaseInfo, result: Result) -> tables.Row:
     return (
         *(result.suite, result.target, result.case, case.name, result.repeat, result.status),
         *(result.score, answer.text, _why(result), answer.served_by, answer.latency, result.cost),
-        *("true" if answer.cached else "false", ",".join(case.tags)),
+        *(answer.cached, ",".join(case.tags)),
     )
 
 
 def _markdown_rows(selected: Selected) -> Iterator[tables.Row]:
     for case, result in selected:
-        texts = (shorten(text, 300) for text in ((result.answer or _NO_ANSWER).text, _why(result)))
+        answer = result.answer or _NO_ANSWER
+        texts = (" ".join(shorten(text, 300).split()) for text in (answer.text, _why(result)))
         yield result.status, result.suite, result.target, cases.case_label(case), *texts
 
 

@@ -125,6 +125,8 @@ def _csv(columns: Sequence[Column], rows: Iterable[Row]) -> Iterator[str]:
         for column, value in zip(columns, row, strict=True):
             if column.parts:
                 cells += value or [None] * len(column.parts)
+            elif isinstance(value, str):
+                cells.append(literal.spreadsheet(value))
             else:
-                cells.append(literal.spreadsheet(value) if isinstance(value, str) else value)
+                cells.append(str(value).lower() if isinstance(value, bool) else value)
         yield writer.writerow(cells)
