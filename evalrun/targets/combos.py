@@ -8,6 +8,7 @@ from evalrun.core.calls import Answer, Message, Request, Target, total_cost
 from evalrun.core.plan import Combo
 from evalrun.core.templates import TemplateError
 from evalrun.targets.decisions import acceptance, ballot, is_empty, tool_ballot, winner
+from evalrun.targets.failures import Disagreement, Failure
 from evalrun.targets.panel import Lineup, Panel
 from evalrun.targets.routing import ORDERS, Router
 
@@ -71,7 +72,8 @@ async def vote(panel: Panel) -> Answer:
     ]
     chosen = winner(ballots, panel.combo.quorum)
     if chosen is None:
-        raise panel.failure(f"fewer than {panel.combo.quorum} members agree")
+        kind = Disagreement if len(answers) == panel.size else Failure
+        raise panel.failure(f"fewer than {panel.combo.quorum} members agree", kind)
     return panel.serve(*list(answers.items())[chosen])
 
 

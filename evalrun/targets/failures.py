@@ -21,6 +21,10 @@ class Failure(TargetError):
         self.latency = latency
 
 
+class Disagreement(Failure):
+    """A vote fell short of its quorum, though none of its members broke."""
+
+
 class Overdue(TargetError):
     """An attempt ran past its deadline."""
 

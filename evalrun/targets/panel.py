@@ -16,8 +16,9 @@ from evalrun.core.calls import (
     total_usage,
 )
 from evalrun.core.plan import Combo
-from evalrun.targets.failures import Failure
+from evalrun.targets.failures import Disagreement, Failure
 from evalrun.targets.routing import Router
+from evalrun.targets.specs import will_run
 
 
 class Lineup(Struct, frozen=True):
@@ -53,8 +54,7 @@ class Panel:
 
     def is_step(self, answer: Answer) -> bool:
         """Whether the answer calls tools that will be run, so that the real answer is to come."""
-        served = {t.name for t in self.request.tools if t.result is not None or t.function}
-        return bool(answer.tool_calls) and all(call.name in served for call in answer.tool_calls)
+        return will_run(answer.tool_calls, self.request.tools)
 
     async def ask(self, member: int, request: Request | None = None) -> Answer | None:
         """The member's answer, or None when it failed."""
@@ -95,10 +95,10 @@ class Panel:
             echo={"member": member, "echo": answer.echo} if signed else None,
         )
 
-    def failure(self, reason: str) -> Failure:
+    def failure(self, reason: str, kind: type[Failure] = Failure) -> Failure:
         errors = dict.fromkeys(f"{call.name}: {call.error}" for call in self._calls if call.error)
         message = f"{reason} ({'; '.join(errors)})" if errors else reason
-        return Failure(message, latency=self._latency, billed=self._total())
+        return kind(message, latency=self._latency, billed=self._total())
 
     async def _ask(self, member: int, request: Request) -> Answer | Failure:
         own = replace(
@@ -115,7 +115,7 @@ class Panel:
     def _note(self, endings: Mapping[int, Answer | Failure]) -> dict[int, Answer]:
         """Charge for calls that ran side by side."""
         for member, ending in endings.items():
-            failed = isinstance(ending, Failure)
+            failed = isinstance(ending, Failure) and not isinstance(ending, Disagreement)
             billed = ending.billed if isinstance(ending, Failure) else ending
             if billed:
                 self._charges.append(billed)

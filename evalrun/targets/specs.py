@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from evalrun import providers
+from evalrun.core.calls import Tool, ToolCall
 from evalrun.core.errors import Mistake, UsageError
 from evalrun.core.plan import Combo, TargetSpec
 
@@ -38,6 +39,12 @@ def samples(combo: Combo, sample: tuple[int, ...]) -> Iterator[tuple[TargetSpec,
     for index, member in enumerate(combo.members):
         earlier = listed[:index].count(listed[index]) if combo.strategy in _SAMPLING else 0
         yield member, (*sample, earlier) if earlier else sample
+
+
+def will_run(calls: tuple[ToolCall, ...], tools: tuple[Tool, ...]) -> bool:
+    """Whether these calls get results. A tool with neither result nor function ends the turn."""
+    inert = {tool.name for tool in tools if tool.result is None and not tool.function}
+    return bool(calls) and len(inert) < len(tools) and inert.isdisjoint(c.name for c in calls)
 
 
 def secrets_of(specs: Iterable[TargetSpec]) -> list[str]:

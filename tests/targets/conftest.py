@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("evalrun.targets.caller.FIRST_WAIT", 0.001)

@@ -1,0 +1,97 @@
+from itertools import pairwise
+
+import pytest
+
+from tests.targets.simulation import Simulated, simulate
+
+THROTTLED, FAULT = {"throttled": True}, {"retry": True}
+
+
+@pytest.mark.parametrize("spread", [0, 0.5])
+@pytest.mark.parametrize("retry_after", [None, 1])
+def test_a_limit_of_24_is_used_but_rarely_exceeded(spread, retry_after):
+    server = Simulated(allows=24, spread=spread, retry_after=retry_after)
+    seconds, errors = simulate(server, 1000)
+    assert not errors
+    assert 1000 / seconds >= 0.8 * 24
+    assert server.refused < 0.05 * len(server.arrivals)
+
+
+@pytest.mark.parametrize("spread", [0, 0.5])
+def test_with_no_limit_the_pace_climbs_from_four(spread):
+    server = Simulated(spread=spread)
+    seconds, _ = simulate(server, 500)
+    assert sum(moment == 0 for moment in server.arrivals) == 4
+    assert seconds * 8 <= simulate(Simulated(spread=spread), 500, concurrency=4)[0]
+
+
+@pytest.mark.parametrize("workers", [1, 8])
+def test_a_server_that_only_queues_is_kept_busy_without_a_long_queue(workers):
+    server = Simulated(works_on=workers, spread=0.3)
+    seconds, _ = simulate(server, 500)
+    assert 500 / seconds >= 0.85 * workers
+    assert server.most_in_flight <= 4 * workers + 4
+
+
+def test_a_slow_server_is_not_queued_into_timeouts():
+    assert simulate(Simulated(works_on=1, latency=50), 60, retries=0)[1] == []
+
+
+@pytest.mark.parametrize(
+    "limits", [{"rate": 10, "burst": 10}, {"rate": 0.5, "burst": 3, "retry_after": 2}]
+)
+def test_a_rate_limit_is_filled_and_costs_no_result(limits):
+    seconds, errors = simulate(Simulated(**limits), 300)
+    assert not errors
+    assert 300 / seconds >= 0.8 * limits["rate"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("faults", [[(0.3, THROTTLED)], [(0.1, THROTTLED), (0.22, FAULT)]])
+def test_random_failures_do_not_collapse_the_pace(faults, seed):
+    server = Simulated(faults=faults, seed=seed)
+    _, errors = simulate(server, 1000, retries=12)
+    assert not errors
+    assert server.answers[900] < 50  # A fixed 4 takes 225 seconds on a sound server.
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_flaky_server_is_never_given_up_on(seed):
+    server = Simulated(faults=[(0.3, THROTTLED)], seed=seed)
+    simulate(server, 1000, retries=0)
+    assert len(server.arrivals) == 1000
+
+
+@pytest.mark.parametrize(
+    ("flags", "most_calls", "most_seconds"),
+    [({"fatal": True}, 8, 1), ({"unreachable": True}, 200, 6), (THROTTLED, 50, 60)],
+)
+def test_a_server_that_fails_every_call_is_given_up_on(flags, most_calls, most_seconds):
+    server = Simulated(faults=[(1, flags)])
+    seconds, errors = simulate(server, 500)
+    assert len(errors) == 500
+    assert len(server.arrivals) <= most_calls
+    assert seconds <= most_seconds
+
+
+def test_concurrency_is_reached_at_once_and_never_passed():
+    server = Simulated()
+    seconds, _ = simulate(server, 100, concurrency=50)
+    assert (server.most_in_flight, round(seconds)) == (50, 2)
+
+
+def test_rpm_spaces_calls_evenly():
+    server = Simulated()
+    simulate(server, 20, rpm=30)
+    assert [b - a for a, b in pairwise(server.arrivals)] == pytest.approx([2] * 19)
+
+
+def test_tpm_counts_the_tokens_that_answers_report():
+    seconds, _ = simulate(Simulated(), 100, tpm=1000)  # 100 tokens a call.
+    assert 9.5 * 60 <= seconds <= 10.5 * 60
+
+
+def test_retry_after_is_waited_for():
+    server = Simulated(faults=[(1, {"throttled": True, "retry_after": 30})])
+    simulate(server, 1, retries=1)
+    assert 30 <= server.arrivals[1] - server.arrivals[0] <= 34
