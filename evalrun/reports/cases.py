@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
 from evalrun.core.calls import Answer, Message, ToolCall
 from evalrun.core.results import CaseInfo, CaseInput, CheckResult, Result
 from evalrun.core.text import as_text, shorten
@@ -67,6 +69,22 @@ def call_text(call: ToolCall) -> str:
 def explain(asked: CaseInput, result: Result, check_name: str = "") -> Iterator[str]:
     """The lines under a failure's heading. `check_name`: a check that a gate watches."""
     checks = failed_checks(result, check_name)
+    for turn in list(dict.fromkeys(check.turn for check in checks[:_MOST_CHECKS])) or [None]:
+        of_turn = [check for check in checks[:_MOST_CHECKS] if check.turn == turn]
+        yield from _explain_turn(asked, at_turn(result, turn), of_turn)
+    if len(checks) > _MOST_CHECKS:
+        yield f"  ... and {len(checks) - _MOST_CHECKS} more"
+
+
+def at_turn(result: Result, turn: int | None) -> Result:
+    """The result as it stood when that turn of its conversation was answered."""
+    if turn is None or turn > len(result.earlier):
+        return result
+    length, answer = result.earlier[turn - 1]
+    return replace(result, transcript=result.transcript[:length], answer=answer)
+
+
+def _explain_turn(asked: CaseInput, result: Result, checks: list[CheckResult]) -> Iterator[str]:
     if text := input_text(asked, result):
         yield f"  input:  {text}"
     # A lone check that looked at the whole answer shows it beside what it expected.
@@ -75,10 +93,8 @@ def explain(asked: CaseInput, result: Result, check_name: str = "") -> Iterator[
         yield f"  answer: {answer_text(result.answer)}"
     if result.error:
         yield f"  error:  {remark(result.error)}"
-    for check in checks[:_MOST_CHECKS]:
+    for check in checks:
         yield from check_lines(check, "  ", answer_text(result.answer) if inline else "")
-    if len(checks) > _MOST_CHECKS:
-        yield f"  ... and {len(checks) - _MOST_CHECKS} more"
 
 
 def failed_checks(result: Result, check_name: str = "") -> list[CheckResult]:

@@ -150,6 +150,10 @@ def _flip(
 ) -> Iterator[str]:
     before = _telling(*a, "pass" if status == "fail" else "fail")
     after = _telling(*b, status)
+    # In a conversation, both sides are shown at the turn that went wrong.
+    failed = after if status == "fail" else before
+    turn = next((check.turn for check in cases.failed_checks(failed)), None) if failed else None
+    before, after = (cases.at_turn(side, turn) if side else None for side in (before, after))
     title = f"{pair.suite} / {shorten(cases.case_label(b[1].case), 120)} on {_targets(pair)}"
     yield f"{painted(word, status, bold=True)} {line(title)}"
     if place := b[1].case.place or a[1].case.place:

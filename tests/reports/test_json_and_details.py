@@ -85,3 +85,12 @@ def test_an_ascii_console_changes_neither_the_exit_code_nor_the_json(project):
     ran = project.run("check", env=console)
     assert (ran.code, ran.out.splitlines()[-1]) == (1, "FAILED: the gate failed.")
     assert project.json("results", "latest", env=console)[0]["output"] == "雪"
+
+
+def test_a_failed_turn_is_shown_with_its_own_input_and_answer(project):
+    turns = [{"input": text, "expect": [{"contains": "good"}]} for text in ("good", "bad", "good!")]
+    project.evalfile({"targets": {"app": "echo"}, "suites": {"s": {"cases": [{"turns": turns}]}}})
+    out = project.run("check").out
+    assert "  input:  'bad' (turn 2)\n" in out
+    assert "    actual:   'bad'\n" in out
+    assert "good!" not in out
