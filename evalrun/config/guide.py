@@ -128,6 +128,8 @@ class Guide:
         if text and (self._keeps_digits or self.types == {"string"}):
             return str(text)
         value = yaml_value(text)
+        if isinstance(value, float) and "integer" in self.types and "number" not in self.types:
+            return int(value) if value.is_integer() else value  # JSON Schema takes 2.0 for 2.
         if text and "string" in self.types and type_name(value) not in self.types:
             return str(text)
         return value

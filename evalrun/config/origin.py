@@ -14,7 +14,7 @@ from evalrun.config.mistakes import Mistakes
 from evalrun.config.reading import read_bytes, read_document, read_text
 from evalrun.config.schema import check_kind, check_kinds, free_form
 from evalrun.core import usercode
-from evalrun.core.errors import Place, UsageError, UserCodeError
+from evalrun.core.errors import Place, UsageError, UserCodeError, did_you_mean
 from evalrun.core.templates import is_template
 
 # file: written by the user. stored: such a one, made self-contained. row: part of a data set.
@@ -22,6 +22,7 @@ from evalrun.core.templates import is_template
 Trust = Literal["file", "stored", "row", "posted"]
 
 _SUBJECTS = {"stored": "a stored suite", "row": "a row of a data set", "posted": "a posted suite"}
+_ROLES = ("system", "user", "assistant")
 _IMAGE_TYPES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
 _PLAIN_NAME = re.compile(r"\{\{ *(?!(?i:true|false|none|vars|self|not)\b)[A-Za-z_]\w* *\}\}")
 _CHECK_ARGUMENTS = ("case", "vars", "messages", "tool_calls", "context", "metadata", "options")
@@ -144,6 +145,10 @@ class Origin:
             self.allow("run a plug-in", check.where_key(kind), "stored")
 
     def _resolve_message(self, message: Map, templated: bool = False) -> None:
+        # Servers have roles of their own, so only a near miss of a usual one is a mistake.
+        role = message["role"]
+        if role not in _ROLES and (hint := did_you_mean(role, _ROLES)).startswith("did"):
+            raise UsageError(f"unknown role '{role}'", message.where("role"), hint)
         if isinstance(message["content"], Seq):
             _flatten_parts(message)
         self._inline_text(message, "content")

@@ -16,6 +16,7 @@ from evalrun.core.errors import Place, UsageError, did_you_mean
 MAX_VALUES = 1_000_000  # Held at once: each costs some 500 bytes.
 MAX_ALIASED_VALUES = 1_000_000  # A long text counts once for every 100 characters.
 
+_MERGE = "\ud800<<"  # Stands for an unquoted <<. YAML text cannot spell it.
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
 _YAML_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null")}
 _YAML_TAGS |= {"tag:yaml.org,2002:map", "tag:yaml.org,2002:seq"}
@@ -53,10 +54,10 @@ class Builder:
                 raise UsageError("YAML reads {{ as a mapping", node.place, _QUOTE_TEMPLATE)
             raise UsageError("a key must be text", place, "put it in quotes")
         else:
-            key = self._key = str(value)
+            key = self._key = _MERGE if value == "<<" and type(value) is Plain else str(value)
             if key in node:
                 first = f"it is also on line {node.key_places[key].line}; keep one"
-                self.mistakes.add(f"duplicate key '{key}'", place, first)
+                self.mistakes.add(f"duplicate key '{value}'", place, first)
             node.key_places[key] = place
 
     def take(self) -> tuple[Any, Place] | None:
@@ -146,7 +147,7 @@ def _build_yaml(parser: Any, file: str, builder: Builder) -> Iterator[None]:
         elif kind is events.MappingEndEvent or kind is events.SequenceEndEvent:
             value, anchor = builder.close(), opened.pop()
             place = value.place
-            if type(value) is Map and "<<" in value:
+            if type(value) is Map and _MERGE in value:
                 _merge(value)
         elif kind is events.AliasEvent:
             if event.anchor not in anchors:
@@ -182,10 +183,10 @@ def _extent(value: Any) -> tuple[int, int]:
 
 
 def _merge(node: Map) -> None:
-    merged = node.pop("<<")
+    merged = node.pop(_MERGE)
     for source in merged if isinstance(merged, Seq) else [merged]:
         if not isinstance(source, Map):
-            raise UsageError("<< takes a mapping or a list of them", node.where("<<"))
+            raise UsageError("<< takes a mapping or a list of them", node.where(_MERGE))
         for key in source:
             if key not in node:
                 node[key] = source[key]
@@ -197,10 +198,14 @@ def _syntax_error(error: Any, text: str, file: str) -> UsageError:
     unclosed = error.context_mark and ("end of stream" in problem or "':'" in problem)
     if unclosed or (error.context_mark and mark.index >= len(text.rstrip())):
         mark = error.context_mark
-    source = (text.split("\n")[mark.line : mark.line + 1] or [""])[0]
+    previous, source, *_ = [*f"\n{text}".split("\n")[mark.line : mark.line + 2], "", ""]
     hint = ""
     if "\t" in source[: mark.column + 1]:
         hint = "indent with spaces, not tabs"
+    elif source.startswith("```"):
+        hint = "remove the Markdown fence"
+    elif "\xa0" in source or "\xa0" in previous:
+        hint = "this line or the one above holds a no-break space; retype it as a space"
     elif "escape" in problem or "hexdecimal" in problem:
         hint = "use single quotes, in which a backslash is plain text"
     elif re.search(r"""^[^"']*\{[{%]""", source):
