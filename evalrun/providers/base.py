@@ -1,0 +1,50 @@
+"""What every provider offers."""
+
+from collections.abc import Iterator
+from typing import ClassVar, Literal
+
+from evalrun.core.calls import Answer, Record, Request
+from evalrun.core.plan import TargetSpec
+
+Problems = Iterator[tuple[str, str]]  # A setting's key, and what is wrong with it.
+
+
+class Description(Record, frozen=True, kw_only=True):
+    """What can be known of a target without calling it."""
+
+    # "api" adapts its pace and may cost money; "code" is the user's own; "free" calls nothing.
+    kind: Literal["api", "code", "free"]
+    endpoint: str = ""  # Without credentials or query. Equal endpoints share their limits.
+    vendor: str | None = None  # Its id in genai-prices, only on the vendor's own endpoint.
+    secrets: tuple[str, ...] = ()
+    missing_key: str = ""  # Why no call can be signed in.
+
+
+class Provider:
+    """Its class methods look only at the settings: they need no key and no network."""
+
+    def __init__(self, spec: TargetSpec) -> None:
+        self.spec = spec
+
+    takes: ClassVar[tuple[str, ...]] = ()
+    requires: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def describe(cls, spec: TargetSpec) -> Description:
+        return Description(kind="code")
+
+    @classmethod
+    def validate(cls, spec: TargetSpec) -> Problems:
+        """Problems other than a missing or foreign key."""
+        return iter(())
+
+    @classmethod
+    def templates(cls, spec: TargetSpec) -> Iterator[str]:
+        return iter(())
+
+    async def ask(self, request: Request) -> Answer:
+        """Make one attempt, or raise TargetError."""
+        raise NotImplementedError
+
+    async def aclose(self) -> None:
+        """Release connections."""

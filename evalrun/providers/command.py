@@ -1,0 +1,61 @@
+"""The `exec` provider: a command in any language answers."""
+
+import os
+import shutil
+from pathlib import Path
+
+from evalrun.core.calls import Answer, Request
+from evalrun.core.codec import encode, well_formed
+from evalrun.core.commands import run_command
+from evalrun.core.errors import TargetError, UserCodeError
+from evalrun.core.plan import TargetSpec
+from evalrun.core.prompts import as_dict
+from evalrun.core.text import shorten
+from evalrun.providers.base import Problems, Provider
+from evalrun.providers.outputs import answer_from
+from evalrun.providers.replies import load
+
+
+class Command(Provider):
+    takes = ("command", "format")
+    requires = ("command",)
+
+    @classmethod
+    def validate(cls, spec: TargetSpec) -> Problems:
+        program = spec.settings["command"][0]
+        is_path = "/" in program or os.sep in program
+        if "\0" in program or not shutil.which(Path(spec.folder, program) if is_path else program):
+            hint = "; write each argument as an item of its own" if " " in program else ""
+            yield "command", f"cannot find a program '{program}' that may be run{hint}"
+
+    async def ask(self, request: Request) -> Answer:
+        spec = self.spec
+        command, as_json = spec.settings["command"], spec.settings.get("format") == "json"
+        stdin = _json_line(request) if as_json else well_formed(request.last_user_text).encode()
+        try:
+            printed = await run_command(command, stdin, spec.folder, spec.timeout)
+        except UserCodeError as error:
+            raise TargetError(str(error)) from None
+        source = f"`{shorten(' '.join(command), 80)}`"
+        if not as_json:
+            # The last line break belongs to `print`, not to the answer.
+            text = printed.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
+            return answer_from(text, source)
+        try:
+            returned = load(printed.encode())
+        except TargetError:
+            raise TargetError(
+                f"{source} must print one JSON value (logs go to stderr), "
+                f"but printed {shorten(printed, 200)!r}"
+            ) from None
+        return answer_from(returned, source)
+
+
+def _json_line(request: Request) -> bytes:
+    given = {
+        "messages": [as_dict(message) for message in request.messages],
+        "vars": request.vars,
+        "case_id": request.case_id,
+        "conversation_id": request.conversation_id,
+    }
+    return encode({**given, "params": request.params} if request.params else given) + b"\n"

@@ -1,0 +1,67 @@
+"""HTTP for every provider that needs it: a 2xx response, or a TargetError that is safe to show."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from evalrun.core.codec import well_formed
+from evalrun.core.errors import TargetError
+from evalrun.core.secrets import Secrets
+from evalrun.core.version import __version__
+from evalrun.providers import faults, urls
+from evalrun.providers.transport import Transport, httpx
+
+Response = httpx.Response
+
+_LONGEST_MESSAGE = 600
+
+
+class Connection:
+    def __init__(
+        self, url: str, headers: Mapping[str, str], secrets: Iterable[str], query: str
+    ) -> None:
+        parts = urls.parse(url)
+        origin = urls.origin(parts) if parts else ""
+        self._transport = Transport(origin, {"user-agent": f"evalrun/{__version__}", **headers})
+        self._secrets = Secrets([*secrets, query])
+
+    async def send(
+        self, method: str, url: str, content: bytes, headers: Mapping[str, str] | None = None
+    ) -> Response:
+        """The response with its body unread, for the caller to close."""
+        # Given a stream, httpx adds no headers of its own; the transport has the fixed ones.
+        stream = httpx.ByteStream(content)
+        request = httpx.Request(method, _parsed(url), headers=headers, stream=stream)
+        response = await self._transport.handle_async_request(request)
+        if response.is_success:
+            return response
+        try:
+            body = await self.read(response)
+        except TargetError:
+            body = b""  # The status says enough.
+        raise faults.from_status(response.status_code, response.headers, body, url)
+
+    async def read(self, response: Response) -> bytes:
+        """The whole body. Not `aread`, which would decompress what the transport already has."""
+        try:
+            return b"".join([chunk async for chunk in response.stream])  # type: ignore[union-attr]
+        finally:
+            await response.aclose()
+
+    def presentable(self, error: TargetError, hint: str = "") -> TargetError:
+        """`error`, on one line and of modest length. Masking comes first: a cut can split a key."""
+        message = " ".join(well_formed(self._secrets.mask(str(error)))[:10_000].split())
+        if len(message) > _LONGEST_MESSAGE:
+            message = message[:_LONGEST_MESSAGE].rpartition(" ")[0] + " ..."
+        error.args = (f"{message} ({hint})" if hint else message,)
+        return error
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+
+@lru_cache(maxsize=64)
+def _parsed(url: str) -> httpx.URL:
+    try:
+        return httpx.URL(url)
+    except (httpx.InvalidURL, UnicodeError):
+        raise TargetError(f"the address at {urls.shown(url)} is too long or malformed") from None

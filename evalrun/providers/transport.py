@@ -1,0 +1,142 @@
+"""An httpx transport over reqwest, whose cost per call does not grow with the calls in flight."""
+
+import os
+import sys
+from collections.abc import AsyncIterator, Iterator
+from datetime import timedelta
+from pathlib import Path
+
+from pyreqwest.client import Client, ClientBuilder
+from pyreqwest.exceptions import BuilderError, ConnectError, ConnectTimeoutError, PyreqwestError
+from pyreqwest.request import StreamRequest
+from pyreqwest.response import Response
+
+from evalrun.core.commands import MAX_ANSWER_BYTES
+from evalrun.core.errors import TargetError
+
+# httpx imports its own command line, and with it rich and pygments, unless that import fails.
+sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+import httpx  # noqa: E402
+
+if sys.modules["httpx._main"] is None:
+    del sys.modules["httpx._main"]
+
+__all__ = ["Transport", "httpx"]
+
+_CONNECT_TIMEOUT = timedelta(seconds=10)
+# Below the 5 s after which uvicorn and Node close an idle connection, perhaps as we write to it.
+_IDLE_TIMEOUT = timedelta(seconds=4)
+_PROXY_VARIABLES = ("HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy")
+
+
+class Transport(httpx.AsyncBaseTransport):
+    """Sends to one origin and follows no redirect. Bodies arrive decompressed and bounded."""
+
+    def __init__(self, origin: str, headers: dict[str, str]) -> None:
+        self._origin = origin
+        self._headers = headers
+        self._client: Client | None = None
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        try:
+            self._client = self._client or self._connect()
+            builder = self._client.request(request.method, str(request.url))
+            if request.headers:
+                builder = builder.headers(request.headers.multi_items())
+            if content := b"".join(request.stream):  # type: ignore[arg-type]
+                builder = builder.body_bytes(content)
+            # With no buffer, the first token of a stream is seen when it arrives.
+            call = builder.streamed_read_buffer_limit(0).build_streamed()
+            response = await call.__aenter__()
+        except PyreqwestError as error:
+            raise _translated(error, self._origin) from None
+        return httpx.Response(
+            response.status, headers=_headers(response), stream=_Body(call, response, self._origin)
+        )
+
+    async def aclose(self) -> None:
+        if self._client:
+            await self._client.close()
+            self._client = None
+
+    def _connect(self) -> Client:
+        proxies = (os.environ.get(name, "").lower() for name in _PROXY_VARIABLES)
+        if self._origin.startswith("http:") and not any(p.startswith("https:") for p in proxies):
+            # No TLS will be spoken, and this is the only way not to load the system's CAs.
+            return self._builder().danger_accept_invalid_certs(True).build()
+        builder = self._builder()
+        for bundle in _trusted_bundles():
+            builder = builder.add_root_certificate_pem(bundle)
+        return builder.build()
+
+    def _builder(self) -> ClientBuilder:
+        return (
+            ClientBuilder()
+            .default_headers(self._headers)
+            .follow_redirects(False)
+            .connect_timeout(_CONNECT_TIMEOUT)
+            .pool_idle_timeout(_IDLE_TIMEOUT)
+        )
+
+
+class _Body(httpx.AsyncByteStream):
+    def __init__(self, call: StreamRequest, response: Response, origin: str) -> None:
+        self._call = call
+        self._reader = response.body_reader
+        self._origin = origin
+        self._size = 0
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self
+
+    async def __anext__(self) -> bytes:
+        try:
+            chunk = await self._reader.read_chunk()
+        except PyreqwestError as error:
+            raise _translated(error, self._origin) from None
+        if chunk is None:
+            raise StopAsyncIteration
+        self._size += len(chunk)
+        if self._size > MAX_ANSWER_BYTES:
+            raise TargetError(f"the reply is over {MAX_ANSWER_BYTES >> 20} MB")
+        return bytes(chunk)
+
+    async def aclose(self) -> None:
+        await self._call.__aexit__(None, None, None)
+
+
+def _headers(response: Response) -> list[tuple[str, str]]:
+    return list(response.headers.items())
+
+
+def _trusted_bundles() -> Iterator[bytes]:
+    """CAs to trust beside the system's. Only on Linux does reqwest read these variables itself."""
+    file, folders = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+    if not (file or folders):
+        import certifi  # A slim container has no CAs of its own.
+
+        file = certifi.where()
+    try:
+        paths = [Path(file)] if file else []
+        for folder in filter(None, (folders or "").split(os.pathsep)):
+            paths += (path for path in Path(folder).glob("*") if path.is_file())
+        bundles = {path.read_bytes() for path in paths}
+    except OSError as error:
+        raise TargetError(
+            f"cannot read SSL_CERT_FILE or SSL_CERT_DIR: {error}", fatal=True
+        ) from None
+    return (bundle for bundle in bundles if b"BEGIN CERTIFICATE" in bundle)
+
+
+def _translated(error: PyreqwestError, origin: str) -> TargetError:
+    causes = getattr(error, "details", {}).get("causes") or [{"message": error.message}]
+    # The outermost cause holds the whole URL; the innermost says what happened.
+    cause = causes[-1]["message"].partition(" for url")[0]
+    if isinstance(error, BuilderError):
+        return TargetError(f"cannot make a request to {origin}: {cause}", fatal=True)
+    if "certificate" in cause:
+        hint = "; for a private CA, set SSL_CERT_FILE" if "UnknownIssuer" in cause else ""
+        return TargetError(f"cannot trust {origin}: {cause}{hint}", fatal=True)
+    if isinstance(error, ConnectError | ConnectTimeoutError):
+        return TargetError(f"cannot connect to {origin}: {cause}", unreachable=True)
+    return TargetError(f"the reply from {origin} broke off: {cause}", retry=True)

@@ -1,0 +1,151 @@
+"""What a wire protocol does, and the parts that several share."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from evalrun.core.calls import Answer, Message, Request, Tool, ToolCall
+from evalrun.core.errors import TargetError
+from evalrun.core.text import as_text
+from evalrun.providers.replies import load
+from evalrun.providers.vendors import Vendor
+
+Json = dict[str, Any]
+
+SYSTEM_ROLES = ("system", "developer")
+_DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")
+
+
+class Stream:
+    """Joins server-sent events into the reply that would have come whole."""
+
+    ended = False  # The last event has come, whether or not the server closes the connection.
+
+    def __init__(self) -> None:
+        self._unread = bytearray()
+        self._data: list[bytes] = []
+
+    def events(self, chunk: bytes) -> Iterator[Any]:
+        """The events that `chunk` completes. An empty chunk is the end of the body."""
+        self._unread += chunk or b"\n\n"
+        if chunk and b"\n" not in chunk:
+            return
+        *lines, self._unread = self._unread.split(b"\n")
+        for line in lines:
+            line = line.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\r")
+            if line.startswith(b"data:"):
+                self._data.append(bytes(line[5:]))
+            elif not line and self._data:
+                data, self._data = b"\n".join(self._data).strip(), []
+                if data == b"[DONE]":
+                    self.ended = True
+                elif data:
+                    yield _event(data, cut=not chunk)
+
+    def add(self, event: Any) -> bool:
+        """Take in one event, and say whether it held a token."""
+        raise NotImplementedError
+
+    def reply(self) -> Json | None:
+        """None when the stream broke off."""
+        raise NotImplementedError
+
+
+def _event(data: bytes, cut: bool) -> Any:
+    try:
+        return load(data)
+    except TargetError:
+        if cut:
+            raise TargetError("the stream ended in the middle of an event", retry=True) from None
+        raise
+
+
+class Wire:
+    name: str
+    stream: type[Stream]
+
+    def __init__(self, vendor: Vendor, own_host: bool) -> None:
+        self.vendor = vendor
+        self.own_host = own_host
+
+    def request(self, request: Request, stream: bool) -> tuple[str, Json]:
+        """The route and the body."""
+        raise NotImplementedError
+
+    def answer(self, reply: Any) -> Answer:
+        raise NotImplementedError
+
+    def embedding(self, request: Request) -> tuple[str, Json]:
+        raise TargetError(f"the {self.name} API has no embeddings", fatal=True)
+
+    def vectors(self, reply: Any) -> Answer:
+        raise NotImplementedError
+
+    def echo(self, blocks: Any) -> Json:
+        """Marked with the protocol, since a combo may hand the next turn to another member."""
+        return {self.name: blocks}
+
+    def echoed(self, message: Message) -> Any:
+        return message.echo.get(self.name) if isinstance(message.echo, dict) else None
+
+
+def renamed(params: Mapping[str, Any], names: Mapping[str, str]) -> Json:
+    """`params` under a protocol's own names. A dotted name is nested; `stop` becomes a list."""
+    portable: Json = {}
+    for key, value in params.items():
+        if key in names:
+            group, _, name = names[key].rpartition(".")
+            place = portable.setdefault(group, {}) if group else portable
+            place[name] = [value] if key == "stop" and isinstance(value, str) else value
+    return merged(portable, {key: value for key, value in params.items() if key not in names})
+
+
+def merged(ours: Json, theirs: Mapping[str, Any]) -> Json:
+    """A body with the user's parameters laid over it. Groups merge, and tools add up."""
+    for key, value in theirs.items():
+        known = ours.get(key)
+        if isinstance(known, dict) and isinstance(value, dict) and not key.endswith("format"):
+            value = known | value
+        elif key == "tools" and isinstance(known, list) and isinstance(value, list):
+            value = known + value
+        ours[key] = value
+    return ours
+
+
+def declared(tool: Tool, schema_key: str) -> Json:
+    described = {"description": tool.description} if tool.description else {}
+    schema = tool.parameters or {"type": "object", "properties": {}}
+    return {"name": tool.name, **described, schema_key: schema}
+
+
+def arguments_object(call: ToolCall) -> Json:
+    """For protocols that cannot carry the malformed arguments of an earlier turn."""
+    return call.arguments if isinstance(call.arguments, dict) else {}
+
+
+def arguments_text(call: ToolCall) -> str:
+    return as_text(call.arguments) or "{}"
+
+
+def inline_image(url: str) -> tuple[str, str] | None:
+    """The media type and base64 data of a data URL."""
+    found = _DATA_URL.match(url)
+    return (found[1], url[found.end() :]) if found else None
+
+
+def system_texts(messages: Iterable[Message]) -> list[str]:
+    return [m.content for m in messages if m.role in SYSTEM_ROLES and m.content]
+
+
+def alternating(
+    messages: Iterable[Message], blocks_of: Callable[[Message], list[Json]]
+) -> list[tuple[str, list[Json]]]:
+    """User and assistant turns. The results of parallel tool calls must share one user turn."""
+    turns: list[tuple[str, list[Json]]] = []
+    for message in messages:
+        if message.role not in SYSTEM_ROLES:
+            role = "user" if message.role == "tool" else message.role
+            if not turns or turns[-1][0] != role:
+                turns.append((role, []))
+            turns[-1][1].extend(blocks_of(message))
+    return turns

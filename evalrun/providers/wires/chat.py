@@ -1,0 +1,210 @@
+"""OpenAI Chat Completions, with the variations of the servers that copy it."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from evalrun.core.calls import Answer, Message, Request, Usage
+from evalrun.core.errors import TargetError
+from evalrun.core.text import as_text
+from evalrun.providers.replies import amount, at, count, shaped, tool_call, unusable, usage_of
+from evalrun.providers.wires.base import Json, Stream, arguments_text, declared, merged, renamed
+from evalrun.providers.wires.openai import OpenAIWire, named_schema
+
+_FINISH_REASONS = {"eos": "stop", "function_call": "tool_calls", "model_length": "length"}
+_FAILED = ("error", "insufficient_system_resource", "abort")
+_TEXT_FIELDS = ("content", "refusal", "reasoning", "reasoning_content")
+
+
+class _Function(Struct):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _Call(Struct):
+    function: _Function | None = None
+    id: str | None = None
+    index: int | None = None
+    extra_content: Any = None  # Gemini's thought signature.
+
+
+class _Part(Struct):
+    text: str | None = None
+    thinking: "str | list[_Part] | None" = None
+
+
+class _Message(Struct):
+    content: str | list[_Part] | None = None
+    refusal: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    reasoning_details: list[Any] | None = None
+    tool_calls: list[_Call] | None = None
+    function_call: _Function | None = None
+
+
+class _Choice(Struct):
+    message: _Message | None = None
+    delta: _Message | None = None
+    finish_reason: str | None = None
+    index: int | None = None
+
+
+class _Reply(Struct):
+    choices: list[_Choice] | None = None
+    model: str | None = None
+    usage: Any = None
+
+
+class _ChatStream(Stream):
+    def __init__(self) -> None:
+        super().__init__()
+        self._texts: dict[str, list[str]] = {name: [] for name in _TEXT_FIELDS}
+        self._details: list[Any] = []
+        self._calls: dict[int | str | None, Json] = {}
+        self._last_call: int | str | None = None
+        self._finish_reason: str | None = None
+        self._rest: Json = {}
+
+    def add(self, event: Any) -> bool:
+        chunk = shaped(event, _Reply)
+        self._rest |= {key: event[key] for key in ("model", "usage") if event.get(key)}
+        choice = next((choice for choice in chunk.choices or () if not choice.index), None)
+        if choice is None:
+            return False
+        self._finish_reason = choice.finish_reason or self._finish_reason
+        if (delta := choice.delta) is None:
+            return False
+        text, thinking = _split_parts(delta.content)
+        pieces = (text, delta.refusal, delta.reasoning or thinking, delta.reasoning_content)
+        for name, piece in zip(_TEXT_FIELDS, pieces, strict=True):
+            if piece:
+                self._texts[name].append(piece)
+        self._details += delta.reasoning_details or ()
+        for call in delta.tool_calls or ():
+            self._add_call(call)
+        return any(pieces) or bool(delta.tool_calls)
+
+    def _add_call(self, call: _Call) -> None:
+        # Some servers give no index, and tell calls apart by id alone.
+        key = self._last_call = (call.id or self._last_call) if call.index is None else call.index
+        known = self._calls.setdefault(key, {"function": {"arguments": ""}})
+        if call.id:
+            known["id"] = call.id
+        if call.extra_content:
+            known["extra_content"] = call.extra_content
+        if call.function:
+            known["function"]["name"] = call.function.name or known["function"].get("name")
+            known["function"]["arguments"] += as_text(call.function.arguments)
+
+    def reply(self) -> Json | None:
+        message: Json = {name: "".join(pieces) for name, pieces in self._texts.items() if pieces}
+        if not (self._finish_reason or (self.ended and (message or self._calls))):
+            return None
+        message |= {"tool_calls": list(self._calls.values()), "reasoning_details": self._details}
+        choice = {"message": message, "finish_reason": self._finish_reason}
+        return {"choices": [choice], **self._rest}
+
+
+class Chat(OpenAIWire):
+    name = "chat"
+    stream = _ChatStream
+
+    def request(self, request: Request, stream: bool) -> tuple[str, Json]:
+        body: Json = {"model": request.model, "messages": [*map(self._message, request.messages)]}
+        if request.tools:
+            body["tools"] = [
+                {"type": "function", "function": declared(tool, "parameters")}
+                for tool in request.tools
+            ]
+        if request.schema:
+            schema = named_schema(request.schema)
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        if stream:
+            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        if request.params:
+            merged(body, renamed(request.params, self.vendor.renames if self.own_host else {}))
+        return "/chat/completions", body
+
+    def _message(self, message: Message) -> Json:
+        sent: Json = {"role": message.role, "content": message.content}
+        if message.images:
+            text = [{"type": "text", "text": message.content}] if message.content else []
+            images = [{"type": "image_url", "image_url": {"url": url}} for url in message.images]
+            sent["content"] = [*text, *images]
+        if message.role == "tool":
+            sent["tool_call_id"] = message.tool_call_id
+        if message.tool_calls:
+            echoed = dict(self.echoed(message) or {})
+            extras = echoed.pop("extra_content", {})
+            sent["content"] = message.content or None
+            sent["tool_calls"] = [
+                {
+                    "id": call.id,
+                    "type": "function",
+                    "function": {"name": call.name, "arguments": arguments_text(call)},
+                    **({"extra_content": extras[call.id]} if call.id in extras else {}),
+                }
+                for call in message.tool_calls
+            ]
+            sent |= echoed
+        return sent
+
+    def answer(self, reply: Any) -> Answer:
+        read = shaped(reply, _Reply)
+        choice = read.choices[0] if read.choices else _Choice()
+        reason = choice.finish_reason or ""
+        message = choice.message or (_Message() if reason == "content_filter" else None)
+        if message is None or (not reason and message == _Message()):
+            raise TargetError(f"the reply holds no message: {as_text(reply)}")
+        text, thinking = _split_parts(message.content)
+        calls = message.tool_calls or (
+            [_Call(message.function_call)] if message.function_call else []
+        )
+        functions = [call.function for call in calls if call.function and call.function.name]
+        if len(functions) != len(calls):
+            raise TargetError("the reply holds a tool call with no name")
+        answer = Answer(
+            text=text or message.refusal or "",
+            reasoning=message.reasoning_content or message.reasoning or thinking,
+            tool_calls=tuple(
+                tool_call(function.name or "", function.arguments, calls[n].id, n)
+                for n, function in enumerate(functions)
+            ),
+            finish_reason="refusal" if message.refusal else _FINISH_REASONS.get(reason, reason),
+            usage=self._usage(read.usage),
+            cost=amount(at(read.usage, "cost")),
+            model=read.model or "",
+            echo=self._echo(message, calls) if calls else None,
+        )
+        if reason in _FAILED:
+            raise unusable(f"the server gave up on the reply: {reason}", answer, retry=True)
+        return answer
+
+    def _echo(self, message: _Message, calls: list[_Call]) -> Json | None:
+        """What DeepSeek, OpenRouter and Gemini refuse a tool's result without."""
+        kept = {
+            "reasoning_content": message.reasoning_content,
+            "reasoning_details": message.reasoning_details,
+            "extra_content": {c.id: c.extra_content for c in calls if c.id and c.extra_content},
+        }
+        return self.echo({k: v for k, v in kept.items() if v}) if any(kept.values()) else None
+
+    def _usage(self, usage: Any) -> Usage | None:
+        return usage_of(
+            count(usage, "prompt_tokens"),
+            count(usage, "completion_tokens"),
+            cached=count(usage, "prompt_tokens_details", "cached_tokens")
+            or count(usage, "prompt_cache_hit_tokens"),
+            cache_write=count(usage, "prompt_tokens_details", "cache_write_tokens"),
+            reasoning=count(usage, "completion_tokens_details", "reasoning_tokens"),
+            reasoning_is_extra=self.vendor.reasoning_is_extra,
+        )
+
+
+def _split_parts(content: str | list[_Part] | None) -> tuple[str, str]:
+    """The text and the thinking. Mistral sends both as parts of the content."""
+    if not isinstance(content, list):
+        return content or "", ""
+    thinking = "".join(_split_parts(part.thinking)[0] for part in content)
+    return "".join(part.text or "" for part in content), thinking
