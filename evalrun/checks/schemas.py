@@ -88,7 +88,7 @@ def _inspect(resource: Resource[Any], resolver: Any) -> None:
     if "$ref" in schema:
         try:
             resolver.lookup(schema["$ref"])
-        except Unresolvable:
+        except (Unresolvable, TypeError, ValueError, AttributeError):  # Also a malformed pointer.
             raise Ungradable(
                 f"$ref {quoted(schema['$ref'])} is not inside the schema, and nothing is "
                 "fetched; copy it under $defs"

@@ -108,6 +108,7 @@ def test_right_answers_pass_and_near_misses_fail(written, passing, failing):
         ({"choice": "Z"}, "none of the options"),
         ({"json_schema": {"type": "text"}}, "not valid at $.type"),
         ({"json_schema": {"age": "integer"}}, "any JSON fits"),
+        ({"json_schema": {"$ref": "#/a/0", "a": 3}}, "not inside the schema"),
         ({"latency": 1, "extract": "last_number"}, "does not apply"),
         ({"tool_called": "f", "args": "x"}, "needs a mapping"),
         ({"faithful": True, "sees": []}, "'sees' leaves out"),
