@@ -143,11 +143,17 @@ def receipt(report: Report) -> str:
         facts.append(f"{spend.cached:,} cached")
     if spend.retries:
         facts.append(f"{spend.retries:,} retried")
+    # Scores count a shared or cached answer's tokens as if bought, and no re-ask's.
+    bought = not (
+        spend.cached
+        or any(target.members for target in run.targets)
+        or any(found.reasks for found in report.changes)
+    )
     for usage, whose in (
         (total_usage(score.usage for score in report.scores), "token"),
         (total_usage(score.judge_usage for score in report.scores), "judge token"),
     ):
-        if usage and spend.calls:
+        if usage and spend.calls and bought:
             facts.append(plural(usage.input + usage.output, whose))
     if spend.cost:
         unpriced = f" plus {plural(spend.unpriced, 'call')} of unknown cost"
