@@ -18,10 +18,11 @@ from evalrun.config.documents import Map, bare, entries
 from evalrun.config.environment import Expansion
 from evalrun.config.families import family, lacks_model
 from evalrun.config.fingerprints import Fingerprints
+from evalrun.config.mistakes import Mistakes
 from evalrun.config.origin import Origin, command_files
 from evalrun.config.prompts import Template, template_of, variables_in
 from evalrun.config.recorded import read_answers
-from evalrun.config.schema import conform
+from evalrun.config.schema import conform, keys_of
 from evalrun.config.target_rules import COMBO_KEYS, OWN_KEYS, misfits
 from evalrun.config.units import as_number
 from evalrun.core import plugins
@@ -155,9 +156,13 @@ class TargetBook:
         expanded = expansion.settings(written)
         self.secrets |= expansion.secrets
         needs = Needs([m for found in expansion.unset.values() for m in found], origin.files)
-        waiting = {key: expanded.pop(key) for key in expansion.unset}
+        waiting = expansion.unset.keys()
+        if waiting:  # These stay as written where text will do, and are left out elsewhere.
+            trial, _ = conform(expanded, "target_settings", written.place, Mistakes())
+            for key in waiting & trial.faulty & keys_of("target_settings").keys():
+                del expanded[key]
         settings, valid = conform(expanded, "target_settings", written.place, self._mistakes)
-        if valid and waiting.keys() & {"provider", "combo", "function", "file"}:
+        if valid and waiting & {"provider", "combo", "function", "file"}:
             raise UsageError(needs.unset)  # Without these, nothing can be said of the target.
         if valid:
             self._mistakes.extend(misfits(settings))
@@ -167,13 +172,11 @@ class TargetBook:
             for member, at in entries(written, "of"):
                 self.build(member, at)
             return replace(_BROKEN, name=name)
-        for key in waiting.keys() & {"model", "base_url", "url", "command"}:
-            settings[key] = bare(waiting[key]) if key == "command" else str(waiting[key])
         spec = self._from_settings(settings, name, origin, needs)
         if not spec.combo:
             for key, problem in providers.validate(spec):
                 if key not in waiting:
-                    self._mistakes.add(problem, settings.where_key(key.replace("answers", "file")))
+                    self._mistakes.add(problem, settings.where_key(key))
         if self._mistakes.count > before:
             return replace(_BROKEN, name=name)
         return self._finish(replace(spec, declared=declared_form(written)), needs)
