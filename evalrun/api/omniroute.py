@@ -193,7 +193,7 @@ def case_result(name: str, result: Result) -> CaseResult:
         duration_ms=round(1000 * ((answer and answer.latency) or 0)),
         error=result.error or None,
         details=details,
-        output=answer and answer.text,
+        output=answer.text if answer else None,
         checks=result.checks,
     )
 

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sysconfig
 import textwrap
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,3 +72,12 @@ def finish(process):
         process.kill()
     assert "Traceback" not in err, err
     return Ran(process.returncode, out, err)
+
+
+def wait_until(condition, seconds=60):
+    """Return the first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
