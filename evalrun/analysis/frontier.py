@@ -5,8 +5,8 @@ other half is only reported.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from math import isinf
+from collections.abc import Iterable, Iterator, Sequence
+from math import inf, isinf
 from typing import Any
 
 from msgspec import Struct
@@ -37,8 +37,7 @@ class _Tally:
 
     def __init__(self) -> None:
         self.cases: Counter[int] = Counter()  # By how many of their repeats passed.
-        self.calls = 0
-        self.cost = self.latency = 0.0
+        self.calls = self.cost = self.latency = 0.0
 
     def add(self, replies: Sequence[Reply]) -> None:
         passes = 0
@@ -71,7 +70,7 @@ async def frontier(
     cases = 0
     for half, case_rows in _graded_cases(rows, suite, targets):
         cases += 1
-        repeats = await _replies(rows, case_rows, question)
+        repeats = await _replies(rows, case_rows, members, question)
         for candidate, halves in tallies.items():
             halves[half].add([candidate.play(replies) for replies in repeats])
     if cases < 2:
@@ -130,7 +129,7 @@ def _best_first(
 
 
 async def _replies(
-    rows: RunRows, case_rows: Sequence[CaseRow], question: Question
+    rows: RunRows, case_rows: Sequence[CaseRow], members: Sequence[str], question: Question
 ) -> list[dict[str, Reply]]:
     """For each repeat of one case, the reply of each target."""
     suite, case = case_rows[0].suite, case_rows[0].case
@@ -148,13 +147,15 @@ async def _replies(
                 if grade.status == "error":
                     raise UsageError(f"--accept cannot grade case '{case.id}': {grade.error}")
                 accepted = grade.status == "pass"
+            # A member that is not one of the plain targets may be a combo, of any size.
+            counted = all(call.name in members for call in outcome.members)
             replies[row.target] = Reply(
                 passed=outcome.status == "pass",
                 cost=or_infinite(outcome.target_cost),
                 latency=or_infinite(outcome.latency),
                 ballot=ballot(answer, extract),
                 accepted=accepted,
-                calls=len(outcome.members) or 1,
+                calls=(len(outcome.members) or 1) if counted else inf,
             )
     return repeats
 
@@ -163,15 +164,19 @@ def _figures(tallies: Sequence[_Tally], repeats: int) -> Figures:
     cases = sum((tally.cases for tally in tallies), Counter[int]())
     total = cases.total() * repeats
     passed = sum(passes * count for passes, count in cases.items())
-    cost, latency = sum(t.cost for t in tallies), sum(t.latency for t in tallies)
+
+    def mean(sums: Iterable[float]) -> float | None:
+        whole = sum(sums)
+        return None if isinf(whole) else whole / total
+
     return Figures(
         total=total,
         passed=passed,
         pass_rate=passed / total,
         interval=clustered(cases, repeats),
-        calls=sum(tally.calls for tally in tallies) / total,
-        cost=None if isinf(cost) else cost / total,
-        latency=None if isinf(latency) else latency / total,
+        calls=mean(tally.calls for tally in tallies),
+        cost=mean(tally.cost for tally in tallies),
+        latency=mean(tally.latency for tally in tallies),
     )
 
 
@@ -182,7 +187,7 @@ def _ranked(points: Sequence[Point], min_pass_rate: float | None) -> tuple[tuple
 
     def burdens(point: Point) -> tuple[float, float, float]:
         figures = point.choosing
-        expense = or_infinite(figures.cost) if priced else figures.calls
+        expense = or_infinite(figures.cost if priced else figures.calls)
         return -figures.pass_rate, expense, or_infinite(figures.latency)
 
     ranked: list[Point] = []

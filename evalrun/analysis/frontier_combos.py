@@ -15,14 +15,14 @@ _AGREEING = 2
 
 
 class Reply(Struct, frozen=True, gc=False):
-    """A target's stored answer to one case. Unknown cost and latency are infinite."""
+    """A target's stored answer to one case. Unknown cost, latency and calls are infinite."""
 
     passed: bool
     cost: float
     latency: float
     ballot: str | None = None
     accepted: bool = False
-    calls: int = 1
+    calls: float = 1
 
 
 class Candidate(Struct, frozen=True):

@@ -14,7 +14,7 @@ class Figures(Struct, frozen=True, kw_only=True):
     passed: int
     pass_rate: float
     interval: tuple[float, float]
-    calls: float
+    calls: float | None
     cost: float | None
     latency: float | None
 

@@ -92,7 +92,7 @@ def _table(points: Sequence[Point], chosen: str, format: str) -> Iterator[str]:
         Column("choosing", _rate),
         Column("held_out", _rate),
         Column("interval", formats.interval, "95% interval"),
-        Column("calls", lambda calls: f"{calls:.2f}"),
+        Column("calls", lambda calls: formats.NOTHING if calls is None else f"{calls:.2f}"),
         Column("cost", formats.dollars, f"cost per {_RESULTS_PRICED:,}"),
         Column("latency", formats.duration, "mean latency"),
         Column("note", title=" "),
@@ -118,6 +118,9 @@ def _verdict(chosen: Point, frontier: Frontier) -> Iterator[str]:
     best = next(point for point in frontier.points if point.kind == "target")
     if best is not chosen:
         yield f"The best declared target, {best.name}, passes {_summary(best.held_out)}."
+        low, high = chosen.held_out.interval
+        if low <= best.held_out.pass_rate <= high:
+            yield "The gap may be chance: run both, and compare them with `evalrun diff`."
 
 
 def _summary(figures: Figures) -> str:

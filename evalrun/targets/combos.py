@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from msgspec.structs import replace
 
 from evalrun.core.calls import Answer, Message, Request, Target, total_cost
-from evalrun.core.plan import Combo
+from evalrun.core.plan import Combo, TargetSpec
 from evalrun.core.templates import TemplateError
 from evalrun.targets.decisions import acceptance, ballot, is_empty, tool_ballot, winner
 from evalrun.targets.failures import Disagreement, Failure
+from evalrun.targets.own_settings import with_own_prompt, with_own_settings
 from evalrun.targets.panel import Lineup, Panel
 from evalrun.targets.routing import ORDERS, Router
 
@@ -25,18 +26,21 @@ assistants or their replies."""
 class ComboTarget:
     def __init__(
         self,
-        name: str,
+        spec: TargetSpec,
         combo: Combo,
         members: Sequence[Target],
         fuser: Target,
         judges: Mapping[str, Target],
     ) -> None:
-        names = [spec.name for spec in (*combo.members, combo.fuser or combo.members[0])]
-        self._lineup = Lineup(combo, names, [*members, fuser], Router(name, combo), judges)
+        names = [each.name for each in (*combo.members, combo.fuser or combo.members[0])]
+        self._lineup = Lineup(combo, names, [*members, fuser], Router(spec.name, combo), judges)
+        self._spec = spec
         self._strategy = STRATEGIES[combo.strategy]
 
     async def ask(self, request: Request) -> Answer:
-        return await self._strategy(Panel(self._lineup, request))
+        own = await with_own_prompt(self._spec, request)
+        answer = await self._strategy(Panel(self._lineup, with_own_settings(self._spec, own)))
+        return answer if own is request else replace(answer, asked=answer.asked or own.messages)
 
 
 async def route(panel: Panel) -> Answer:

@@ -11,8 +11,8 @@ from evalrun.core.calls import Answer, Request, Usage, total_cost
 from evalrun.core.codec import digest
 from evalrun.core.errors import TargetError
 from evalrun.core.plan import Combo, TargetSpec
-from evalrun.targets.plain import with_own_prompt, with_own_settings
-from evalrun.targets.prices import Tariff, input_tokens
+from evalrun.targets.own_settings import with_own_prompt, with_own_settings
+from evalrun.targets.prices import CHARACTERS_PER_TOKEN, Tariff, input_tokens
 from evalrun.targets.specs import identity, samples
 
 USUAL_OUTPUT = 300  # Tokens in an answer, unless the parameters allow fewer.
@@ -38,6 +38,9 @@ async def estimate(specs: Iterable[TargetSpec], request: Request) -> Estimate:
 async def _add(
     spec: TargetSpec, sample: tuple[int, ...], request: Request, costs: dict[str, float | None]
 ) -> None:
+    with suppress(TargetError):
+        request = await with_own_prompt(spec, request)
+    request = with_own_settings(spec, request)
     if spec.combo:
         for member, member_sample, asked in await _asks(spec.name, spec.combo, sample, request):
             await _add(member, member_sample, asked, costs)
@@ -45,13 +48,9 @@ async def _add(
     description = providers.describe(spec)
     if description.kind == "free":
         return
-    key = digest(identity(spec), sample, request.messages)
+    key = digest(identity(spec), sample, request.messages, request.params)
     if key in costs:
         return
-    if spec.system or spec.prompt:
-        with suppress(TargetError):
-            request = await with_own_prompt(spec, request)
-    request = with_own_settings(spec, request)
     limits = [request.params.get(name) for name in _OUTPUT_LIMITS]
     output = min([USUAL_OUTPUT, *(limit for limit in limits if isinstance(limit, int))])
     usage = Usage(input=input_tokens(request), output=0 if request.embed else output)
@@ -69,7 +68,8 @@ async def _asks(
     inner = replace(request, position=router.inner_position(request.position))
     asks = [(member, listing, inner) for member, listing in samples(combo, sample)]
     # Made-up answers, which are equal only when the same members would have written them.
-    answers = [Answer(text=digest(identity(m), request.messages) * 75) for m in combo.members]
+    marks = [digest(identity(member), request.messages) for member in combo.members]
+    answers = [Answer(text=mark.ljust(USUAL_OUTPUT * CHARACTERS_PER_TOKEN)) for mark in marks]
     match combo.strategy:
         case "vote" | "cascade":
             return asks

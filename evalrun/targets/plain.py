@@ -1,23 +1,21 @@
-"""A target that is not a combo: its own prompt and settings, and the reuse of its answers."""
+"""A target that is not a combo: answers are shared, recalled or bought."""
 
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
-from typing import Any, cast
+from typing import Any
 
 from msgspec.structs import replace
 
 from evalrun import providers
-from evalrun.core import threads
 from evalrun.core.calls import Answer, Request
 from evalrun.core.codec import digest, encode
 from evalrun.core.errors import TargetError
 from evalrun.core.plan import TargetSpec
-from evalrun.core.prompts import reprompt
-from evalrun.core.templates import TemplateError
 from evalrun.targets.caller import Caller
 from evalrun.targets.context import Context
 from evalrun.targets.failures import Failure
+from evalrun.targets.own_settings import with_own_prompt, with_own_settings
 from evalrun.targets.specs import identity
 
 
@@ -33,8 +31,7 @@ class FreeTarget:
 
     async def ask(self, request: Request) -> Answer:
         self._context.ledger.check()
-        spec = self._spec
-        own = await with_own_prompt(spec, request) if spec.system or spec.prompt else request
+        own = await with_own_prompt(self._spec, request)
         try:
             answer = await self._provider.ask(own)
         except TargetError as error:
@@ -65,7 +62,7 @@ class PaidTarget:
 
     async def ask(self, request: Request) -> Answer:
         spec = self._spec
-        own = await with_own_prompt(spec, request) if spec.system or spec.prompt else request
+        own = await with_own_prompt(spec, request)
         sent = with_own_settings(spec, own)
         if self._is_code and sent.conversation_id:
             # Two targets may be one service, which must not take them for one conversation.
@@ -102,27 +99,6 @@ class PaidTarget:
                 context.journal.record(key, answer)
 
         return await self._caller.buy(request, keep)
-
-
-async def with_own_prompt(spec: TargetSpec, request: Request) -> Request:
-    def build() -> Request:
-        return replace(request, messages=reprompt(request, spec.system, spec.prompt))
-
-    try:
-        if not any(prompt and prompt.function for prompt in (spec.system, spec.prompt)):
-            return build()
-        built, raised = await threads.run(build, spec.timeout)
-        if raised:
-            raise raised
-    except TemplateError as error:
-        raise Failure(f"the prompt of {spec.name} cannot be built: {error}") from None
-    except TimeoutError:
-        raise Failure(f"the prompt of {spec.name} timed out after {spec.timeout:g}s") from None
-    return cast(Request, built)
-
-
-def with_own_settings(spec: TargetSpec, request: Request) -> Request:
-    return replace(request, model=spec.model or request.model, params=spec.params | request.params)
 
 
 async def _once(

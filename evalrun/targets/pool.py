@@ -89,7 +89,7 @@ class Targets:
 
             members = [self.get(*listing) for listing in samples(combo, sample)]
             fuser = self.get(combo.fuser, sample) if combo.fuser else members[0]
-            return ComboTarget(spec.name, combo, members, fuser, self.judges)
+            return ComboTarget(spec, combo, members, fuser, self.judges)
         description = providers.describe(spec)
         if description.kind == "free":
             return FreeTarget(spec, self._context)

@@ -9,7 +9,7 @@ from evalrun.core import threads
 from evalrun.core.calls import Answer, Request, Usage
 from evalrun.core.plan import Price
 
-_CHARACTERS_PER_TOKEN = 4
+CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_MESSAGE = 4
 _TOKENS_PER_IMAGE = 1000
 _LOAD_TIMEOUT = 120.0
@@ -25,7 +25,8 @@ class Tariff:
 
     def prepare(self) -> None:
         """Begin to load the list prices, which takes long enough to overlap with a call."""
-        if self._vendor and self._loading is None:
+        loaded = _list_price.cache_info().currsize
+        if self._vendor and not loaded and self._loading is None:
             vendor = self._vendor
             load = threads.run(lambda: _list_price(vendor, "", Usage()), _LOAD_TIMEOUT)
             self._loading = asyncio.create_task(load)
@@ -57,7 +58,7 @@ def input_tokens(request: Request) -> int:
     characters += sum(map(len, request.embed))
     characters += sum(len(f"{t.name}{t.description}{t.parameters}") for t in request.tools)
     framing = sum(_TOKENS_PER_MESSAGE + _TOKENS_PER_IMAGE * len(m.images) for m in request.messages)
-    return characters // _CHARACTERS_PER_TOKEN + framing
+    return characters // CHARACTERS_PER_TOKEN + framing
 
 
 def _declared_price(price: Price, usage: Usage) -> float:

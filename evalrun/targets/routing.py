@@ -71,13 +71,13 @@ class Router:
     """Routes the requests of one combo."""
 
     def __init__(self, name: str, combo: Combo) -> None:
-        self._name = name
+        self._seed = "/".join([name, *(member.name for member in combo.members)])
         self._combo = combo
         self._by_price: dict[str, list[int]] = {}
 
     async def order(self, request: Request) -> list[int]:
         if self._combo.strategy != "cost-optimized":
-            return ORDERS[self._combo.strategy](self._name, self._combo, request)
+            return ORDERS[self._combo.strategy](self._seed, self._combo, request)
         if request.model not in self._by_price:
             self._by_price[request.model] = await cheapest_first(self._combo, request.model)
         return list(self._by_price[request.model])

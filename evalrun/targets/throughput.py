@@ -1,5 +1,7 @@
 """How many calls at once are of use to a server that queues the rest."""
 
+from math import sqrt
+
 START = 4
 MOST = 200  # Each is a socket, and macOS allows a process 256 open files by default.
 
@@ -45,7 +47,7 @@ class Throughput:
             return
         self._latencies.append(latency)
         if len(self._latencies) >= _AWAITED * self._size:
-            self._judge(sum(self._latencies) / len(self._latencies), len(self._latencies))
+            self._judge(sum(self._latencies) / len(self._latencies), self._latencies)
             self._next_round()
 
     def overloaded(self, load: int) -> None:
@@ -62,10 +64,16 @@ class Throughput:
         self._members = self._peak = 0
         self._latencies.clear()
 
-    def _judge(self, latency: float, answers: int) -> None:
+    def _judge(self, latency: float, latencies: list[float]) -> None:
+        answers = len(latencies)
         if self._dipping:
             self._weight, self._dipping = 0.0, False
-        if not self._weight or latency <= self._unqueued * _UNQUEUED:
+        # Where answers vary in length, two means of a few differ by chance.
+        variation = sqrt(sum((each - latency) ** 2 for each in latencies) / answers) / (
+            latency or 1
+        )
+        chance = variation * sqrt(1 / answers + 1 / (self._weight or 1))
+        if not self._weight or latency <= self._unqueued * (_UNQUEUED + 2 * chance):
             self._weight = self._weight / 2 + answers
             self._unqueued += (latency - self._unqueued) * answers / self._weight
             self.limit = max(self.limit, min(2 * self._peak, MOST))

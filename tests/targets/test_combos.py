@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from evalrun.core.calls import Message, Tool
 from evalrun.core.errors import TargetError
 from evalrun.core.plan import CheckSpec, Price, TargetSpec
+from evalrun.core.prompts import Prompt
 from evalrun.targets.decisions import winner
 from evalrun.targets.panel import _as_seen_by
 from tests.support.server import Reply, chat
@@ -180,6 +181,15 @@ def test_a_pipeline_hands_on_only_the_previous_answer(models):
     assert ask(combo("pipeline", a, b)).text == "DRAFT"
     assert server.calls[1].json["messages"] == [{"role": "user", "content": "draft"}]
     assert "step 2" in str(ask(combo("pipeline", a, c, b)))
+
+
+def test_a_combos_own_prompt_and_params_reach_its_members(models):
+    server, a = models(a="ok")
+    system = Prompt(messages=(Message(role="system", content="Be brief."),))
+    answer = ask(replace(combo("priority", a), system=system, params={"seed": 1}))
+    sent = server.calls[0].json
+    assert (sent["messages"][0]["content"], sent["seed"]) == ("Be brief.", 1)
+    assert answer.asked[0] == system.messages[0]
 
 
 def test_three_models_and_five_combos_cost_the_calls_of_three_models(models):

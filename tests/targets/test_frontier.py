@@ -60,6 +60,10 @@ def test_the_cheapest_that_is_good_enough_is_chosen_and_printed_as_yaml(example)
     chosen = by_name[found["chosen"]]
     assert chosen["choosing"]["cost"] == min(point["choosing"]["cost"] for point in enough)
     assert by_name["large"]["dominated"] and not by_name["small"]["dominated"]
+    assert [by_name[name]["overall"]["calls"] for name in ("majority", "second-opinion")] == [
+        3,
+        None,
+    ]
     printed = example.run("frontier", *options).out
     assert yaml.safe_load(printed[printed.index("targets:") :]) == {
         "targets": {"chosen": chosen["target"]}

@@ -25,6 +25,13 @@ def test_with_no_limit_the_pace_climbs_from_four(spread):
     assert seconds * 8 <= simulate(Simulated(spread=spread), 500, concurrency=4)[0]
 
 
+def test_answers_of_widely_varying_length_are_not_taken_for_a_queue():
+    servers = [Simulated(spread=0.8, seed=seed) for seed in range(12)]
+    for server in servers:
+        simulate(server, 300)
+    assert max(server.arrivals[-1] for server in servers) < 12
+
+
 @pytest.mark.parametrize("workers", [1, 8])
 def test_a_server_that_only_queues_is_kept_busy_without_a_long_queue(workers):
     server = Simulated(works_on=workers, spread=0.3)
