@@ -83,7 +83,7 @@ def picked(baseline: Baseline, target: str | None) -> Baseline:
     if target and target not in known:
         message = f"the baseline {baseline.source} has no target '{target}'"
         raise UsageError(message, hint=did_you_mean(target, known))
-    return replace(baseline, picked=target or "")
+    return replace(baseline, picked=target) if target else baseline
 
 
 class BaselineRows:

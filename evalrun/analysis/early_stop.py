@@ -13,7 +13,8 @@ from evalrun.core.plan import Threshold
 from evalrun.core.results import CaseRow, RunRows
 from evalrun.stats.sequential import MeanAbove
 
-WRONG_STOPS = 0.01
+# 1% in all: half for a wrong pass, half for a wrong fail.
+_RISK = 0.005
 
 # The rules that hold when a mean over cases reaches some limit, and what that is a mean of.
 _SAMPLED = {
@@ -29,8 +30,8 @@ _GROWTH = 1.02
 class EarlyStop:
     """Cases must be observed in the order they were drawn, not the order they finished.
 
-    A wrong pass takes one particular gate to be wrong, so each may risk the whole 1%. A wrong
-    fail can come from any gate, so they share it.
+    A wrong pass takes one particular gate to be wrong, so each may take that whole risk. A
+    wrong fail can come from any gate, so they share that one.
     """
 
     def __init__(
@@ -52,7 +53,7 @@ class EarlyStop:
                 elif cases:
                     self._whole.append((sheet, index))
         self._all = [each for samples in self._samples.values() for each in samples.values()]
-        self._to_fail = sum(each.can_fail_by_chance for each in self._all) / WRONG_STOPS
+        self._to_fail = max(1, sum(each.can_fail_by_chance for each in self._all)) / _RISK
         self._alpha = gates.alpha()
         self._seen = self._judged_at = 0
         self.settled: tuple[Gate, ...] = ()  # Empty until `observe` says to stop.
@@ -113,9 +114,7 @@ class _Sample:
         return self._tolerance and self._unknown > self._threshold.limit * self._results + 1e-9
 
     def fails(self, evidence_needed: float) -> bool:
-        if self._tolerance or self.holds:
-            return False
-        return self._below.evidence >= max(evidence_needed, 1 / WRONG_STOPS)
+        return not self._tolerance and self._below.evidence >= evidence_needed
 
     def observe(self, row: CaseRow, indexes: tuple[int, ...]) -> None:
         threshold = self._threshold
@@ -135,9 +134,8 @@ class _Sample:
             self._doubted |= any(self._sheet.rules.all[i].check != threshold.check for i in limits)
         if not self._held:
             self._above.observe(worst / row.repeats)
-            self._held = self._above.evidence >= 1 / WRONG_STOPS
-        if not self._tolerance and not self._held:
             self._below.observe(1 - (good + unknown) / row.repeats)
+            self._held = self._above.evidence >= 1 / _RISK
 
     def _measure(self, row: CaseRow) -> tuple[float, int, int]:
         """What counts for the gate; the errors; and all that is unknown, errors included."""

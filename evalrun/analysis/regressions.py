@@ -37,8 +37,7 @@ def max_drop(seen: Evidence, limit: Fraction, alpha: float) -> Finding:
             -mean_difference(pairs) <= limit or drop_p_value(pairs) > alpha
         )
 
-    best_holds = holds(cases.count, best)
-    status = status_of(worst_holds=best_holds and holds(possible, worst), best_holds=best_holds)
+    status = status_of(worst_holds=holds(possible, worst), best_holds=holds(cases.count, best))
     share, maximum = Fraction(cases.count, paired), f"the maximum is {limit_of(percent, limit)}"
     graded = paired_cases(seen, "graded")
     drop = -mean_difference(graded) if graded else Fraction()

@@ -73,6 +73,7 @@ def test_a_recorded_answer_is_stable_at_once():
 @pytest.mark.parametrize("settled", [True, False])
 def test_a_partial_run_is_never_a_baseline(settled):
     rows = Rows(["FF", "F-"])
+    assert not wants_another(case("P-"), False)
     assert unfinished(rows) == 1
     with pytest.raises(UsageError, match=r"(?s)lacks some of its results.*--resume r1"):
         from_run(rows, settled=settled)

@@ -110,3 +110,23 @@ def test_a_suite_or_target_that_one_side_lacks_is_listed_unless_it_was_filtered(
 def test_sides_that_do_not_pair_are_refused(b, picks, message):
     with pytest.raises(UsageError, match=message):
         compare(Rows(targets("x", "y")), Rows(b, id="r2"), **picks)
+
+
+def test_sides_may_differ_in_repeats():
+    (pair,) = compare(Rows(["PF", "PF", "PF"]), Rows(["PPFF", "PFFF", "PPPF"]))
+    assert (pair.regressed.ids, pair.fixed.ids, pair.delta) == (("c1",), ("c2",), 0)
+
+
+def test_an_edited_input_is_not_a_change_of_grading():
+    (pair,) = compare(Rows("P"), Rows([case("P", input_hash="x")]))
+    assert (pair.changed.count, pair.regraded) == (1, 0)
+
+
+def test_picking_a_target_does_not_make_the_others_added_or_removed():
+    a, b = Rows(targets("x", "y") + targets("y", suite="other")), Rows(targets("x", "y"))
+    assert matched(a, b, target_b="x") == matched(b, a, target_a="x") == [("s", "x", "x", 1)]
+
+
+def test_a_baseline_can_be_scored_like_a_run():
+    (score,) = summarize(BaselineRows(saved(["PPF", "PPP"]))).scores
+    assert (score.repeats, score.total, score.passed, score.errors) == (3, 6, 5, 0)

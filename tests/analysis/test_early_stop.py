@@ -25,14 +25,25 @@ def stopped(cases, *thresholds, baseline=None):
 @pytest.mark.parametrize("name", ["min_pass_rate", "min_score"])
 def test_a_clear_rate_is_settled_by_a_sample(name, pattern, verdict):
     report, asked = stopped(pattern * 250, rule(name, 0.5))
-    assert (report.verdict, 30 < asked < 60) == (verdict, True)
+    assert (report.verdict, 35 < asked < 65) == (verdict, True)
     assert f"after {asked} of 1,000 cases" in report.gates[0].reason
     assert report.gates[0].value == report.scores[0].pass_rate
     assert (report.scores[0].total, report.scores[0].not_asked) == (asked, 1000 - asked)
 
 
 def test_a_partial_run_is_undecided_without_what_the_stop_settled():
-    assert evaluate(Rows("P" * 40 + "-" * 960), [HALF], None).verdict == "undecided"
+    report = evaluate(Rows("P" * 40 + "-" * 960), [HALF], None)
+    assert (report.verdict, report.scores[0].missing) == ("undecided", 960)
+
+
+def test_what_a_sample_settled_stands_in_only_while_results_are_missing():
+    settled = stopped("PPPF" * 250, HALF)[0].gates
+
+    def verdict(results):
+        rows = Rows([*results, case("P", suite="other")])
+        return evaluate(rows, [HALF], None, settled=settled).verdict
+
+    assert [verdict(each) for each in ("PE-", "PEE", "FF-")] == ["pass", "undecided", "fail"]
 
 
 def test_a_run_passes_only_once_every_gate_is_settled():
@@ -108,3 +119,43 @@ def test_at_the_limit_it_rarely_disagrees_with_the_whole_run(limit, verdict):
     rng, rows = random.Random(3), Rows(many(60, "P") + many(40, "F"))
     runs = [stop_early(rng, rows, [rule("min_pass_rate", limit)]) for _ in range(200)]
     assert sum(found != verdict for found, _ in runs) <= 2
+
+
+def test_only_gates_that_can_fail_by_chance_share_the_risk():
+    others = rule("min_score", 0), rule("max_error_rate", 0.5), rule("min_score", 1, tags=("x",))
+    cases = [*"FFFP" * 249, *"FFF", case("P", tags=("x",))]
+    assert stopped(cases, HALF, *others)[1] == stopped(cases, HALF)[1]
+
+
+@pytest.mark.parametrize("pattern", ["FFFP", "FFFPFFFPFE"])
+def test_a_failure_is_settled_while_errors_are_tolerable(pattern):
+    report, asked = stopped(pattern * 100, HALF, rule("max_error_rate", 0.2))
+    assert (report.verdict, asked < 100) == ("fail", True)
+
+
+def test_a_sample_with_too_many_errors_does_not_fail():
+    report, asked = stopped("EFFF" * 100, HALF, rule("max_error_rate", 0.1))
+    assert (report.verdict, asked) == ("undecided", 400)
+
+
+def test_tolerated_errors_count_neither_for_nor_against_a_rate():
+    tolerant = rule("max_error_rate", 0.6)
+    assert stopped("PFFEE" * 200, HALF, tolerant)[0].verdict == "fail"
+    report, asked = stopped("PPPFEE" * 200, HALF, tolerant)
+    assert (report.verdict, asked < 200) == ("pass", True)
+
+
+def test_failures_are_not_errors_and_missing_results_may_have_passed():
+    assert stopped("PPPF" * 250, HALF, rule("max_error_rate", 0.2))[1] < 100
+    assert stopped(["P--"] * 200, HALF)[0].verdict == "undecided"
+
+
+def test_only_errors_without_a_latency_leave_a_latency_sample():
+    limits = rule("min_pass_rate", 0), rule("max_p95_latency", 2), rule("max_error_rate", 0.5)
+
+    def report(last):
+        return stopped([*many(3, [Outcome("pass", latency=1)]), case([last])] * 150, *limits)[0]
+
+    assert "is 0%; 5% may take over 2 s." in report(Outcome("error")).gates[1].reason
+    assert report(Outcome("pass")).verdict == "undecided"
+    assert report(Outcome("error", latency=9)).verdict == "fail"

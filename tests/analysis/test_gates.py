@@ -271,4 +271,58 @@ def test_no_gate_left_is_refused_unless_nothing_changed(judge):
 @pytest.mark.parametrize("name", ["max_drop", "max_regressions"])
 def test_a_regression_rule_needs_a_baseline(name):
     with pytest.raises(UsageError, match=f"{name} needs a baseline"):
-        require_gates(Rows("-"), [rule(name, 0)], None)
+        rows = Rows(["-", case("-", suite="other")])
+        require_gates(rows, [rule(name, 0, suites=("s",))], None)
+
+
+def test_costs_of_target_and_judge_add_up():
+    assert judged([priced(0.5, judge_cost=0.25)], rule("max_cost", 1)).gates[0].value == 0.75
+
+
+def test_the_reason_says_how_many_errors_were_excused():
+    gate = judged("PPEE", rule("max_error_rate", 0.5)).gates[1]
+    assert gate.reason.endswith("the minimum is 100%. max_error_rate leaves out 2 errors.")
+
+
+def test_a_suite_that_was_not_named_is_listed_only_for_its_own_thresholds():
+    other = SuiteInfo(name="other", targets=("t",), cases=0, total=0, skipped="not named")
+    assert [gate.suite for gate in judged("P", other_suites=[other]).gates] == ["s"]
+
+
+def test_a_cost_equal_to_its_limit_is_undecided_with_an_error():
+    assert judged([priced(1), "E"], rule("max_cost", 1), ANY_RATE).verdict == "undecided"
+
+
+def test_one_slow_answer_among_many_missing_decides_nothing():
+    assert (
+        judged([timed(9), *"-" * 39], rule("max_p95_latency", 2), ANY_RATE).verdict == "undecided"
+    )
+
+
+def test_the_weakest_case_shown_is_one_that_fails_for_certain():
+    (gate,) = judged(["PFF", "EEE"], rule("min_case_pass_rate", 0.5)).gates
+    assert gate.reason.startswith("The weakest case passed 1 of 3 (33.3%)")
+
+
+def test_latency_at_the_limit_with_an_error_is_undecided():
+    assert judged([timed(2), "E"], rule("max_p95_latency", 2), ANY_RATE).verdict == "undecided"
+
+
+def test_the_drift_of_adding_a_million_scores_is_forgiven():
+    assert judged([case([Outcome("pass", 0.4 - 5e-11)])], rule("min_score", 0.4)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        {"filtered": 1},
+        {"other_suites": [SuiteInfo(name="other", targets=("t",), cases=0, total=0)]},
+        {"selection": Selection(changed="main")},
+        *(
+            {"selection": Selection(**{option: ("x",)})}
+            for option in ("suites", "tags", "cases", "targets", "models", "combos")
+        ),
+    ],
+)
+def test_under_any_filter_a_threshold_may_select_nothing(run):
+    assert judged("P", rule("min_score", 1, tags=("new",)), **run).verdict == "pass"

@@ -70,6 +70,8 @@ def test_a_stable_case_is_confirmed_only_by_failing_every_ask(now, verdict, list
     for name in ("confirmed", "unsettled", "flaky"):
         assert getattr(changes, name).ids == (("c0",) if name == listed else ())
     assert changes.reasks == len(now.extras)
+    lacks_reasks = listed == "unsettled" and now.repeats == 1
+    assert ("could not be asked again (c0)" in report.gates[0].reason) == lacks_reasks
     assert wanted(stable(), now) is again
 
 
@@ -93,6 +95,7 @@ def test_reasks_rise_with_the_unstable_cases_of_the_whole_baseline():
 def test_nothing_is_asked_again_without_a_baseline_or_for_a_new_case():
     assert not Reasks(Rows("F").run, (), None).wanted(case("F"))
     assert not wanted(stable(id="old"), "F")
+    assert not wanted(stable(), case("F", input_hash="edited"))
 
 
 def test_fixed_cases_do_not_hide_a_broken_one():
@@ -310,3 +313,73 @@ def test_the_simulation_catches_broken_cases_without_crying_wolf():
     runs = [simulation.checks(rng, [simulation.draw_rates(rng, 100)], *changes) for _ in range(100)]
     assert sum(same.verdict != "pass" for same, _ in runs) <= 2
     assert all(broke.verdict == "fail" for _, broke in runs)
+
+
+def test_flaky_and_fixed_cases_are_told_from_those_that_did_as_before():
+    before = ["PF", "FF", "FF", "FF", "PF", case("PP", "PPP")]
+    (changes,) = judged(before, ["FF", "PF", "FF", "PP", "PP", "PP"]).changes
+    assert (changes.flaky.ids, changes.fixed.ids) == (("c0", "c1"), ("c3", "c4"))
+
+
+def test_the_unseen_drop_follows_the_tightest_limit_on_the_whole_suite():
+    def could_miss(*limits):
+        return judged(stable(1000), many(1000, "P", tags=("x",)), *limits).changes[0].could_miss
+
+    assert could_miss(rule("max_drop", 0.3), rule("max_drop", 0.1)) < 0.2
+    assert could_miss(rule("max_drop", 0.3), rule("max_drop", 0, tags=("x",))) > 0.3
+    assert could_miss(rule("max_regressions", 0)) is None
+
+
+def test_a_skipped_gate_takes_no_share_of_the_false_alarms():
+    now = [*"F" * 7, case("P", suite="new")]
+    assert judged(lucky(7), now, rule("max_drop", 0)).verdict == "fail"
+
+
+def test_one_reask_by_another_member_is_enough_to_withhold_confirmation():
+    before = case(by("big", "P"), by("big", "PPPP"))
+    now = case(by("big", "F"), by("big", "FFFF") + by("small", "F"))
+    assert judged([before], [now]).changes[0].rerouted.count == 1
+
+
+def test_unstable_named_checks_raise_the_reasks_only_when_they_are_gated():
+    before = [toned("P", "PPPP"), *[toned("F")] * 12]
+    now, on_tone = toned("F", "FFFFF"), rule("max_regressions", 0, check="tone")
+    assert wanted(before, now, on_tone)
+    assert not wanted([*stable(), *before], case("F", "FFFFF"))
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "verdict"),
+    [
+        ("PPPF", "PF", "undecided"),
+        ("PF", "PPFF", "pass"),
+        ("PPFF", "PF", "pass"),
+        ("E", "P", "pass"),
+        ("E", "F", "undecided"),
+    ],
+)
+def test_under_changed_grading_rates_are_compared_whatever_the_repeats(before, now, verdict):
+    assert judged([before], [case(now, grading_hash="new")]).verdict == verdict
+
+
+def test_results_without_a_grade_on_either_side_are_no_part_of_the_reported_change():
+    plain = from_run(Rows(["PP", "PP", "EE"]), settled=False)
+    report = evaluate(Rows(["PE", "PF", "FF"]), [rule("max_drop", 0)], plain)
+    assert report.changes[0].delta == -0.25
+
+
+@pytest.mark.parametrize(
+    ("now", "said"),
+    [
+        ("PF", "The pass rate of 2 paired cases is unchanged."),
+        ("PP", "The pass rate of 2 paired cases rose by 50%."),
+        ("FF", "The pass rate of 2 paired cases fell by 50%, which may be chance (p = 0.5)."),
+    ],
+)
+def test_a_drop_gate_that_holds_says_why(now, said):
+    assert judged([*lucky(1), "F"], now).gates[1].reason == said
+
+
+@pytest.mark.parametrize("chosen", [Selection(combos=("t",)), Selection(outputs="answers.json")])
+def test_a_combo_or_outputs_file_pairs_with_the_only_target(chosen):
+    assert judged(stable(target="old"), [BROKEN], selection=chosen).verdict == "fail"

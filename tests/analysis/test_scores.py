@@ -26,7 +26,7 @@ def test_errors_and_missing_results_are_in_the_total_but_not_the_mean_score():
     ("results", "code"), [("PF", 0), ("FF", 0), ("PE", 3), ("P-", 3), ("EE", 3)]
 )
 def test_a_run_without_gates_only_needs_every_result_graded(results, code):
-    assert summarize(Rows(results)).exit_code == code
+    assert summarize(Rows([*results, case("P", suite="other")])).exit_code == code
 
 
 def test_a_shard_answers_only_for_its_share():

@@ -74,7 +74,7 @@ def red(reports):
 
 
 def regression_table(trials):
-    print(f"{trials:,} trials a row (a fifth of that with ten suites)\n")
+    print(f"{trials:,} trials a figure; half as many with ten suites and on GSM8K\n")
     print("| cases | false alarms | with ten suites | re-asks add | 2% broken | 10 points thin |")
     print("| --- | --- | --- | --- | --- | --- |")
     for size in SIZES:
@@ -84,7 +84,7 @@ def regression_table(trials):
         same, broke, thin = zip(*runs, strict=True)
         ten = [
             checks(rng, [draw_rates(rng, size) for _ in range(10)], unchanged)[0]
-            for _ in range(trials // 5)
+            for _ in range(trials // 2)
         ]
         reasks = mean(report.changes[0].reasks for report in same) / size
         print(
@@ -134,7 +134,7 @@ def early_stop_table(trials):
         for limit in (passing / size, (passing + 1) / size):
             early_stop_row(f"{size:,} cases", rows, limit, trials)
     ten = [case(ask, suite=f"s{n}") for n in range(10) for ask in "PPPPF" * 40]
-    early_stop_row("ten of 200 cases", Rows(ten), 0.8, trials // 5)
+    early_stop_row("ten of 200 cases", Rows(ten), 0.8, trials // 2)
     solutions = SHARED / "data" / "gsm8k" / "solutions.jsonl"
     if not solutions.exists():
         print("\nGSM8K is skipped: its data is not in ../shared/data/gsm8k")
