@@ -107,13 +107,18 @@ def usage_of(
 
 
 def tool_call(name: str, arguments: Any, id: str | None, position: int) -> ToolCall:
-    """A call whose arguments are parsed if they came as JSON text."""
-    if isinstance(arguments, str) and arguments.strip():
-        arguments = json_or_text(arguments.encode(errors="replace"))
-    elif arguments is None or isinstance(arguments, str):
-        arguments = {}
+    if not name:
+        raise TargetError("the reply holds a tool call with no name")
+    arguments = parsed_arguments(arguments)
     require_shallow(arguments)
     return ToolCall(name=name, arguments=arguments, id=id or f"{MADE_UP_ID}{position:02}")
+
+
+def parsed_arguments(arguments: Any) -> Any:
+    """Parsed if they came as JSON text; text that is not JSON stays as it is."""
+    if not isinstance(arguments, str):
+        return {} if arguments is None else arguments
+    return json_or_text(arguments.encode(errors="replace")) if arguments.strip() else {}
 
 
 def require_shallow(value: Any) -> None:

@@ -161,9 +161,7 @@ class Chat(OpenAIWire):
         calls = message.tool_calls or (
             [_Call(message.function_call)] if message.function_call else []
         )
-        functions = [call.function for call in calls if call.function and call.function.name]
-        if len(functions) != len(calls):
-            raise TargetError("the reply holds a tool call with no name")
+        functions = [call.function or _Function() for call in calls]
         answer = Answer(
             text=text or message.refusal or "",
             reasoning=message.reasoning_content or message.reasoning or thinking,
