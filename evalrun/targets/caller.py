@@ -21,7 +21,6 @@ FIRST_WAIT = 0.25  # Seconds; it doubles with each attempt.
 LONGEST_WAIT = 8.0
 LONGEST_RETRY_AFTER = 120.0
 _THROTTLED = 3  # How much longer to wait for a rate limit than for a passing fault.
-_SLOW = 0.5  # Of the timeout.
 
 
 class Caller:
@@ -121,8 +120,7 @@ class Caller:
             ending = error
         finally:
             latency = clock() - began
-            answered = isinstance(ending, Answer)
-            pace.ended(round_, latency if answered else None, slow=latency > timeout * _SLOW)
+            pace.ended(round_, latency, timeout, answered=isinstance(ending, Answer))
         if isinstance(ending, Answer):
             breaker.answered()
         else:

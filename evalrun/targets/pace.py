@@ -5,7 +5,7 @@ import heapq
 
 from evalrun.targets.ledger import Ledger
 from evalrun.targets.refusals import Refusals
-from evalrun.targets.throughput import MOST, Throughput
+from evalrun.targets.throughput import MOST, NEAR_DEADLINE, Throughput
 
 
 class Pace:
@@ -72,14 +72,13 @@ class Pace:
         self.refusals.sent(self.slots)
         return self._throughput.sent(self._in_flight) if self._throughput else None
 
-    def ended(self, round_: int | None, latency: float | None, *, slow: bool) -> None:
-        """`latency` is None for a call that failed; a `slow` one came close to its deadline."""
-        if latency is not None:
+    def ended(self, round_: int | None, latency: float, timeout: float, *, answered: bool) -> None:
+        if answered:
             self.refusals.answered()
-        if self._throughput and slow:
+        if self._throughput and latency > timeout * NEAR_DEADLINE:
             self._throughput.overloaded(self._in_flight)
         elif self._throughput:
-            self._throughput.ended(round_, latency)
+            self._throughput.ended(round_, latency if answered else None, timeout)
         self._in_flight -= 1
 
     def refused(self) -> None:

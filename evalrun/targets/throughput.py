@@ -4,6 +4,7 @@ from math import sqrt
 
 START = 4
 MOST = 200  # Each is a socket, and macOS allows a process 256 open files by default.
+NEAR_DEADLINE = 0.5  # Of the timeout.
 
 _SHORTEST_ROUND = 8  # Calls; fewer say little when the lengths of answers vary.
 _AWAITED = 0.75  # Of a round's calls. The slowest would delay the verdict, and blur it.
@@ -38,7 +39,7 @@ class Throughput:
         self._members += 1
         return self._round
 
-    def ended(self, round_: int | None, latency: float | None) -> None:
+    def ended(self, round_: int | None, latency: float | None, timeout: float) -> None:
         """`latency` is None for a call that failed."""
         if round_ != self._round:
             return
@@ -47,7 +48,11 @@ class Throughput:
             return
         self._latencies.append(latency)
         if len(self._latencies) >= _AWAITED * self._size:
+            before = self.limit
             self._judge(sum(self._latencies) / len(self._latencies), self._latencies)
+            # Should every added call only queue, all must still end well within the deadline.
+            bearable = int(self._peak * timeout * NEAR_DEADLINE / (max(self._latencies) or 1e-9))
+            self.limit = min(self.limit, max(before, bearable))
             self._next_round()
 
     def overloaded(self, load: int) -> None:

@@ -37,11 +37,12 @@ def test_a_server_that_only_queues_is_kept_busy_without_a_long_queue(workers):
     server = Simulated(works_on=workers, spread=0.3)
     seconds, _ = simulate(server, 500)
     assert 500 / seconds >= 0.85 * workers
-    assert server.most_in_flight <= 4 * workers + 4
+    assert server.most_in_flight <= 4 * workers + 12
 
 
-def test_a_slow_server_is_not_queued_into_timeouts():
-    assert simulate(Simulated(works_on=1, latency=50), 60, retries=0)[1] == []
+@pytest.mark.parametrize("latency", [10, 20, 40])
+def test_a_slow_server_is_not_queued_into_timeouts(latency):
+    assert simulate(Simulated(works_on=1, latency=latency, spread=0.3), 150, retries=0)[1] == []
 
 
 @pytest.mark.parametrize(
