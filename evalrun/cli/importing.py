@@ -1,6 +1,10 @@
-"""evalrun import"""
+"""`import`: other tools' projects as evalfiles."""
+
+import shlex
 
 import click
+
+from evalrun.cli.common import show
 
 _MOST_SHOWN = 100
 
@@ -34,19 +38,20 @@ def promptfoo(config: str, output: str, force: bool) -> None:
     imported = import_promptfoo(config, output, force=force)
     todos = [finding for finding in imported.findings if finding.todo]
     notes = [finding for finding in imported.findings if not finding.todo]
+    lines = []
     for word, findings in (("todo", todos), ("note", notes)):
-        for finding in findings[:_MOST_SHOWN]:
-            click.echo(line(f"{finding.place}: {word}: {finding.message}"))
+        lines += [f"{found.place}: {word}: {found.message}" for found in findings[:_MOST_SHOWN]]
         if len(findings) > _MOST_SHOWN:
-            click.echo(f"... and {len(findings) - _MOST_SHOWN:,} more")
+            lines.append(f"... and {len(findings) - _MOST_SHOWN:,} more")
     evalfile, *beside = map(shown_path, imported.files)
     counts = {"case": imported.cases, "suite": imported.suites, "target": imported.targets}
     sizes = ", ".join(plural(count, noun) for noun, count in counts.items())
-    click.echo(line(f"Wrote {', '.join([evalfile, *beside])}: {sizes}."))
+    lines.append(f"Wrote {', '.join([evalfile, *beside])}: {sizes}.")
     if todos:
-        click.echo(
+        lines.append(
             f"{plural(len(todos), 'thing')} could not be carried. "
             "Each is a `todo` check, which is an error until you replace it."
         )
-    option = "" if evalfile == "evalfile.yaml" else f" -f {evalfile}"
-    click.echo(line(f"Next: evalrun check{option} --dry-run"))
+    option = "" if evalfile == "evalfile.yaml" else f" -f {shlex.quote(evalfile)}"
+    lines.append(f"Next: evalrun check{option} --dry-run")
+    show(line(text) + "\n" for text in lines)

@@ -13,6 +13,7 @@ _NEVER_INLINE = {"targets", "suites", "cases", "expect", "thresholds", "all", "m
 _TAG = "tag:yaml.org,2002:"
 # Text that is a number or a boolean in some version of YAML, but not in PyYAML's.
 _AMBIGUOUS = re.compile(r"[-+]?[\d.][\w.+-]*")
+_ESCAPED = re.compile(r'["\\]')
 _OTHER_BREAKS = re.compile("[\r\x85\u2028\u2029]")
 
 
@@ -79,9 +80,11 @@ class _Builder:
         return self._text(name, '"')
 
     def _text(self, text: str, many_lines: str = "|") -> yaml.ScalarNode:
-        style = None
-        if _OTHER_BREAKS.search(text) or _AMBIGUOUS.fullmatch(text) or ((text.startswith("{{") or "'" in text) and not {'"', "\\"}.intersection(text)):
+        reads_better_in_doubles = text.startswith("{{") or "'" in text
+        if _OTHER_BREAKS.search(text) or _AMBIGUOUS.fullmatch(text) or not text.strip():
             style = '"'
-        if "\n" in text and not _OTHER_BREAKS.search(text):
-            style = many_lines if text.strip() else '"'
-        return yaml.ScalarNode(_TAG + "str", well_formed(text), style=style)
+        elif "\n" in text:
+            style = many_lines
+        else:
+            style = '"' if reads_better_in_doubles and not _ESCAPED.search(text) else ""
+        return yaml.ScalarNode(_TAG + "str", well_formed(text), style=style or None)

@@ -24,6 +24,7 @@ from evalrun.importers.promptfoo.files import (
     transform_function,
 )
 from evalrun.importers.promptfoo.findings import Check, Findings, NotCarried, quoted
+from evalrun.importers.promptfoo.keys import Keys
 from evalrun.importers.promptfoo.placed import entries, field, place_of, shaped
 from evalrun.importers.promptfoo.testcases import Test
 
@@ -184,9 +185,11 @@ class Translator(Struct, frozen=True, kw_only=True):
                 _parse_python(code)
         if negated:
             options["negate"] = True
-        options |= {
-            k: assertion[k] for k in ("threshold", "config") if assertion.get(k) is not None
-        }
+        if assertion.get("threshold") is not None:
+            options["threshold"] = assertion["threshold"]
+        if assertion.get("config"):
+            keys = Keys("check", {}, self.findings, place)
+            options["config"] = keys.settings(assertion["config"])
         if re.search(r"""["']test["']""", code):
             description = self.test.settings.get("description")
             options["test"] = {"description": description, "metadata": self.test.metadata}

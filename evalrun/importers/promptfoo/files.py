@@ -11,10 +11,9 @@ from evalrun import datasets
 from evalrun.config.documents import MAX_DEPTH, Map, Plain, Seq, located, too_deep
 from evalrun.config.guide import yaml_value
 from evalrun.config.mistakes import Mistakes
+from evalrun.config.parsing import MAX_ALIASED_VALUES
 from evalrun.config.reading import (
-    MAX_ALIASED_VALUES,
-    _Builder,
-    _parse_yaml,
+    parse_document,
     read_document,
     read_text,
 )
@@ -41,6 +40,8 @@ class Files:
         self.read: set[Path] = set()
         self.code: dict[Path, None] = {}  # The Python files that the adapter calls.
         self._copied = 0
+        self._extents: dict[int, tuple[Any, int, int]] = {}
+        self._targets: dict[tuple[Path, str], Any] = {}
         self._document = cache(self._read_document)
         self.text = cache(self._read_text)
 
@@ -105,10 +106,16 @@ class Files:
         mistakes.raise_any()
         return _typed(document)
 
-    def _counted(self, value: Any, place: Place) -> Any:
-        self._copied += _size(value)
+    def _counted(self, value: Any, place: Place, depth: int = 0) -> Any:
+        """`value`, which is about to be repeated, if the limits allow."""
+        if id(value) not in self._extents:
+            self._extents[id(value)] = value, *_extent(value)
+        _, size, height = self._extents[id(value)]
+        self._copied += size
         if self._copied > MAX_ALIASED_VALUES:
             raise UsageError(f"references repeat more than {MAX_ALIASED_VALUES:,} values", place)
+        if depth + height > MAX_DEPTH:
+            raise too_deep(place)
         return value
 
     def _resolved(self, value: Any, file: Path, depth: int) -> Any:
@@ -131,8 +138,10 @@ class Files:
         if not isinstance(reference := mapping.get("$ref"), str):
             return mapping
         del mapping["$ref"]
-        target, file = self._follow(reference, file, value.where("$ref"))
-        target = self._resolved(self._counted(target, value.place), file, depth + 1)
+        if (file, reference) not in self._targets:
+            found = self._follow(reference, file, value.where("$ref"))
+            self._targets[file, reference] = self._resolved(*found, depth + 1)
+        target = self._counted(self._targets[file, reference], value.place, depth)
         if not mapping or not isinstance(target, dict):
             return target
         mapping.update({key: item for key, item in target.items() if key not in mapping})
@@ -167,9 +176,7 @@ def transform_function(transform: Any, files: Files, place: Place) -> str:
 
 def parse_yaml(text: str) -> Any:
     """Raises UsageError."""
-    builder = _Builder(Mistakes())
-    _parse_yaml(text, "", builder)
-    return _typed(builder.top[0]) if builder.top else None
+    return _typed(parse_document(text, "", Mistakes()))
 
 
 def is_code(reference: str) -> bool:
@@ -184,7 +191,9 @@ def _typed(value: Any) -> Any:
     return js.whole(yaml_value(value) if isinstance(value, Plain) else value)
 
 
-def _size(value: Any) -> int:
-    if isinstance(value, dict | list):
-        return 1 + sum(map(_size, value.values() if isinstance(value, dict) else value))
-    return 1 + (len(value) // 100 if isinstance(value, str) else 0)
+def _extent(value: Any) -> tuple[int, int]:
+    """How many values it holds, and how deeply."""
+    if not isinstance(value, dict | list):
+        return 1 + (len(value) // 100 if isinstance(value, str) else 0), 0
+    inner = [*map(_extent, value.values() if isinstance(value, dict) else value), (1, 0)]
+    return sum(size for size, _ in inner), 1 + max(height for _, height in inner)

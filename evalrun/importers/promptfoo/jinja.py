@@ -14,6 +14,7 @@ _PRINTED = re.compile(rf"\{{\{{\s*({_PATH})\s*\}}\}}")
 _TESTED = re.compile(rf"(\{{%-?\s*(?:el)?if\s+(?:not\s+)?)({_PATH})(\s*-?%\}})")
 _PAIRS = re.compile(rf"(\{{%-?\s*for\s+\w+\s*,\s*\w+\s+in\s+)({_PATH})(\s*-?%\}})")
 _WORDS = {
+    "([=!]=)=": r"\1",
     r"(?<!\bloop)\.length\b": " | length",
     r"\|\s*dump\s*\(": "| tojson(",
     r"\|\s*dump\b": "| tojson(compact=true)",

@@ -18,6 +18,8 @@ _SECRET_NAME = re.compile(
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|api-key) +")
 _KEY_SHAPE = re.compile(r"\b(?:sk-|gsk_|xai-|AIza|AKIA|hf_|gh[pos]_)[\w-]{16,}")
 _ASSIGNED = re.compile(r"(?<![\w-])([\w-]{1,60})=([^&\s#]+)")
+_BEARER = re.compile(r"(?i)(\bbearer +|api-key: *)([\w.~+/=-]{12,})")
+_RANDOM = re.compile(r"(?=\D*\d)\S{16,}")
 _USER = re.compile(r"(?<=://)[^/@\s]+(?=@)")
 
 
@@ -46,14 +48,15 @@ class Keys:
         if not isinstance(value, str):
             return value
         text = ENV.sub(lambda found: self._reference(found, name), value)
-        if is_secret(name):
+        # In data, a `key` is as often the name of a field.
+        if is_secret(name) and (name != "key" or _RANDOM.fullmatch(text)):
             scheme = found[0] if (found := _SCHEME.match(text)) else ""
             return scheme + self._hide(text.removeprefix(scheme), name)
-        if text.startswith(("http://", "https://", "-")):
-            text = _USER.sub(lambda m: self._hide(m[0], "login"), text)
-            text = _ASSIGNED.sub(
-                lambda m: f"{m[1]}={self._hide(m[2], m[1])}" if is_secret(m[1]) else m[0], text
-            )
+        text = _USER.sub(lambda found: self._hide(found[0], "login"), text)
+        text = _BEARER.sub(lambda found: found[1] + self._hide(found[2], "token"), text)
+        text = _ASSIGNED.sub(
+            lambda m: f"{m[1]}={self._hide(m[2], m[1])}" if is_secret(m[1]) else m[0], text
+        )
         return _KEY_SHAPE.sub(lambda found: self._hide(found[0], "key"), text)
 
     def command(self, words: list[str]) -> list[str]:
@@ -64,11 +67,13 @@ class Keys:
         return re.sub(r"[^A-Z0-9]+", "_", f"{self._owner}_{name}".upper()).strip("_0123456789")
 
     def left_out(self, variable: str) -> None:
-        self._findings.note(f"a key was left out: set {variable} to it", self._place)
+        self._findings.note(f"a key was left out: put it in {variable}", self._place)
 
     def _reference(self, found: re.Match[str], setting: str) -> str:
         name = found[1] or found[2]
-        default = str(self._env.get(name) or (found[3] or "").strip("'\" "))
+        # Of the config's own `env`, only what is known to be public is copied.
+        known = self._env.get(name) if setting in ("url", "base_url", "model") else None
+        default = str(known or (found[3] or "").strip("'\" "))
         secret = is_secret(name) or is_secret(setting) or without_keys(default) != default
         if default and secret:
             self.left_out(name)

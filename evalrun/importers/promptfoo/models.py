@@ -6,26 +6,27 @@ from typing import Any
 from evalrun.importers.promptfoo import javascript as js
 from evalrun.importers.promptfoo.findings import NotCarried, quoted
 from evalrun.importers.promptfoo.keys import ENV, Keys, without_keys
+from evalrun.providers.vendors import VENDORS
 
 TOOLS_GAP = "promptfoo grades tool calls as the answer; use a suite's `tools` and `tool_called`"
 
 _USUAL = {"temperature": 0, "max_tokens": 1024}
-# promptfoo's name: ours, the variable that holds its key, and what promptfoo sends by default.
-_VENDORS: dict[str, tuple[str, str, dict[str, Any]]] = {
-    "openai": ("openai", "OPENAI_API_KEY", _USUAL),
-    "anthropic": ("anthropic", "ANTHROPIC_API_KEY", _USUAL),
-    "azure": ("azure", "AZURE_OPENAI_API_KEY", _USUAL),
-    "azureopenai": ("azure", "AZURE_OPENAI_API_KEY", _USUAL),
-    "bedrock": ("bedrock", "AWS_BEARER_TOKEN_BEDROCK", _USUAL),
-    "deepseek": ("deepseek", "DEEPSEEK_API_KEY", {"temperature": 0}),
-    "google": ("gemini", "GEMINI_API_KEY", {}),
-    "groq": ("groq", "GROQ_API_KEY", _USUAL),
-    "litellm": ("litellm", "LITELLM_API_KEY", {}),
-    "mistral": ("mistral", "MISTRAL_API_KEY", {"max_tokens": 1024}),
-    "ollama": ("ollama", "OLLAMA_API_KEY", {}),
-    "openrouter": ("openrouter", "OPENROUTER_API_KEY", _USUAL),
-    "togetherai": ("together", "TOGETHER_API_KEY", _USUAL),
-    "xai": ("xai", "XAI_API_KEY", _USUAL),
+# promptfoo's name: ours, and what promptfoo sends by default.
+_VENDORS: dict[str, tuple[str, dict[str, Any]]] = {
+    "openai": ("openai", _USUAL),
+    "anthropic": ("anthropic", _USUAL),
+    "azure": ("azure", _USUAL),
+    "azureopenai": ("azure", _USUAL),
+    "bedrock": ("bedrock", _USUAL),
+    "deepseek": ("deepseek", {"temperature": 0}),
+    "google": ("gemini", {}),
+    "groq": ("groq", _USUAL),
+    "litellm": ("litellm", {}),
+    "mistral": ("mistral", {"max_tokens": 1024}),
+    "ollama": ("ollama", {}),
+    "openrouter": ("openrouter", _USUAL),
+    "togetherai": ("together", _USUAL),
+    "xai": ("xai", _USUAL),
 }
 _CARRIED_APIS = {"chat", "messages", "responses", "converse", "embedding", "embeddings"}
 _OTHER_APIS = {"completion", "assistant", "image", "video", "realtime", "moderation", "live"}
@@ -67,21 +68,14 @@ def model_target(
     other_api = api in _OTHER_APIS and (vendor, api) != ("ollama", "completion")
     if vendor not in _VENDORS or other_api or not model.strip():
         raise NotCarried(f"evalrun has no provider like {quoted(without_keys(identifier))}")
-    provider, key_variable, _ = _VENDORS[vendor]
-    target: dict[str, Any] = {"provider": provider, "model": keys.settings(model)}
+    provider, _ = _VENDORS[vendor]
+    target: dict[str, Any] = {"provider": provider, "model": keys.settings(model, "model")}
     by_default = vendor == "openai" and not api and _RESPONSES_BY_DEFAULT.match(model)
     if api == "responses" or by_default:
         target["api"] = "responses"
     target |= _connection(vendor, config, env, keys)
-    if config.get("apiKeyEnvar"):
-        target["api_key_env"] = js.text(config["apiKeyEnvar"])
-    if key := js.text(config.get("apiKey")):
-        if found := ENV.fullmatch(key):
-            target["api_key_env"] = found[1] or found[2]
-        else:
-            if not _LOOPBACK.match(target.get("base_url", "http://localhost")):
-                target.setdefault("api_key_env", keys.variable("api_key"))
-            keys.left_out(target.get("api_key_env", key_variable))
+    if variable := _key_variable(provider, config, target.get("base_url", ""), keys):
+        target["api_key_env"] = variable
     params = params_of(config)
     if not api.startswith("embedding"):
         defaults = {} if config.get("omitDefaults") else _defaults(vendor, model)
@@ -119,7 +113,24 @@ def wants_tools(config: dict[str, Any]) -> bool:
 def _defaults(vendor: str, model: str) -> dict[str, Any]:
     if _CLAUDE_WITHOUT_SAMPLING.search(model) and vendor in ("anthropic", "bedrock"):
         return {"max_tokens": 2048 if _CLAUDE_THAT_THINKS.search(model) else 1024}
-    return {} if _REASONING.search(model) else _VENDORS[vendor][2]
+    return {} if _REASONING.search(model) else _VENDORS[vendor][1]
+
+
+def _key_variable(provider: str, config: dict[str, Any], url: str, keys: Keys) -> str:
+    """What `api_key_env` should be. evalrun sends a vendor's usual key only to that vendor."""
+    key, named = js.text(config.get("apiKey")), js.text(config.get("apiKeyEnvar"))
+    usual = VENDORS[provider].key_variables[0]
+    if found := ENV.fullmatch(key):
+        return found[1] or found[2]
+    if _LOOPBACK.match(url) and not named:  # A local server seldom checks the key.
+        if key:
+            keys.left_out("a variable that `api_key_env` names, if the server needs it")
+        return ""
+    if key:
+        named = named or (keys.variable("api_key") if url else "")
+        keys.left_out(named or usual)
+    needs_usual = url and provider in ("openai", "anthropic") and "${" not in url
+    return named or (usual if needs_usual and config.get("apiKeyRequired") is not False else "")
 
 
 def _connection(

@@ -4,11 +4,8 @@ The two languages share their syntax, so Jinja parses it, and JavaScript's rules
 are put into the parsed tree. A translation to Jinja is kept only where it gives this text.
 """
 
-import json
-import math
-import operator
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -17,8 +14,9 @@ from jinja2 import meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
-from evalrun.core.templates import MAX_OUTPUT, is_template
+from evalrun.core.templates import is_template
 from evalrun.importers.promptfoo import javascript as js
+from evalrun.importers.promptfoo.filters import FILTERS, joined
 from evalrun.importers.promptfoo.findings import NotCarried
 
 PLAIN_NAME = re.compile(r"\{\{\s*(?!(?:true|false|null|none)\b)([A-Za-z_]\w*)\s*\}\}")
@@ -29,8 +27,7 @@ _TAG = re.compile(
 )
 _STRING = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')""", re.DOTALL)
 _UNCLOSED = re.compile(r"\{%[^%]*$|\{\{[^}]*$|\{#[^#]*$", re.MULTILINE)
-_TOO_LONG = f"a template that makes more than {MAX_OUTPUT:,} characters"
-_SPELLINGS = {r"([=!]=)=": r"\1", r"(?<!\.)\bnull\b": "none", r"^(\{%-?\s*)elseif\b": r"\1elif"}
+_SPELLINGS = {r"(?<!\.)\bnull\b": "none", r"^(\{%-?\s*)elseif\b": r"\1elif"}
 
 
 def render(source: str, variables: Mapping[str, Any]) -> str:
@@ -97,20 +94,12 @@ def _is_plain(source: str) -> bool:
     return not is_template(PLAIN_NAME.sub("", source))
 
 
-def joined(pieces: Iterable[str]) -> str:
-    kept, size = [], 0
-    for piece in pieces:
-        kept.append(piece)
-        if (size := size + len(piece)) > MAX_OUTPUT:
-            raise NotCarried(_TOO_LONG)
-    return "".join(kept)
-
-
 @lru_cache(maxsize=4096)
 def _compile(source: str) -> tuple[jinja2.Template, frozenset[str]]:
-    strict = "===" in source or "!==" in source
+    # Jinja has no ===, so a plus sign before the right side stands for it.
+    marked = rewrite_tags(source, lambda tag: re.sub("([=!]=)=", r"\1 +", tag))
     try:
-        tree = _JavaScriptRules(strict).visit(_environment.parse(rewrite_tags(source, str)))
+        tree = _JavaScriptRules().visit(_environment.parse(marked))
         tree.set_environment(_environment).set_lineno(1)
         return _environment.from_string(tree), frozenset(meta.find_undeclared_variables(tree))
     except (jinja2.TemplateSyntaxError, SyntaxError, RecursionError, ValueError) as error:
@@ -123,18 +112,18 @@ def _apply(name: str, value: nodes.Node, *more: nodes.Node) -> nodes.Filter:
 
 
 class _JavaScriptRules(NodeTransformer):
-    def __init__(self, strict: bool) -> None:
-        self._strict = strict
-
     def generic_visit(self, node: nodes.Node, *_: Any, **__: Any) -> nodes.Node:
         if isinstance(node, nodes.Call) and isinstance(node.node, nodes.Getattr):
             raise NotCarried(f"a template that calls the JavaScript method {node.node.attr}()")
         if isinstance(node, nodes.Include | nodes.Import | nodes.FromImport | nodes.Extends):
             raise NotCarried("a template that loads another template")
-        if isinstance(node, nodes.Filter) and node.name not in _FILTERS:
+        if isinstance(node, nodes.Filter) and node.name not in FILTERS:
             raise NotCarried(f"a template with the filter '{node.name}'")
+        strict = isinstance(node, nodes.Compare) and node.find(nodes.Pos) is not None
         node = super().generic_visit(node)
         match node:
+            case nodes.Pos():
+                return node.node
             case nodes.If() | nodes.CondExpr():
                 node.test = _apply("_truthy", node.test)
             case nodes.Not():
@@ -149,8 +138,8 @@ class _JavaScriptRules(NodeTransformer):
             case nodes.BinExpr():
                 return _apply("_calculate", node.left, nodes.Const(node.operator), node.right)
             case nodes.Compare(ops=[nodes.Operand() as other]):
-                strict = "strict" if self._strict and other.op in ("eq", "ne") else ""
-                return _apply("_compare", node.expr, nodes.Const(strict + other.op), other.expr)
+                how = f"strict{other.op}" if strict and other.op in ("eq", "ne") else other.op
+                return _apply("_compare", node.expr, nodes.Const(how), other.expr)
         return node
 
 
@@ -171,111 +160,6 @@ class _Environment(ImmutableSandboxedEnvironment):
         return self.getattr(obj, argument)
 
 
-def _value(value: Any) -> Any:
-    return None if isinstance(value, jinja2.Undefined) else value
-
-
-def _items(value: Any, pairs: bool) -> Any:
-    if isinstance(value, dict):
-        return value.items() if pairs else ()
-    return value if isinstance(value, list | str | range) else ()
-
-
-def _calculate(left: Any, sign: str, right: Any) -> Any:
-    if sign == "+" and any(isinstance(side, str | list | dict) for side in (left, right)):
-        return joined("undefined" if side is None else js.text(side) for side in (left, right))
-    return js.whole(_ARITHMETIC[sign](js.number(left), js.number(right)))
-
-
-def _compare(left: Any, how: str, right: Any) -> bool:
-    if how in ("in", "notin"):
-        return ((left if isinstance(right, list) else js.text(left)) in right) == (how == "in")
-    if how in ("eq", "ne"):
-        return js.loosely_equal(left, right) == (how == "eq")
-    if how.startswith("strict"):
-        return (type(left) is type(right) and left == right) == (how == "stricteq")
-    return bool(getattr(operator, how.replace("teq", "e"))(*js.comparable(left, right)))
-
-
-def _replace(text: Any, old: Any, new: Any, count: int = -1) -> str:
-    text, old, new = js.text(text), js.text(old), js.text(new)
-    if text.count(old) * len(new) > MAX_OUTPUT:
-        raise NotCarried(_TOO_LONG)
-    return str(text.replace(old, new, count))
-
-
-def _round(value: Any, digits: int = 0) -> Any:
-    scale = 10.0**digits
-    return js.whole(math.floor(js.number(value) * scale + 0.5) / scale)
-
-
-def _join(items: Any, separator: str = "", key: str = "") -> str:
-    return separator.join(js.text(item.get(key) if key else item) for item in items or ())
-
-
-def _truncate(text: str, length: int = 255, kill_words: bool = False, end: str = "...") -> str:
-    if len(text) <= length:
-        return text
-    cut = -1 if kill_words else text.rfind(" ", 0, length + 1)
-    return text[: length if cut < 0 else cut] + end
-
-
-def _default(value: Any, other: Any, if_falsy: bool = False) -> Any:
-    missing = isinstance(value, jinja2.Undefined) or (if_falsy and not js.truthy(value))
-    return other if missing else value
-
-
-def _on_values(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *values: function(*map(_value, values))
-
-
-_ARITHMETIC: dict[str, Callable[[float, float], float]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "//": operator.floordiv,
-    "%": math.fmod,
-    "**": math.pow,
-}
-_FILTERS: dict[str, Callable[..., Any]] = {
-    "_truthy": js.truthy,
-    "_and": lambda left, right: right if js.truthy(left) else left,
-    "_or": lambda left, right: left if js.truthy(left) else right,
-    "_items": _items,
-    "_calculate": _calculate,
-    "_compare": _compare,
-    "abs": lambda value: js.whole(abs(js.number(value))),
-    "capitalize": lambda value: js.text(value).capitalize(),
-    "d": _default,
-    "default": _default,
-    "dump": lambda value, indent=None: js.stringify(value, indent and min(indent, 10)),
-    "first": lambda items: items[0] if items else None,
-    "float": lambda value: js.whole(js.number(value)),
-    "int": lambda value: int(js.number(value)),
-    "join": _join,
-    "last": lambda items: items[-1] if items else None,
-    "length": lambda value: len(value or ()),
-    "load": lambda text: json.loads(text, parse_float=lambda digits: js.whole(float(digits))),
-    "lower": lambda value: js.text(value).lower(),
-    "replace": _replace,
-    "reverse": lambda items: items[::-1],
-    "round": _round,
-    "safe": js.text,
-    "sort": lambda items: sorted(items, key=lambda x: x.lower() if isinstance(x, str) else x),
-    "string": js.text,
-    "sum": lambda items: js.whole(sum(items)),
-    "title": lambda value: " ".join(word.capitalize() for word in js.text(value).split(" ")),
-    "trim": lambda value: js.text(value).strip(),
-    "truncate": _truncate,
-    "upper": lambda value: js.text(value).upper(),
-    "wordcount": lambda value: len(re.findall(r"\w+", js.text(value), re.ASCII)) or None,
-}
-_environment = _Environment(
-    keep_trailing_newline=True, optimized=False, finalize=_on_values(js.text)
-)
+_environment = _Environment(keep_trailing_newline=True, optimized=False, finalize=FILTERS["string"])
 _environment.globals = {"range": _environment.globals["range"]}
-_environment.filters = {
-    name: function if function is _default else _on_values(function)
-    for name, function in _FILTERS.items()
-}
+_environment.filters = FILTERS

@@ -1,6 +1,7 @@
 """Reading prompts, in all the forms that promptfoo takes."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -65,7 +66,7 @@ def _parts(raw: str, files: Files, place: Place) -> Iterator[tuple[str, str, dic
     pattern = named["path"] if named else raw
     is_glob = re.fullmatch(r"[\w./-]*/[\w*.]*\*[\w*./]*", raw)
     # "Summarise notes.txt" is a prompt, unless there is such a file.
-    is_path = named and (" " not in raw or (files.root / pattern[:200]).is_file())
+    is_path = named and (" " not in raw or os.path.isfile(files.root / pattern))  # noqa: PTH113
     if not (raw.startswith("file://") or is_glob or is_path):
         yield "", raw, {"source": raw}
         return

@@ -8,7 +8,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalrun import providers
 from evalrun.core.errors import Place, UsageError
+from evalrun.core.plan import TargetSpec
 from evalrun.importers.promptfoo import javascript as js
 from evalrun.importers.promptfoo import models, nunjucks, service, settings
 from evalrun.importers.promptfoo.adapter import Adapter
@@ -119,6 +121,7 @@ class Providers:
         todo = None
         try:
             target, gap = self._target(name, identifier, config, env, keys, place)
+            _refuse_if_invalid(target)
         except NotCarried as error:
             target, gap = {"provider": "echo"}, f"{error}; `echo` stands in for it"
         if gap:
@@ -182,6 +185,19 @@ def is_named(labels: tuple[str, ...], references: list[Any] | None) -> bool:
         for label in labels
         if label
     )
+
+
+def _refuse_if_invalid(target: dict[str, Any]) -> None:
+    """Settings that evalrun would refuse must not keep the rest of the evalfile from loading."""
+    checked = ("url", "base_url", "method", "headers", "query", "body", "answer")
+    given = {key: target[key] for key in checked if key in target}
+    for key in ("url", "base_url"):
+        if "${" in given.get(key, ""):  # It is known only at run time.
+            given[key] = "http://localhost"
+    spec = TargetSpec(name="", provider=target["provider"], settings=given)
+    for key, problem in providers.validate(spec):
+        if key in given:
+            raise NotCarried(without_keys(problem))
 
 
 def _short_name(identifier: str) -> str:

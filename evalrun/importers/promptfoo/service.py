@@ -19,7 +19,7 @@ _CARRIED |= {"transformResponse", "responseParser"}
 
 def http_target(url: str, config: dict[str, Any], keys: Keys) -> tuple[dict[str, Any], str]:
     """The target, and what it still lacks. Raises NotCarried."""
-    url = keys.settings(js.text(config.get("url")) or url)
+    url = keys.settings(js.text(config.get("url")) or url, "url")
     method = js.text(config.get("method") or "GET").upper()
     if not url or method not in ("GET", "POST", "PUT", "PATCH"):
         raise NotCarried("an HTTP provider with no `url`, or with an unusual `method`")

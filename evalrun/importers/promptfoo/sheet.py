@@ -24,15 +24,16 @@ _CELL = re.compile(rf"((?:not-)?({_TYPE}))(?:\((\d+(?:\.\d+)?)\))?(?::(.*))?", r
 _ALIASES = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
 _HAS_THRESHOLD = re.compile("answer-|context-|cost|latency|levenshtein|rouge-")
 _CONFIG = re.compile(r"__config:__expected(\d{0,6}):threshold")
-_TEST_KEYS = {"__description": "description", "__providerOutput": "providerOutput"}
+_TEST_KEYS = {"__description": "description", "__provideroutput": "providerOutput"}
 
 
 def test_in(row: dict[str, Any]) -> dict[str, Any]:
     test: dict[str, Any] = {"vars": {}, "assert": [], "options": {}, "metadata": {}}
-    thresholds = {}
-    for column, cell in row.items():
+    thresholds, metric = {}, ""
+    for header, cell in row.items():
+        column = header.lower()
         if not column.startswith("__"):
-            test["vars"][column] = cell
+            test["vars"][header] = cell
         elif column.startswith("__expected"):
             test["assert"] += [assertion_in(cell.strip())] if cell.strip() else []
         elif column in ("__prefix", "__suffix"):
@@ -42,16 +43,18 @@ def test_in(row: dict[str, Any]) -> dict[str, Any]:
         elif column == "__threshold":
             test["threshold"] = _number(cell)
         elif column.startswith("__metadata:") and cell.strip():
-            key = column.removeprefix("__metadata:")
+            key = header.partition(":")[2]
             items = [item.strip().replace("\\,", ",") for item in re.split(r"(?<!\\),", cell)]
             test["metadata"][key.removesuffix("[]")] = items if key.endswith("[]") else cell
         elif found := _CONFIG.fullmatch(column):
             thresholds[int(found[1] or 1)] = _number(cell)
-        elif not column.startswith(("__metric", "__metadata", "__config:")):
-            test["vars"][column] = cell
+        elif column == "__metric":
+            metric = cell
+        elif not column.startswith(("__metadata", "__config:")):
+            test["vars"][header] = cell
     for position, assertion in enumerate(test["assert"], 1):
-        if row.get("__metric"):
-            assertion["metric"] = row["__metric"]
+        if metric:
+            assertion["metric"] = metric
         if thresholds.get(position) is not None:
             assertion["threshold"] = thresholds[position]
     return test
@@ -79,5 +82,6 @@ def assertion_in(cell: str) -> dict[str, Any]:
 
 
 def _number(cell: str) -> Any:
-    number = js.number(cell.strip().replace(",", ".") or None)
-    return js.whole(number) if math.isfinite(number) else None
+    """None for a blank cell. Other text stays text, and is refused with its place later."""
+    number = js.number(cell.replace(",", ".")) if cell.strip() else None
+    return js.whole(number) if number is None or math.isfinite(number) else cell

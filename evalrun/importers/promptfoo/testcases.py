@@ -25,6 +25,7 @@ from evalrun.importers.promptfoo.placed import entries, field, place_of, shaped
 MAX_TESTS = 200_000
 _GENERATOR_SECONDS = 120
 _INHERITED = ("threshold", "providers", "prompts", "provider", "assertScoringFunction")
+_KEYS = {*_INHERITED, "description", "vars", "assert", "options", "metadata", "providerOutput"}
 # As `wanted` columns, these keep their spelling rather than becoming a case's own keys.
 _SPELLINGS = {f(w) for w in ("id", "name", "tags", "input") for f in (str, str.title, str.upper)}
 _GENERATE = """
@@ -162,6 +163,8 @@ class Tests:
         for item, where in entries(test.get("assert"), place_of(test, "assert", place)):
             is_file = isinstance(item, str) and item.startswith("file://")
             assertions += entries(self._files.loaded(item, where) if is_file else item, where)
+        for key in sorted(test.keys() - _KEYS):
+            self._findings.note(f"`{key}` is no key of a test, and is left out", place)
         field(test, "threshold", float, place)
         for key in ("providers", "prompts"):
             field(test, key, list, place)

@@ -12,6 +12,7 @@ from evalrun.core.templates import is_template
 from evalrun.importers.promptfoo import javascript as js
 from evalrun.importers.promptfoo import nunjucks
 from evalrun.importers.promptfoo.files import Files, is_code
+from evalrun.importers.promptfoo.filters import joined
 from evalrun.importers.promptfoo.findings import NotCarried, quoted
 
 _IMAGES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
@@ -66,7 +67,7 @@ def _with_first_name_filled(text: str, values: dict[str, Any]) -> str:
     found = nunjucks.PLAIN_NAME.search(text)
     if not found or found[1] not in values:
         return text
-    return nunjucks.joined([text[: found.start()], js.text(values[found[1]]), text[found.end() :]])
+    return joined([text[: found.start()], js.text(values[found[1]]), text[found.end() :]])
 
 
 def _rendered(text: str, values: dict[str, Any]) -> str:

@@ -1,0 +1,3 @@
+order: 17
+price: 2.0
+gift: No

@@ -1,0 +1,3 @@
+- description: variables from a file
+  vars: shared/vars.yaml
+  assert: [{type: icontains, value: SHARED}]

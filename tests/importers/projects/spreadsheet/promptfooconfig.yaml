@@ -1,0 +1,3 @@
+prompts: ["{{reply}}"]
+providers: [echo]
+tests: file://tests.csv

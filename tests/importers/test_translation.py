@@ -1,0 +1,277 @@
+import pytest
+
+CONTAINS = [{"type": "contains", "value": "a"}]
+KEY = "k3y-that-must-stay-out"
+
+
+def test_the_evalfile_reads_as_a_person_would_write_it(imported, project):
+    project.write("ask.txt", "Answer from {{policy}}:\n{{ question }}\n")
+    project.write("policy.txt", "Thirty days.")
+    written = imported(
+        """
+        description: Refunds
+        prompts: [file://ask.txt, "Briefly: {{question}}"]
+        providers: [openai:gpt-4o-mini]
+        defaultTest:
+          assert: [{type: icontains, value: "{{want}}"}]
+        tests:
+          - description: window
+            vars: {question: "How long?\\nIn days.", want: thirty, policy: file://policy.txt}
+          - vars: {question: Free?, want: No, policy: file://policy.txt}
+            assert: [{type: not-equals, value: Yes}]
+        """
+    )
+    assert (
+        written.text
+        == """\
+# Refunds
+# Imported from promptfooconfig.yaml.
+
+targets:
+  gpt-4o-mini:
+    provider: openai
+    model: gpt-4o-mini
+    params: {temperature: 0, max_tokens: 1024}
+
+suites:
+  ask:
+    prompt: {file: ask.txt}
+    expect:
+      - contains: "{{ want }}"
+    cases: &cases
+      - name: window
+        vars:
+          question: |-
+            How long?
+            In days.
+          want: thirty
+          policy: {file: policy.txt}
+      - vars: {question: 'Free?', want: 'No', policy: {file: policy.txt}}
+        expect:
+          - not: {exact: 'Yes', trim: false}
+  prompt-2:
+    prompt: 'Briefly: {{ question }}'
+    expect:
+      - contains: "{{ want }}"
+    cases: *cases
+"""
+    )
+
+
+def test_many_cases_go_into_one_file_for_all_suites(imported):
+    tests = [{"vars": {"q": [f"a{n}" for n in range(41)]}, "assert": CONTAINS}]
+    written = imported(prompts=["1 {{q}}", "2 {{q}}"], tests=tests)
+    assert {suite["cases"] for suite in written.data["suites"].values()} == {"evalfile.cases.yaml"}
+    assert [len(suite.cases) for suite in written.plan.suites] == [41, 41]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["1e3", "0o7", "No", "~", "", " a ", "a \nb", "\n\na", "a\r\nb", "a\u2028b", "\0", "# x"],
+)
+def test_text_survives_the_trip(imported, text):
+    written = imported(tests=[{"vars": {"q": text, "k": {text: 1}}, "assert": CONTAINS}])
+    assert written.plan.suites[0].cases[0].vars == {"q": text, "k": {text: 1}}
+
+
+def test_an_unset_variable_is_empty_with_a_note(imported):
+    written = imported(prompts=["{{q}}/{{town}}"])
+    assert written.plan.suites[0].cases[0].messages[0].content == "a/"
+    assert written.notes == ["'town' is not set in every test, and is empty there as before"]
+
+
+def test_a_prompt_stays_linked_to_its_file_and_its_variables_to_theirs(imported, project):
+    project.write("doc.txt", "text\n")
+    written = imported(tests=[{"vars": {"q": "file://doc.txt"}, "assert": CONTAINS}])
+    assert written.suite["cases"][0]["vars"] == {"q": {"file": "doc.txt"}}
+    assert written.plan.suites[0].cases[0].messages[0].content == "text"
+
+
+def test_an_image_in_a_chat_prompt(imported, project):
+    project.write("cat.png", b"\x89PNG")
+    parts = [
+        {"type": "text", "text": "What?"},
+        {"type": "image_url", "image_url": {"url": "{{q}}"}},
+    ]
+    project.write("chat.json", [{"role": "user", "content": parts}])
+    tests = [{"vars": {"q": "file://cat.png"}, "assert": CONTAINS}]
+    written = imported(prompts=["chat.json"], providers=["openai:gpt-4o"], tests=tests)
+    assert written.suite["cases"][0]["vars"] == {"q": {"file": "cat.png"}}
+    assert written.plan.suites[0].cases[0].messages[0].images == ("data:image/png;base64,iVBORw==",)
+
+
+@pytest.mark.parametrize(
+    ("provider", "expected"),
+    [
+        ("openai:chat:gpt-5", "openai:gpt-5"),
+        ("openai:gpt-6", {"api": "responses"}),
+        (
+            "anthropic:messages:claude-sonnet-4-5",
+            {"params": {"temperature": 0, "max_tokens": 1024}},
+        ),
+        ("anthropic:claude-opus-5", {"params": {"max_tokens": 2048}}),
+        ("ollama:chat:llama3:8b", "ollama:llama3:8b"),
+        ("togetherai:a/b", {"provider": "together", "model": "a/b"}),
+        ("bedrock:amazon.nova-lite-v1:0", {"model": "amazon.nova-lite-v1:0"}),
+        (
+            {"id": "google:gemini-2.5-flash", "config": {"maxOutputTokens": 9}},
+            {"provider": "gemini", "params": {"max_tokens": 9}},
+        ),
+        (
+            {"id": "azure:chat:mine", "config": {"apiHost": "a.example", "apiKey": "{{env.K}}"}},
+            {"base_url": "https://a.example", "api_key_env": "K"},
+        ),
+        ({"id": "openai:m", "config": {"omitDefaults": True}}, "openai:m"),
+    ],
+)
+def test_providers(imported, provider, expected):
+    target = imported(providers=[provider]).target
+    assert target == expected if isinstance(expected, str) else expected.items() <= target.items()
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"providers": [{"id": "openai:m", "config": {"apiKey": KEY}}]},
+        {"providers": [{"id": "openai:m", "config": {"headers": {"X-Api-Key": KEY}}}]},
+        {"providers": [{"id": f"https://a.example/ask?api_key={KEY}&q={{{{q}}}}"}]},
+        {"providers": [f"https://me:{KEY}@a.example/?q={{{{q}}}}"]},
+        {"providers": [f"webhook:https://a.example/?token={KEY}"]},
+        {"providers": [f"exec: bot --api-key {KEY}"]},
+        {"providers": [f"exec: env API_KEY={KEY} bot"]},
+        {"providers": [f"exec: curl -H 'Authorization: Bearer {KEY}'"]},
+        {"providers": [{"id": "exec: bot", "config": {"db": {"password": KEY}}}]},
+        {
+            "providers": [
+                {
+                    "id": "https://a.example?q={{q}}",
+                    "config": {"headers": {"Authorization": f"Bearer {KEY}"}},
+                }
+            ]
+        },
+        {
+            "providers": [
+                {
+                    "id": "https://a.example?q={{q}}",
+                    "config": {"method": "POST", "body": f'{{"token": "{KEY}"}}'},
+                }
+            ]
+        },
+        {
+            "providers": [
+                {
+                    "id": "https://a.example?q={{q}}",
+                    "config": {"method": "POST", "body": f"token={KEY}&q={{{{q}}}}"},
+                }
+            ]
+        },
+        {
+            "env": {"T": KEY},
+            "providers": [
+                {"id": "https://a.example?q={{q}}", "config": {"headers": {"X": "{{env.T}}"}}}
+            ],
+        },
+        {
+            "defaultTest": {
+                "assert": [
+                    {
+                        "type": "llm-rubric",
+                        "value": "x",
+                        "provider": {"id": "openai:m", "config": {"apiKey": KEY}},
+                    }
+                ]
+            }
+        },
+        {
+            "defaultTest": {
+                "assert": [{"type": "python", "value": "True", "config": {"api_key": KEY}}]
+            }
+        },
+    ],
+)
+def test_a_literal_key_is_never_copied(imported, keys):
+    written = imported(**keys)
+    assert KEY not in written.text + repr(written.todos + written.notes)
+    assert not written.todos or "webhook" in repr(keys)
+
+
+@pytest.mark.parametrize(
+    ("keys", "problem"),
+    [
+        ({"providers": ["file://bot.js"]}, "not written in Python"),
+        ({"providers": ["cohere:command"]}, "no provider like"),
+        ({"providers": [{"id": "echo", "transform": "output.trim()"}]}, "`transform`"),
+        ({"providers": [{"id": "openai:m", "config": {"tools": []}}]}, "tool calls"),
+        (
+            {
+                "providers": [
+                    {"id": "http://a.example?q={{q}}", "config": {"transformResponse": "f(json)"}}
+                ]
+            },
+            "JMESPath",
+        ),
+        ({"prompts": ["langfuse://mine"]}, "another program"),
+        ({"prompts": ["{{ q.toUpperCase() }}"]}, "JavaScript method toUpperCase()"),
+        ({"prompts": ["{{ q | mine }}"]}, "the filter 'mine'"),
+        ({"prompts": ["{{ env.TOPIC }}"]}, "reads `env`"),
+        ({"tests": "file://tests.js"}, "cannot be read"),
+        ({"tests": [{"providers": ["nobody"], "assert": CONTAINS}]}, "is selected for"),
+        ({"tests": [{"assert": [{**CONTAINS[0], "weight": 0}]}]}, "no assertion that counts"),
+        ({"extensions": ["file://hooks.py:hook"]}, "`extensions`"),
+        ({"scenario": [{}]}, "did you mean 'scenarios'"),
+        ({"defaultTest": {"threshold": 2}}, "above 1"),
+        ({"defaultTest": {"options": {"transformVars": "vars"}}}, "transformVars"),
+        ({"defaultTest": {"vars": {"page": "file://a.pdf"}}}, "a.pdf"),
+        ({"defaultTest": {"assert": [{"type": "is-sql"}]}}, "is-sql"),
+        ({"defaultTest": {"assert": [{"type": "contains", "value": "{{unset}}"}]}}, "refused"),
+        ({"defaultTest": {"assert": [{"type": "not-regex", "value": "(a"}]}}, "refused"),
+        ({"defaultTest": {"assert": [{"type": "python", "value": "1 +"}]}}, "does not parse"),
+        (
+            {
+                "defaultTest": {
+                    "assert": [{"type": "llm-rubric", "value": "x", "rubricPrompt": "y"}]
+                }
+            },
+            "rubricPrompt",
+        ),
+    ],
+)
+def test_what_cannot_be_carried_is_listed_and_marked(imported, keys, problem):
+    written = imported(**keys)
+    ((line, message),) = written.todos
+    assert problem in message
+    assert line > 0
+    checks = [
+        check for suite in written.plan.suites for case in suite.cases for check in case.checks
+    ]
+    assert any(check.kind == "todo" and check.gate and problem in check.value for check in checks)
+
+
+def test_a_provider_that_is_not_carried_leaves_the_others_working(imported):
+    suites = imported(providers=["echo", "file://bot.js"]).data["suites"]
+    assert [(suite["targets"], "todo" in repr(suite)) for suite in suites.values()] == [
+        (["echo"], False),
+        (["bot"], True),
+    ]
+
+
+def test_context_assertions_show_the_judge_the_context_variable(imported):
+    faithful = [{"type": "context-faithfulness", "threshold": 0.9}]
+    written = imported(tests=[{"vars": {"context": "Oslo is cold."}, "assert": faithful}])
+    (check,) = written.plan.suites[0].cases[0].checks
+    assert (check.kind, check.options["min"]) == ("judge", 0.9)
+    assert check.value.endswith("Oslo is cold.")
+
+
+def test_settings_of_the_run(imported):
+    written = imported(
+        providers=["ollama:m"],
+        evaluateOptions={"repeat": 3, "maxConcurrency": 2, "delay": 500},
+        env={"PROMPTFOO_PASS_RATE_THRESHOLD": 90},
+    )
+    assert (written.suite["repeats"], written.target["concurrency"], written.target["rpm"]) == (
+        3,
+        2,
+        120,
+    )
+    assert written.data["thresholds"] == [{"min_pass_rate": "90%"}]
