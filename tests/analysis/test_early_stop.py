@@ -159,3 +159,14 @@ def test_only_errors_without_a_latency_leave_a_latency_sample():
     assert "is 0%; 5% may take over 2 s." in report(Outcome("error")).gates[1].reason
     assert report(Outcome("pass")).verdict == "undecided"
     assert report(Outcome("error", latency=9)).verdict == "fail"
+
+
+def test_a_share_of_regressions_is_of_the_whole_suite():
+    now = many(100, "F", "FFFFF")
+    assert stopped(now, rule("max_drop", 0.2), baseline=saved(stable(100)))[1] == 21
+
+
+def test_only_a_case_that_the_baseline_lacks_stops_the_run_by_failing_once():
+    now = [case("F", "P"), "P", "P", "F", "P"]
+    report, asked = stopped(now, baseline=saved(stable(3)))
+    assert (report.verdict, asked) == ("fail", 4)

@@ -326,3 +326,11 @@ def test_the_drift_of_adding_a_million_scores_is_forgiven():
 )
 def test_under_any_filter_a_threshold_may_select_nothing(run):
     assert judged("P", rule("min_score", 1, tags=("new",)), **run).verdict == "pass"
+
+
+def test_each_error_limit_counts_only_its_own_cases():
+    cases = [case("E", tags=("x",)), case("F", tags=("x",)), *"P" * 8]
+    limits = rule("max_error_rate", 0.2, tags=("x",)), rule("max_error_rate", 0.2)
+    gates = judged(cases, *limits).gates
+    assert [gate.status for gate in gates] == ["undecided", "pass", "undecided"]
+    assert gates[2].reason.startswith("8 of 10 passed")

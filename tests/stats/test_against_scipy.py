@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import optimize, stats
 from statsmodels.regression.linear_model import OLS
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.inter_rater import cohens_kappa
@@ -198,3 +198,13 @@ def test_failures_needed_grow_slowly():
         13,
         71,
     ]
+
+
+@pytest.mark.parametrize("failures", [6, 7, 10, 20])
+def test_one_more_failure_is_needed_just_when_the_bound_is_passed(failures):
+    def ratio(rate):
+        return -stats.binom.pmf(5, 5, rate) * (1 - rate) ** failures / stats.binom.cdf(4, 5, rate)
+
+    worst = -optimize.minimize_scalar(ratio, bounds=(0.01, 0.99)).fun
+    assert confirmation.failures_needed(9, worst * 10.01) == failures
+    assert confirmation.failures_needed(9, worst * 9.99) == failures + 1
