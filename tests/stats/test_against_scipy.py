@@ -208,3 +208,8 @@ def test_one_more_failure_is_needed_just_when_the_bound_is_passed(failures):
     worst = -optimize.minimize_scalar(ratio, bounds=(0.01, 0.99)).fun
     assert confirmation.failures_needed(9, worst * 10.01) == failures
     assert confirmation.failures_needed(9, worst * 9.99) == failures + 1
+
+
+def test_repeats_shrink_the_detectable_drop_as_more_cases_would():
+    repeated = paired.detectable_drop({(4, 4, 4, 4): 100}, 0.01)
+    assert repeated == pytest.approx(paired.detectable_drop({(1, 1, 1, 1): 400}, 0.01))
