@@ -19,6 +19,7 @@ from evalrun.providers.outputs import answer_from_fields
 from evalrun.providers.replies import json_or_text, load
 
 _PATHS = ("answer", "tool_calls", "context", "metadata", "usage")
+_JSON_START = re.compile(r'\s*(\[\s*\{?|\{)\s*"')
 _FORM = "application/x-www-form-urlencoded"
 
 
@@ -125,7 +126,7 @@ class Service(Provider):
 def _headers(spec: TargetSpec) -> dict[str, str]:
     settings, headers = spec.settings, {}
     if (body := settings.get("body")) is not None:
-        is_text = isinstance(body, str) and not re.match(r'\s*(\[|\{\s*")', body)
+        is_text = isinstance(body, str) and not _JSON_START.match(body)
         headers["content-type"] = "text/plain; charset=utf-8" if is_text else "application/json"
     if "api_key_env" in settings and (key := first_set([settings["api_key_env"]])[1]):
         headers["authorization"] = f"Bearer {key}"
@@ -137,9 +138,7 @@ def _fixed_query(spec: TargetSpec) -> dict[str, str]:
 
 
 def _pastes_into_json(body: str) -> bool:
-    return re.match(r'\s*(\[|\{\s*")', body) is not None and bool(
-        re.search(r"\{\{(?![^}]*\btojson\b)", body)
-    )
+    return _JSON_START.match(body) is not None and bool(re.search(r"\{\{(?![^}]*\btojson\b)", body))
 
 
 def _urlencoded(fields: dict[str, Any], variables: Variables) -> str:

@@ -3,11 +3,12 @@
 import os
 import sys
 from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
 from pyreqwest.client import Client, ClientBuilder
-from pyreqwest.exceptions import BuilderError, ConnectError, ConnectTimeoutError, PyreqwestError
+from pyreqwest.exceptions import BuilderError, ConnectTimeoutError, PyreqwestError
 from pyreqwest.request import StreamRequest
 from pyreqwest.response import Response
 
@@ -91,7 +92,8 @@ class _Body(httpx.AsyncByteStream):
 
     async def __anext__(self) -> bytes:
         try:
-            chunk = await self._reader.read_chunk()
+            while (chunk := await self._reader.read_chunk()) is not None and not len(chunk):
+                pass  # Readers take an empty chunk for the end.
         except PyreqwestError as error:
             raise _translated(error, self._origin) from None
         if chunk is None:
@@ -106,7 +108,12 @@ class _Body(httpx.AsyncByteStream):
 
 
 def _headers(response: Response) -> list[tuple[str, str]]:
-    return list(response.headers.items())
+    """Those that are ASCII, as all that we read are. reqwest cannot give the others as text."""
+    headers, readable = response.headers, []
+    for name in headers:
+        with suppress(ValueError):
+            readable.append((name, headers[name]))
+    return readable
 
 
 def _trusted_bundles() -> Iterator[bytes]:
@@ -137,6 +144,7 @@ def _translated(error: PyreqwestError, origin: str) -> TargetError:
     if "certificate" in cause:
         hint = "; for a private CA, set SSL_CERT_FILE" if "UnknownIssuer" in cause else ""
         return TargetError(f"cannot trust {origin}: {cause}{hint}", fatal=True)
-    if isinstance(error, ConnectError | ConnectTimeoutError):
+    # ConnectError also covers a connection that was made and then dropped.
+    if isinstance(error, ConnectTimeoutError) or any("(Connect)" in c["message"] for c in causes):
         return TargetError(f"cannot connect to {origin}: {cause}", unreachable=True)
     return TargetError(f"the reply from {origin} broke off: {cause}", retry=True)
