@@ -1,0 +1,45 @@
+"""The `check_answer` fixture."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from evalrun import config
+from evalrun.api.grading import grade_answer
+from evalrun.api.workspace import Location, run_blocking
+from evalrun.core.errors import UsageError
+from evalrun.core.results import CaseInput, Result
+from evalrun.reports.cases import explain, remark, why
+
+
+class CheckAnswer:
+    def __call__(
+        self,
+        answer: str | Mapping[str, Any],
+        *checks: Mapping[str, Any],
+        judge: str | None = None,
+        evalfile: Location | None = None,
+        **case: Any,
+    ) -> Result:
+        """`checks` are written as under `expect`, and `case` holds a case's other keys.
+
+        A failed check raises AssertionError. No grade, or a mistake in a check, fails the test
+        in another way, so that it cannot be taken for an expected failure of the answer.
+        """
+        __tracebackhide__ = True
+        written = {**case, "expect": [*checks, *case.get("expect", ())]}
+        try:
+            found = config.find_evalfile(Path(evalfile)) if evalfile else None
+            made, judges, secrets = config.compile_case(written, evalfile=found, judge=judge)
+            result = run_blocking(grade_answer(made, answer, judges, secrets))
+        except UsageError as error:
+            raise pytest.fail.Exception(str(error)) from None
+        if result.status == "pass":
+            return result
+        details = explain(CaseInput(messages=made.messages), result)
+        story = "\n".join([remark(why(result)), *details])
+        if result.status == "error":
+            pytest.fail(f"no grade: {story}")
+        raise AssertionError(story)
