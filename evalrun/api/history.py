@@ -79,13 +79,16 @@ def scorecard(workspace: Workspace, refs: Sequence[str]) -> Scorecard:
     return pooled(reports)
 
 
-def newest_scores(workspace: Workspace) -> list[Report]:
+def newest_scores(
+    workspace: Workspace, suite: str | None = None, among: int = RECENT_RUNS
+) -> list[Report]:
     """Recent completed runs, each cut to the suites and targets of which it is the newest."""
     seen: set[tuple[str, str]] = set()
     reports = []
-    for entry in islice(workspace.store.list_runs(statuses=["completed"]), RECENT_RUNS):
+    for entry in islice(workspace.store.list_runs(suite=suite, statuses=["completed"]), among):
         run = entry.run
-        new = {(s.name, t) for s in run.suites if not s.skipped for t in s.targets} - seen
+        ran = [each for each in run.suites if not each.skipped and suite in (None, each.name)]
+        new = {(each.name, target) for each in ran for target in each.targets} - seen
         if new and not run.shard:
             seen |= new
             report = report_of(workspace.store.get(run.id))
@@ -108,13 +111,13 @@ def follow(workspace: Workspace, run_id: str, observer: "Observer") -> StoredRun
 def cancel(workspace: Workspace, ref: str) -> RunEntry:
     """Stop a run, in whatever process, and wait until it has. One that has ended stays as it is."""
     stored = workspace.store.get(ref)
-    if stored.run.status in UNDER_WAY:
-        workspace.store.request_cancel(stored)
     deadline = time.monotonic() + _CANCEL_WAIT
     while (entry := workspace.store.entry(stored)).run.status in UNDER_WAY:
         if time.monotonic() > deadline:
             break
-        time.sleep(0.02)
+        # Again each time, as a process that takes over a queued run clears the request.
+        workspace.store.request_cancel(stored)
+        time.sleep(0.05)
     return entry
 
 

@@ -14,16 +14,18 @@ from evalrun.api.grading import grade_answer
 from evalrun.api.launch import Launch
 from evalrun.api.suites import SuiteEntry
 from evalrun.api.workspace import Location, Workspace, run_blocking
+from evalrun.core.calls import Message, last_user_text
 from evalrun.core.errors import UsageError
 from evalrun.core.files import write_file
 from evalrun.core.plan import Selection
-from evalrun.core.results import CheckResult, Result, Status
+from evalrun.core.results import CaseInfo, CheckResult, Result, Status
 from evalrun.engine.describing import new_run
 from evalrun.engine.merging import restore
 from evalrun.engine.session import Calling, Unobserved
-from evalrun.store import export_file
+from evalrun.store import StoredRun, export_file
 
 _SNIPPET = 240
+_DETAIL_NAMES = {"exact": "expected", "contains": "search_term", "regex": "pattern"}
 
 
 class CaseResult(Struct, frozen=True, kw_only=True):
@@ -35,6 +37,8 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     duration_ms: int
     error: str | None
     details: dict[str, str]
+    target: str
+    input: str
     output: str | None
     checks: tuple[CheckResult, ...]
 
@@ -106,7 +110,8 @@ def evaluate_case(
     """Grade one answer. Judged checks call `judge`, else the judge of `evalfile`."""
     found = config.find_evalfile(Path(evalfile)) if evalfile else None
     made, judges, secrets = config.compile_case(case, evalfile=found, judge=judge)
-    return case_result(made.name, run_blocking(grade_answer(made, output, judges, secrets)))
+    result = run_blocking(grade_answer(made, output, judges, secrets))
+    return _case_result(made.name, made.messages, result)
 
 
 def run_suite(
@@ -136,8 +141,8 @@ async def grade_outputs(
             id=report.run.id,
             suite_id=suite.name,
             suite_name=suite.title or suite.name,
-            results=tuple(case_result(info.name, result) for info, result in stored.results()),
-            summary=summary_of(score.total, score.passed, score.errors),
+            results=tuple(stored_result(stored, *pair) for pair in stored.results()),
+            summary=_summary(score.total, score.passed, score.errors),
             exported=tuple(export_file.lines(stored, report, None)),
         )
 
@@ -178,12 +183,19 @@ def save_run(
     return run.id
 
 
-def case_result(name: str, result: Result) -> CaseResult:
+def stored_result(stored: StoredRun, case: CaseInfo, result: Result) -> CaseResult:
+    asked = result.transcript or stored.case_input(result.suite, result.position).messages
+    return _case_result(case.name, asked, result)
+
+
+def _case_result(name: str, asked: tuple[Message, ...], result: Result) -> CaseResult:
     answer = result.answer if result.checks else None
     details = {"actual_snippet": answer.text[:_SNIPPET]} if answer else {}
-    telling = [check for check in result.checks if check.status == "fail"] or result.checks
-    if telling:
-        details |= {"expected": telling[0].expected, "reason": telling[0].reason}
+    for check in ([c for c in result.checks if c.status == "fail"] or result.checks)[:1]:
+        details |= {"expected": check.expected, "reason": check.reason}
+        if answer and check.kind in _DETAIL_NAMES:
+            details[_DETAIL_NAMES[check.kind]] = check.value
+            details |= {"actual": answer.text} if check.kind == "exact" else {}
     return CaseResult(
         case_id=result.case,
         case_name=name or result.case,
@@ -193,12 +205,14 @@ def case_result(name: str, result: Result) -> CaseResult:
         duration_ms=round(1000 * ((answer and answer.latency) or 0)),
         error=result.error or None,
         details=details,
+        target=result.target,
+        input=last_user_text(asked),
         output=answer.text if answer else None,
         checks=result.checks,
     )
 
 
-def summary_of(total: int, passed: int, errors: int) -> Summary:
+def _summary(total: int, passed: int, errors: int) -> Summary:
     rate = _rate(passed, total)
     return Summary(total=total, passed=passed, failed=total - passed, errors=errors, pass_rate=rate)
 

@@ -41,7 +41,9 @@ def launch(workspace: Workspace, plan: Plan, options: RunOptions, **record: str)
     calling, shard, label = calling_of(options), shard_of(options), options.get("label")
     if label and re.fullmatch(r"latest(~\d+)?", label):
         raise UsageError(f"'{label}' cannot be a label, as it already names a run")
-    run = replace(new_run(plan), shard=shard, label=label or "", **record)
+    run = replace(
+        new_run(plan), shard=shard, label=label or "", concurrency=calling.concurrency, **record
+    )
     if ref := options.get("resume"):
         old = workspace.store.get(ref).run
         reasons = list(differences(old, run))

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -29,17 +30,24 @@ class SuiteEntry(Struct, frozen=True, kw_only=True):
     updated_at: str | None = None
 
 
-def list_suites(workspace: Workspace, *, with_cases: bool = False) -> list[SuiteEntry]:
-    """Where names clash, the suite that a run would take."""
+def list_suites(workspace: Workspace, *, most_cases: int = 0) -> list[SuiteEntry]:
+    """Where names clash, the suite that a run would take. Declared ones list only `most_cases`."""
     found: dict[str, SuiteEntry] = {}
-    for entry in _all(workspace, with_cases):
+    for entry in _all(workspace, most_cases):
         found.setdefault(entry.id, entry)
     return list(found.values())
 
 
+def exists(workspace: Workspace, name: str) -> bool:
+    """Whether a suite has this name, which is then never taken for a file's."""
+    declared = config.declared_suites(workspace.evalfile) if workspace.evalfile else ()
+    groups = (declared, config.builtin_names(), registered_suites, workspace.store.suites)
+    return any(name in group for group in groups)
+
+
 def find_suite(workspace: Workspace, name: str) -> SuiteEntry | None:
     if workspace.evalfile and name in config.declared_suites(workspace.evalfile):
-        return next(_declared(workspace, (name,), with_cases=True))
+        return next(_declared(workspace, (name,), None))
     if name in config.builtin_names():
         return _builtin(name)
     return find_custom(workspace, name)
@@ -93,9 +101,9 @@ def _free_name(workspace: Workspace | None, document: dict[str, Any]) -> str:
     return name
 
 
-def _all(workspace: Workspace, with_cases: bool) -> Iterator[SuiteEntry]:
+def _all(workspace: Workspace, most_cases: int) -> Iterator[SuiteEntry]:
     if workspace.evalfile:
-        yield from _declared(workspace, (), with_cases=with_cases)
+        yield from _declared(workspace, (), most_cases)
     yield from map(_builtin, config.builtin_names())
     for name in (*registered_suites, *workspace.store.suites):
         if entry := find_custom(workspace, name):
@@ -103,26 +111,26 @@ def _all(workspace: Workspace, with_cases: bool) -> Iterator[SuiteEntry]:
 
 
 def _declared(
-    workspace: Workspace, names: tuple[str, ...], *, with_cases: bool
+    workspace: Workspace, names: tuple[str, ...], most_cases: int | None
 ) -> Iterator[SuiteEntry]:
     plan = workspace.plan(Selection(suites=names, models=("echo",)), calling=False)
-    return (_planned(suite, "declared", with_cases) for suite in plan.suites if not suite.skipped)
+    return (_planned(suite, "declared", most_cases) for suite in plan.suites if not suite.skipped)
 
 
 @cache
 def _builtin(name: str) -> SuiteEntry:
     plan = config.load(None, Selection(suites=(name,), models=("echo",)), calling=False)
-    return _planned(plan.suites[0], "built-in", with_cases=True)
+    return _planned(plan.suites[0], "built-in", None)
 
 
-def _planned(suite: Suite, source: Source, with_cases: bool) -> SuiteEntry:
+def _planned(suite: Suite, source: Source, most_cases: int | None) -> SuiteEntry:
     return SuiteEntry(
         id=suite.name,
         name=suite.title or suite.name,
         description=suite.description,
         source=source,
         case_count=suite.total,
-        cases=tuple(map(_case_as_written, suite.cases)) if with_cases else (),
+        cases=tuple(map(_case_as_written, islice(suite.cases, most_cases))),
     )
 
 

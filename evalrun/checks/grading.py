@@ -182,6 +182,7 @@ def _result(
         score=score,
         reason=_UNASKED.reason if skipped else verdict.reason,
         expected=verdict.expected,
+        value=spec.value if spec.kind in ("exact", "contains", "regex") else "",
         actual=actual and shorten(actual, _LONGEST_KEPT),
         named=bool(spec.name),
         gate=spec.gate,

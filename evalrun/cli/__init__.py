@@ -30,7 +30,7 @@ COMMANDS = {
     "export": ("transfer:export", "Write a run to a file."),
     "merge": ("transfer:merge", "Store exported shards as one run."),
     "prune": ("transfer:prune", "Remove old runs from the store."),
-    "serve": ("viewing:serve", "Serve the viewer and the HTTP API."),
+    "serve": ("serving:serve", "Serve the viewer and the HTTP API."),
     "schema": ("project:schema", "Print the evalfile's JSON Schema."),
 }
 

@@ -79,7 +79,8 @@ def run(workspace: "Workspace", watch: bool, detach: bool, **given: Any) -> None
         _conclude(workspace, report, stored, output)
 
     from evalrun.api import history
-    from evalrun.cli.detaching import announce, start_detached
+    from evalrun.api.detaching import detach as start_detached
+    from evalrun.reports.literal import json_document
 
     if not watch and any(output[name] for name in report_files.NAMES):
         raise click.UsageError("a detached run writes no report files: add --watch, or use `get`")
@@ -89,7 +90,9 @@ def run(workspace: "Workspace", watch: bool, detach: bool, **given: Any) -> None
             stored = history.follow(workspace, run_id, observer)
     if watch:
         _conclude(workspace, history.report_of(stored), stored, output)
-    announce(workspace, run_id, output["format"])
+    started = {"run": {"id": run_id, "status": workspace.store.get(run_id).run.status}}
+    show(json_document(started) if output["format"] == "json" else [f"{run_id}\n"])
+    say(f"Follow it with: evalrun get {run_id} --watch{command_suffix(workspace)}")
 
 
 @click.command()

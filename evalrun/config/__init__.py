@@ -7,10 +7,12 @@ from evalrun.config.standalone import (
     compile_case,
     compile_checks,
     declared_suites,
+    declared_targets,
     load_judge,
     read_suite_file,
     validate_suite,
 )
+from evalrun.config.target_specs import is_provider
 
 __all__ = [
     "builtin_names",
@@ -18,7 +20,9 @@ __all__ = [
     "compile_case",
     "compile_checks",
     "declared_suites",
+    "declared_targets",
     "find_evalfile",
+    "is_provider",
     "load",
     "load_judge",
     "read_suite_file",

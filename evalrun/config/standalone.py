@@ -47,6 +47,14 @@ def declared_suites(evalfile: Path) -> list[str]:
     return list(written["suites"])
 
 
+def declared_targets(evalfile: Path | None) -> dict[str, TargetSpec]:
+    mistakes = Mistakes()
+    _, book = open_book(evalfile, None, mistakes)
+    specs = {name: book.declared(name) for name in book.names}
+    mistakes.raise_any()
+    return specs
+
+
 def compile_case(
     case: Mapping[str, Any], *, evalfile: Path | None = None, judge: str | None = None
 ) -> tuple[Case, dict[str, TargetSpec], tuple[str, ...]]:

@@ -109,7 +109,7 @@ class TargetBook:
         """A command-line name: a declared target, shorthand, or a model of `provider`."""
         if text in self._written:
             return self.declared(text)
-        is_shorthand = text == "echo" or (":" in text and _is_provider(text.partition(":")[0]))
+        is_shorthand = text == "echo" or (":" in text and is_provider(text.partition(":")[0]))
         return self.build(text if is_shorthand else f"{provider}:{text}", None, text)
 
     def for_outputs(self, outputs: str | Map) -> TargetSpec:
@@ -188,7 +188,7 @@ class TargetBook:
         unset = expansion.unset.get("model", [])
         if unset and filled.startswith("${"):
             provider, model = "openai", filled
-        elif not _is_provider(provider):
+        elif not is_provider(provider):
             known = [*providers.NAMES, *([] if model else self.names)]
             hint = did_you_mean(provider, [other for other in known if other != name])
             problem = f"unknown provider '{provider}'" if model else f"unknown target '{filled}'"
@@ -287,5 +287,5 @@ class TargetBook:
         return spec
 
 
-def _is_provider(name: str) -> bool:
+def is_provider(name: str) -> bool:
     return name in providers.NAMES or name in plugins.names("evalrun.providers")

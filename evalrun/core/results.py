@@ -21,6 +21,7 @@ class CheckResult(Record, frozen=True, kw_only=True):
     score: float | None = None  # From 0 to 1; None when it was not graded.
     reason: str = ""
     expected: str = ""  # Such as "text containing '30 days'".
+    value: str = ""  # As written, for the three kinds whose value OmniRoute's replies give back.
     actual: str | None = None  # What it looked at, when that is not the whole answer.
     named: bool = False
     gate: bool = True
@@ -204,6 +205,7 @@ class Run(Record, frozen=True, kw_only=True):
     git_commit: str = ""
     version: str = ""
     origin: str = ""  # Such as "regrade of 3f2a9c1b".
+    concurrency: int | None = None  # As the command line or request set it.
     group: str = ""  # Shared by runs that were started together, to be compared.
 
     @property

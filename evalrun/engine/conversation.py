@@ -18,6 +18,7 @@ from evalrun.core.codec import well_formed
 from evalrun.core.errors import TargetError, UserCodeError
 from evalrun.core.plan import Case, Suite
 from evalrun.core.text import as_text
+from evalrun.targets import will_run
 
 TOOL_TIMEOUT = 300.0
 
@@ -72,7 +73,7 @@ async def _take_turn(
             request = replace(opening, messages=messages, followups=len(followups))
         answer = await target.ask(request)
         answers.append(answer)
-        if not answer.tool_calls or not _can_run(answer.tool_calls, suite.tools):
+        if not will_run(answer.tool_calls, suite.tools):
             return
         if step == suite.max_steps:
             # An agent that never finishes has done badly: its checks say so, not an error.
@@ -88,12 +89,6 @@ async def _take_turn(
             followups.append(
                 Message(role="tool", content=content, tool_call_id=call.id, tool_name=call.name)
             )
-
-
-def _can_run(calls: tuple[ToolCall, ...], tools: tuple[Tool, ...]) -> bool:
-    """A tool with neither result nor function ends the turn at its call."""
-    inert = {tool.name for tool in tools if tool.result is None and not tool.function}
-    return len(inert) < len(tools) and not any(call.name in inert for call in calls)
 
 
 async def _run_tool(call: ToolCall, tools: tuple[Tool, ...]) -> str:

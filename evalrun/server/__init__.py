@@ -1,0 +1,1 @@
+"""`evalrun serve`: OmniRoute's eval routes and the viewer, on Starlette."""

@@ -10,10 +10,13 @@ from pathlib import Path
 
 
 class Claim:
-    """The right to write one run. Raises sqlite3.OperationalError when another process has it."""
+    """The right to write one run. Raises sqlite3.OperationalError when another process has it.
 
-    def __init__(self, store: Path, run_id: str) -> None:
-        self._file = _lock_file(store, run_id)
+    A `waiting` claim only vouches for a queued run, until another process comes to write it.
+    """
+
+    def __init__(self, store: Path, run_id: str, *, waiting: bool = False) -> None:
+        self._file = _lock_file(store, run_id, waiting)
         # Wait out a reader that is only looking.
         self._lock = sqlite3.connect(self._file, timeout=0.5, check_same_thread=False)
         self._lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
@@ -25,7 +28,12 @@ class Claim:
 
 
 def is_claimed(store: Path, run_id: str) -> bool:
-    address = f"{_lock_file(store, run_id).as_uri()}?mode=ro"
+    # The writer's lock is looked at twice, as the run may pass to it between two looks.
+    return any(_is_locked(_lock_file(store, run_id, waiting)) for waiting in (False, True, False))
+
+
+def _is_locked(file: Path) -> bool:
+    address = f"{file.as_uri()}?mode=ro"
     try:
         with closing(sqlite3.connect(address, uri=True, timeout=0)) as probe:
             probe.execute("PRAGMA schema_version")
@@ -35,8 +43,9 @@ def is_claimed(store: Path, run_id: str) -> bool:
 
 
 def forget(store: Path, run_id: str) -> None:
-    _lock_file(store, run_id).unlink(missing_ok=True)
+    for waiting in (False, True):
+        _lock_file(store, run_id, waiting).unlink(missing_ok=True)
 
 
-def _lock_file(store: Path, run_id: str) -> Path:
-    return store.with_name(f"{store.name}-{run_id}.lock")
+def _lock_file(store: Path, run_id: str, waiting: bool) -> Path:
+    return store.with_name(f"{store.name}-{run_id}.{'wait' if waiting else 'lock'}")

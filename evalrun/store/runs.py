@@ -116,6 +116,11 @@ class Store:
         """Ask the run's own process, which looks several times a second, to stop it."""
         self._all("UPDATE runs SET cancel = 1 WHERE key = ?", [stored.key])
 
+    def cancel_requests(self) -> set[str]:
+        """The ids of queued runs that someone has asked to stop."""
+        asked = self._all("SELECT id FROM runs WHERE cancel AND status = 'queued'", [])
+        return {run_id for (run_id,) in asked}
+
     def delete(self, run_ids: Collection[str], *, compact: bool) -> None:
         """Remove runs with their answers. `compact` gives the space back to the disk."""
         with explained(self.path):
