@@ -1,7 +1,10 @@
 """An httpx transport over reqwest, whose cost per call does not grow with the calls in flight."""
 
+import atexit
 import os
 import sys
+import threading
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from datetime import timedelta
@@ -105,6 +108,20 @@ class _Body(httpx.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._call.__aexit__(None, None, None)
+
+
+@atexit.register
+def _wait_for_native_threads() -> None:
+    """Let reqwest's thread leave Python, or the process aborts and its exit code is lost.
+
+    That thread wakes the event loop and then needs the GIL once more, by when a quick main
+    thread has begun to shut the interpreter down.
+    """
+    for _ in range(1000):
+        ours = {thread.ident for thread in threading.enumerate()}
+        if sys._current_frames().keys() <= ours:
+            return
+        time.sleep(0.001)
 
 
 def _headers(response: Response) -> list[tuple[str, str]]:

@@ -1,5 +1,7 @@
 import gzip
 import itertools
+import subprocess
+import sys
 import time
 from email.utils import formatdate
 
@@ -147,3 +149,27 @@ def test_omniroute_is_told_not_to_cache_and_says_who_served(serve):
     answer = ask(target("omniroute", base_url=server.url))
     assert (answer.served_by, answer.cost) == ("small", 0.25)
     assert server.calls[0].headers["x-omniroute-no-cache"] == "true"
+
+
+def test_a_process_that_ends_right_after_a_call_keeps_its_exit_code(serve):
+    script = """
+import asyncio, sys, time
+from evalrun import providers
+from evalrun.core.calls import Request
+from evalrun.core.plan import TargetSpec
+
+class Lingering(asyncio.SelectorEventLoop):
+    def call_soon_threadsafe(self, *arguments, **named):
+        handle = super().call_soon_threadsafe(*arguments, **named)
+        for _ in range(200):  # As on a busy machine, the waker is still in Python at the exit.
+            time.sleep(0.0002)
+        return handle
+
+spec = TargetSpec(name="t", provider="openai", settings={"base_url": sys.argv[1]})
+provider = providers.create(spec)
+asked = asyncio.wait([(loop := Lingering()).create_task(provider.ask(Request(model="m")))])
+loop.run_until_complete(asked)[0].pop().exception()
+sys.exit(3)
+"""
+    command = [sys.executable, "-c", script, serve(lambda call: DROP).url]
+    assert subprocess.run(command, timeout=60, check=False).returncode == 3
