@@ -90,9 +90,9 @@ def _assertion(output, chance):
     words = len(output.split()) + chance.choice([-1, 0, 0, 1])
     kinds = {
         "equals": lambda: chance.choice([near(), near(), "{{out}}", 42.0, True]),
-        "contains": lambda: chance.choice([_part(output, chance), "{{ word }}", 42]),
+        "contains": lambda: chance.choice([_part(output, chance), "{{ word }}", 42, "\n", " "]),
         "icontains": lambda: chance.choice([_part(output, chance), "ß", "ss", "i̇"]),
-        "starts-with": lambda: _part(output, chance),
+        "starts-with": lambda: chance.choice([_part(output, chance), _part(output, chance), " "]),
         "regex": lambda: chance.choice(PATTERNS),
         "levenshtein": near,
         "word-count": lambda: chance.choice(

@@ -1,5 +1,9 @@
 import pytest
 
+import evalrun
+from evalrun.api.importing import import_promptfoo
+from tests.importers import comparing
+
 SMALL = """
 prompts: ["{{q}}"]
 providers: [echo]
@@ -84,3 +88,47 @@ def test_import_runs_none_of_the_code_that_it_can_call_later(project):
     )
     assert project.run("import", "promptfoo").code == 0
     assert not (project.folder / "ran").exists()
+
+
+def test_code_gets_a_key_that_was_left_out_from_the_environment(project):
+    project.write("ask.py", "import json, sys\nprint(json.loads(sys.argv[1])['vars']['q'])")
+    project.write(
+        "bot.py", "def call_api(p, o, c): return {'output': p + o['config']['token'][:2]}"
+    )
+    project.write(
+        "promptfooconfig.yaml",
+        """
+        prompts: [file://ask.py]
+        providers: [{id: file://bot.py, config: {token: first-secret}}]
+        tests:
+          - vars: {q: a}
+            assert:
+              - type: python
+                value: output + context["config"]["apiKey"][:2] == "afise"
+                config: {apiKey: second-secret}
+        """,
+    )
+    said = project.run("import", "promptfoo").out
+    assert "put it in BOT_TOKEN" in said
+    assert "put it in CHECK_APIKEY" in said
+    assert project.run("check").code == 3
+    keys = {"BOT_TOKEN": "first-secret", "CHECK_APIKEY": "second-secret"}
+    assert project.run("check", env=keys).code == 0
+
+
+@pytest.mark.parametrize(
+    ("output", "assertion", "status"),
+    [
+        ("{a: 1}", {"type": "contains-json"}, "fail"),
+        ("😀", {"type": "levenshtein", "value": "a", "threshold": 1}, "pass"),
+        ("a", {"type": "python", "value": "7"}, "pass"),
+        ("a", {"type": "python", "value": "file://broken.py"}, "error"),
+    ],
+)
+def test_differences_that_are_kept_on_purpose(project, output, assertion, status):
+    project.write("broken.py", "import not_installed")
+    comparing.write_assertions(project.folder, [{"vars": {"out": output}, "assert": [assertion]}])
+    import_promptfoo(project.folder, project.folder)
+    evalrun.run(project.folder)
+    (result,) = evalrun.results("latest", evalfile=project.folder)
+    assert result.status == status

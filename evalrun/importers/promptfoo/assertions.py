@@ -1,7 +1,6 @@
 """Assertions as checks."""
 
 import ast
-import math
 import re
 import textwrap
 import warnings
@@ -11,15 +10,14 @@ from typing import Any
 from msgspec import Struct
 
 from evalrun import checks
-from evalrun.core.errors import Place, UsageError
+from evalrun.core.errors import Place
 from evalrun.core.plan import CheckSpec
-from evalrun.importers.promptfoo import graded
+from evalrun.importers.promptfoo import deterministic, graded
 from evalrun.importers.promptfoo import javascript as js
 from evalrun.importers.promptfoo.adapter import Adapter
 from evalrun.importers.promptfoo.files import (
     Files,
     is_code,
-    parse_yaml,
     python_function,
     transform_function,
 )
@@ -28,14 +26,7 @@ from evalrun.importers.promptfoo.keys import Keys
 from evalrun.importers.promptfoo.placed import entries, field, place_of, shaped
 from evalrun.importers.promptfoo.testcases import Test
 
-_CONTAINS = re.compile(r"(i?)contains(?:-(any|all))?")
-_LIST_ITEM = re.compile(r'\s*(?:"((?:[^"\\]|\\.|"")*)"\s*(?=,|$)|([^,]+))', re.DOTALL)
 _SHARED_KEYS = ("name", "weight", "gate", "by")
-_APPROXIMATE = {
-    "rouge-n": ("rouge", {"variant": "rouge1"}, 0.75),
-    "rouge-l": ("rouge", {}, 0.75),
-    "bleu": ("bleu", {}, 0.5),
-}
 
 
 class Translator(Struct, frozen=True, kw_only=True):
@@ -104,7 +95,9 @@ class Translator(Struct, frozen=True, kw_only=True):
         if kind in graded.TYPES:
             check = self.graders.check(kind, value, assertion, self.test, self.render, place)
         else:
-            check = self._plain(kind, value, assertion.get("threshold"), place)
+            check = deterministic.check(
+                kind, value, assertion.get("threshold"), self.findings, place
+            )
         if problem := checks.validate(spec_of(check)):
             raise NotCarried(f"{written} is refused here ({problem})")
         if negated:
@@ -130,48 +123,8 @@ class Translator(Struct, frozen=True, kw_only=True):
         loaded = self.files.loaded(value, place)
         return loaded.strip() if isinstance(loaded, str) else loaded
 
-    def _plain(self, kind: str, value: Any, threshold: float | None, place: Place) -> Check:
-        if found := _CONTAINS.fullmatch(kind):
-            name = f"contains_{found[2]}" if found[2] else "contains"
-            sought = _texts(value) if found[2] else text_of(value, kind)
-            return {name: sought} | ({} if found[1] else {"ignore_case": False})
-        if kind in _APPROXIMATE:
-            name, options, usual = _APPROXIMATE[kind]
-            self.findings.note(f"{kind} splits words differently here: look at its `min`", place)
-            least = graded.share(usual if threshold is None else threshold)
-            return {name: text_of(value, kind), "min": least, **options}
-        match kind:
-            case "equals" if isinstance(value, dict | list):
-                return {"json_equals": value, "strict": True}
-            case "equals":
-                return {"exact": text_of(value, kind), "trim": False}
-            case "starts-with":
-                return {"starts_with": text_of(value, kind), "ignore_case": False, "trim": False}
-            case "regex":
-                return {"regex": text_of(value, kind), "flavor": "javascript"}
-            case "is-json":
-                schema = {"json_schema": _schema(value)} if value else {"json": True}
-                return {**schema, "strict": True}
-            case "contains-json":
-                return {"contains_json": _schema(value) if value else True}
-            case "levenshtein" if threshold is None or threshold >= 0:
-                most = 5 if threshold is None else math.floor(threshold)
-                return {"edit_distance": text_of(value, kind), "max": most, "trim": False}
-            case "word-count":
-                return {"length": _bounds(value), "unit": "words"}
-            case "latency" if threshold and threshold >= 0.001:
-                return {"latency": f"{js.text(threshold)}ms"}
-            case "cost" if threshold is not None and threshold >= 0:
-                return {"cost": threshold}
-            case "finish-reason" if value:
-                return {"finish_reason": text_of(value, kind).lower()}
-            case "is-refusal":
-                self.findings.note("`refusal` knows other phrases than is-refusal does", place)
-                return {"refusal": True}
-        raise NotCarried(f"evalrun has no check like this {quoted(kind)} assertion")
-
     def _python(self, assertion: dict[str, Any], negated: bool, place: Place) -> dict[str, Any]:
-        written = text_of(assertion.get("value"), "python")
+        written = deterministic.text_of(assertion.get("value"), "python")
         options: dict[str, Any]
         if written.startswith("file://"):
             if not (function := python_function(written, "get_assert")):
@@ -208,43 +161,6 @@ def spec_of(check: Check) -> CheckSpec:
         children=tuple(map(spec_of, members)),
         name=repr([check.get(key) for key in _SHARED_KEYS]),
     )
-
-
-def text_of(value: Any, kind: str) -> str:
-    if value is None or isinstance(value, dict | list):
-        raise NotCarried(f"{kind} needs text as its value")
-    return js.text(value)
-
-
-def _texts(value: Any) -> list[str]:
-    if isinstance(value, str):
-        found = [m for m in _LIST_ITEM.finditer(value) if m[1] is not None or m[2].strip()]
-        value = [
-            m[2].strip() if m[1] is None else re.sub(r'\\(["\\])|"(")', r"\1\2", m[1])
-            for m in found
-        ]
-    if not isinstance(value, list) or not value:
-        raise NotCarried("a list of texts is missing")
-    return ["null" if item is None else js.text(item) for item in value]
-
-
-def _schema(value: Any) -> dict[str, Any]:
-    try:
-        if isinstance(value, str):
-            value = parse_yaml(value)
-    except UsageError:
-        value = None
-    if not isinstance(value, dict) or list(value) == ["file"]:
-        raise NotCarried("a JSON Schema that is not a mapping")
-    return value
-
-
-def _bounds(value: Any) -> dict[str, int]:
-    given = value if isinstance(value, dict) else {"min": value, "max": value}
-    bounds = {key: js.whole(js.number(given[key])) for key in ("min", "max") if key in given}
-    if not bounds or not all(isinstance(count, int) and count >= 0 for count in bounds.values()):
-        raise NotCarried("word-count needs a whole number, or {min, max}")
-    return bounds
 
 
 def _parse_python(code: str) -> None:
