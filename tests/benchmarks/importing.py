@@ -10,7 +10,7 @@ import yaml
 
 from evalrun.api.importing import import_promptfoo
 
-SIZES = (500, 5_000, 20_000)
+SIZES = (1_250, 5_000)
 CONFIG = {
     "prompts": [
         "Answer: {{question}}",
