@@ -1,5 +1,6 @@
 """The options and the output that commands share."""
 
+import errno
 import os
 import shlex
 import sys
@@ -59,9 +60,18 @@ def in_workspace(command: Callable[..., None]) -> Callable[..., None]:
     return with_workspace
 
 
+def shell_word(text: str) -> str:
+    """One argument of a suggested command. cmd.exe knows no single quotes."""
+    if sys.platform == "win32":
+        from subprocess import list2cmdline
+
+        return list2cmdline([text])
+    return shlex.quote(text)
+
+
 def command_suffix(workspace: "Workspace") -> str:
     """What ends a suggested command, so that it reaches the same project."""
-    return "".join(f" {shlex.quote(flag)}" for flag in workspace.flags)
+    return "".join(f" {shell_word(flag)}" for flag in workspace.flags)
 
 
 @contextmanager
@@ -94,7 +104,7 @@ def show(chunks: Iterable[str]) -> None:
         click.echo("".join(batch), nl=False, color=color)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not isinstance(error, BrokenPipeError):
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows gives the second.
             raise UsageError(f"cannot write the output: {error.strerror}") from None
 
 

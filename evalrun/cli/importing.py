@@ -1,10 +1,8 @@
 """`import`: other tools' projects as evalfiles."""
 
-import shlex
-
 import click
 
-from evalrun.cli.common import show
+from evalrun.cli.common import shell_word, show
 
 _MOST_SHOWN = 100
 
@@ -52,6 +50,6 @@ def promptfoo(config: str, output: str, force: bool) -> None:
             f"{plural(len(todos), 'thing')} could not be carried. "
             "Each is a `todo` check, which is an error until you replace it."
         )
-    option = "" if evalfile == "evalfile.yaml" else f" -f {shlex.quote(evalfile)}"
+    option = "" if evalfile == "evalfile.yaml" else f" -f {shell_word(evalfile)}"
     lines.append(f"Next: evalrun check{option} --dry-run")
     show(line(text) + "\n" for text in lines)

@@ -4,19 +4,17 @@ from pathlib import Path
 
 import click
 
-from evalrun.cli.common import format_option, progress, show
+from evalrun.cli.common import format_option, progress, shell_word, show
 
 
 @click.command()
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
 def init(folder: Path) -> None:
     """Write a small project into FOLDER (default: here) that passes with no key or network."""
-    import shlex
-
     from evalrun.api.project import init as write_starter
 
     written = ", ".join(str(path) for path in write_starter(folder))
-    where = "" if folder == Path() else f" -f {shlex.quote(str(folder))}"
+    where = "" if folder == Path() else f" -f {shell_word(str(folder))}"
     show([f"Wrote {written}.\nNext: evalrun check{where}\n"])
 
 

@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evalrun.cli.common import command_suffix, format_option, in_workspace, progress, say, show
+from evalrun.cli.common import (
+    command_suffix,
+    format_option,
+    in_workspace,
+    progress,
+    say,
+    shell_word,
+    show,
+)
 
 if TYPE_CHECKING:
     from evalrun.api.suites import SuiteEntry
@@ -83,8 +91,6 @@ def get(workspace: "Workspace", suite: str, format: str) -> None:
 @format_option("table", "json")
 def create(workspace: "Workspace", file: Path, format: str) -> None:
     """Store a suite under its id (default: the file's name), in place of any with that id."""
-    import shlex
-
     from evalrun.api import suites as api
     from evalrun.config import read_suite_file
     from evalrun.core.text import plural
@@ -96,7 +102,7 @@ def create(workspace: "Workspace", file: Path, format: str) -> None:
         show(literal.json_document(_fields(entry, "settings") | entry.settings))
         return
     show([literal.line(f"Stored suite {entry.id} with {plural(entry.case_count, 'case')}."), "\n"])
-    say(f"Run it with: evalrun run {shlex.quote(entry.id)}{command_suffix(workspace)}")
+    say(f"Run it with: evalrun run {shell_word(entry.id)}{command_suffix(workspace)}")
 
 
 @suites.command()

@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from evalrun.core.errors import UserCodeError
 from evalrun.core.text import shorten
@@ -14,12 +15,21 @@ MAX_ANSWER_BYTES = 32 * 1024 * 1024
 _STDERR_KEPT = 2000
 
 
+def find_program(program: str, folder: str) -> str | None:
+    """Windows would look for a path from our own working folder, and find no `npx.cmd` by name."""
+    import shutil
+
+    is_path = "/" in program or os.sep in program
+    return shutil.which(str(Path(folder, program).absolute()) if is_path else program)
+
+
 async def run_command(command: Sequence[str], stdin: bytes, folder: str, timeout: float) -> str:
     """Run `command` with no shell and return its stdout. Raises UserCodeError."""
     name = shorten(" ".join(command), 80)
     try:
         process = await asyncio.create_subprocess_exec(
-            *command,
+            find_program(command[0], folder) or command[0],
+            *command[1:],
             cwd=folder,
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,

@@ -1,12 +1,8 @@
 """The `exec` provider: a command in any language answers."""
 
-import os
-import shutil
-from pathlib import Path
-
 from evalrun.core.calls import Answer, Request
 from evalrun.core.codec import encode, well_formed
-from evalrun.core.commands import run_command
+from evalrun.core.commands import find_program, run_command
 from evalrun.core.errors import TargetError, UserCodeError
 from evalrun.core.plan import TargetSpec
 from evalrun.core.prompts import as_dict
@@ -23,8 +19,7 @@ class Command(Provider):
     @classmethod
     def validate(cls, spec: TargetSpec) -> Problems:
         program = spec.settings["command"][0]
-        is_path = "/" in program or os.sep in program
-        if "\0" in program or not shutil.which(Path(spec.folder, program) if is_path else program):
+        if "\0" in program or not find_program(program, spec.folder):
             hint = "; write each argument as an item of its own" if " " in program else ""
             yield "command", f"cannot find a program '{program}' that may be run{hint}"
 
