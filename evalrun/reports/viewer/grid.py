@@ -1,0 +1,89 @@
+"""A row for each case and a cell for each target, without texts: what filters work on."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from evalrun.analysis.records import BaselineChanges, Gate, Report
+from evalrun.core.codec import encode
+from evalrun.core.results import CaseRow, RunRows
+from evalrun.reports.blame import Blame, selects
+
+# What a case is called in the viewer, and the list of BaselineChanges that holds it.
+MARKS = {
+    "regressed": "confirmed",
+    "unsettled": "unsettled",
+    "regraded": "regraded",
+    "rerouted": "rerouted",
+    "flaky": "flaky",
+    "fixed": "fixed",
+    "added": "added",
+    "changed": "changed",
+}
+
+
+def rows(report: Report, stored: RunRows) -> Iterator[bytes]:
+    """A JSON list of [suite number, position, id, name, tags, cells in the run's target order].
+
+    A cell is [status, passes, repeats, marks, numbers of the gates that it counts against].
+    """
+    order = [target.name for target in stored.run.targets]
+    yield b"["
+    comma = b""
+    for number, suite in enumerate(stored.run.suites):
+        columns = [_Column(report, suite.name, target) for target in suite.targets]
+        streams = [stored.rows(suite.name, target) for target in suite.targets]
+        for across in zip(*streams, strict=True):
+            cells = {row.target: c.cell(row) for c, row in zip(columns, across, strict=True)}
+            case = across[0].case
+            row = (number, case.position, case.id, case.name, case.tags, [*map(cells.get, order)])
+            yield comma + encode(row)
+            comma = b","
+    yield b"]"
+
+
+def marks_of(changes: BaselineChanges) -> list[str]:
+    return [mark for mark, field in MARKS.items() if getattr(changes, field).count]
+
+
+class _Column:
+    """One suite on one target."""
+
+    def __init__(self, report: Report, suite: str, target: str) -> None:
+        self._marks: dict[str, list[str]] = {}
+        for changes in report.changes:
+            if (changes.suite, changes.target) == (suite, target):
+                for mark, field in MARKS.items():
+                    for case in getattr(changes, field).ids:
+                        self._marks.setdefault(case, []).append(mark)
+        self._gates = [
+            (number, _counts_against(report, gate))
+            for number, gate in enumerate(report.gates)
+            if (gate.suite, gate.target) == (suite, target) and gate.status in ("fail", "undecided")
+        ]
+
+    def cell(self, row: CaseRow) -> tuple[Any, ...]:
+        statuses: list[str] = [outcome.status for outcome in row.outcomes]
+        statuses += ["missing"] * (row.repeats - len(statuses))
+        status = next(each for each in ("fail", "error", "missing", "pass") if each in statuses)
+        passes = statuses.count("pass")
+        marks = self._marks.get(row.case.id, [])
+        if status == "fail" and passes and "flaky" not in marks:
+            marks = [*marks, "flaky"]
+        gates = [number for number, counts in self._gates if counts(row)]
+        return status, passes, row.repeats, marks, gates
+
+
+def _counts_against(report: Report, gate: Gate) -> Callable[[CaseRow], object]:
+    # Blame names a case's first failed gate, so for it this gate is the only one that failed.
+    alone = tuple(each if each is gate else replace(each, status="pass") for each in report.gates)
+    blame = Blame(replace(report, gates=alone), gate.suite, gate.target)
+    if gate.status == "fail":
+        return blame.gate_for
+
+    def leaves_undecided(row: CaseRow) -> bool:
+        graded = sum(outcome.status != "error" for outcome in row.outcomes)
+        return selects(gate, row) and (graded < row.repeats or row.case.id in blame.doubted)
+
+    return leaves_undecided

@@ -1,0 +1,55 @@
+"""The points of the charts: pass rate over time, and against cost."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from evalrun.analysis.records import Report, Score
+from evalrun.core.calls import total_cost
+from evalrun.core.results import RunRows
+from evalrun.reports import formats
+
+
+def document(report: Report, stored: RunRows, earlier: Sequence[Report]) -> list[dict[str, Any]]:
+    """An entry for each suite. `earlier` runs come oldest first."""
+    return [
+        {
+            "suite": suite,
+            "history": [run for each in (*earlier, report) if (run := _run(each, suite))["points"]],
+            "costs": [_priced(score, stored) for score in report.scores if score.suite == suite],
+        }
+        for suite in dict.fromkeys(score.suite for score in report.scores)
+    ]
+
+
+def _run(report: Report, suite: str) -> dict[str, Any]:
+    run = report.run
+    scores = [score for score in report.scores if score.suite == suite]
+    return {
+        "id": run.id,
+        "label": run.label,
+        "started": run.started,
+        "partial": any(each.name == suite and each.cases < each.total for each in run.suites)
+        or any(score.errors or score.not_asked for score in scores),
+        "points": [*map(_point, scores)],
+    }
+
+
+def _point(score: Score) -> dict[str, Any]:
+    return {
+        "target": score.target,
+        "rate": score.pass_rate,
+        "interval": score.interval,
+        "text": f"{formats.rate(score.pass_rate)} ({formats.interval(score.interval)})",
+    }
+
+
+def _priced(score: Score, stored: RunRows) -> dict[str, Any]:
+    """What a thousand results cost, without judges. Cached answers count at their price."""
+    cost = score.target_cost
+    if score.cached:
+        rows = stored.rows(score.suite, score.target)
+        cost = total_cost(outcome.target_cost for row in rows for outcome in row.outcomes)
+    # A call that broke has no price, and must not make its target look cheap.
+    answered = score.passed + score.failed
+    cost = cost * 1000 / answered if cost is not None and answered else None
+    return _point(score) | {"cost": cost, "costText": formats.dollars(cost)}
