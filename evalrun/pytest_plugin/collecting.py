@@ -1,6 +1,8 @@
 """Evalfiles as pytest files, and their gates as tests."""
 
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,6 +11,7 @@ from msgspec.structs import replace
 
 from evalrun.core.codec import digest
 from evalrun.core.errors import RunFailed
+from evalrun.core.text import printable
 from evalrun.pytest_plugin.process import carry_out_once
 from evalrun.pytest_plugin.records import GateTest, Job
 
@@ -49,7 +52,7 @@ class Collection:
         if hasattr(request.config, "workerinput"):  # Each xdist worker has a folder within it.
             shared = shared.parent
         try:
-            gate: GateTest = request.node.parent.judged(request.node.gate, shared)
+            gate: GateTest = request.node.getparent(Evalfile).judged(request.node.gate, shared)
         except RunFailed as error:
             raise pytest.fail.Exception(str(error), pytrace=False) from None
         if gate.status == "undecided":
@@ -58,19 +61,13 @@ class Collection:
 
 
 class Evalfile(pytest.File):
-    def collect(self) -> list["GateItem"]:
+    def collect(self) -> list["Group | GateItem"]:
         with TemporaryDirectory() as folder:
             try:
                 self._listed = self._carry_out(self._job, Path(folder))
             except RunFailed as error:
                 raise self.CollectError(str(error)) from None
-        items = []
-        for gate in self._listed:
-            item = GateItem.from_parent(self, name=gate.name, callobj=_test_gate)
-            item.gate = gate
-            item.add_marker("evalrun")
-            items.append(item)
-        return items
+        return _grouped(self, self._listed, ["suite", "target"])
 
     def judged(self, gate: GateTest, shared: Path) -> GateTest:
         folder = shared / f"evalrun-{digest(str(self.path))}"
@@ -108,13 +105,46 @@ class Evalfile(pytest.File):
         return carry_out_once(job, folder, self.config.invocation_params.dir)
 
 
+class Group(pytest.Collector):
+    """A suite, or one of its targets."""
+
+    gates: list[GateTest]
+    levels: list[str]
+
+    def collect(self) -> list["Group | GateItem"]:
+        return _grouped(self, self.gates, self.levels)
+
+
 class GateItem(pytest.Function):
     """A function, so that autouse fixtures can start the service that is tested."""
 
     gate: GateTest
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, max(0, self.gate.line - 1), self.name
+        return self.path, max(0, self.gate.line - 1), self.nodeid.partition("::")[2]
+
+
+def _grouped(
+    parent: pytest.Collector, gates: list[GateTest], levels: list[str]
+) -> list[Group | GateItem]:
+    nodes: list[Group | GateItem] = []
+    if levels:
+        for name, members in groupby(gates, attrgetter(levels[0])):
+            group = Group.from_parent(parent, name=_id_part(name))
+            group.gates, group.levels = list(members), levels[1:]
+            nodes.append(group)
+        return nodes
+    for gate in gates:
+        item = GateItem.from_parent(parent, name=_id_part(gate.name), callobj=_test_gate)
+        item.gate = gate
+        item.add_marker("evalrun")
+        nodes.append(item)
+    return nodes
+
+
+def _id_part(name: str) -> str:
+    """Brackets and double colons have a meaning in test ids."""
+    return printable(name).replace("[", "(").replace("]", ")").replace("::", ": :")
 
 
 def _test_gate(_evalrun_gate: GateTest) -> None:

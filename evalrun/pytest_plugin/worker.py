@@ -61,11 +61,10 @@ def _judged(workspace: Workspace, job: Job) -> Iterator[GateTest]:
 def _named(gates: Iterable[Gate]) -> Iterator[tuple[Gate, GateTest]]:
     seen: Counter[tuple[str, str, str]] = Counter()
     for gate in gates:
-        parts = [gate.suite, gate.target, *gate.tags, gate.check, "default" if gate.default else ""]
-        name = line(f"{gate.rule}[{'-'.join(filter(None, parts))}")
+        name = wording.gate_name(gate)
         key = gate.suite, gate.target, name
         seen[key] += 1
-        name += "]" if seen[key] == 1 else f" #{seen[key]}]"
+        name += f" #{seen[key]}" if seen[key] > 1 else ""
         place = gate.place.line if gate.place else 0
         yield gate, GateTest(name=name, suite=gate.suite, target=gate.target, line=place)
 

@@ -30,11 +30,11 @@ thresholds:
   - {suite: good, tag: greeting, min_score: 1}
 """
 OUTCOMES = {
-    "min_pass_rate[good-app]": "passed",
-    "min_pass_rate[good-app #2]": "passed",
-    "min_score[good-app-greeting]": "passed",
-    "min_pass_rate[bad-app-default]": "failure",
-    "min_pass_rate[down-app-default]": "error",
+    "good.app.min_pass_rate": "passed",
+    "good.app.min_pass_rate #2": "passed",
+    "good.app.min_score (tag greeting)": "passed",
+    "bad.app.min_pass_rate (default)": "failure",
+    "down.app.min_pass_rate (default)": "error",
 }
 
 
@@ -62,7 +62,12 @@ def run_pytest(project, *arguments):
 
 def outcomes(project):
     tests = ElementTree.parse(project.folder / "out.xml").iter("testcase")
-    return {test.get("name"): test[0].tag if len(test) else "passed" for test in tests}
+    return {
+        f"{test.get('classname')}.{test.get('name')}".rpartition(".yaml.")[2]: (
+            test[0].tag if len(test) else "passed"
+        )
+        for test in tests
+    }
 
 
 def calls(project):
@@ -79,8 +84,15 @@ def test_each_gate_is_a_test_and_each_case_is_asked_once(gated, workers):
     assert "the app is down" in ran.out
 
 
+def test_the_last_failures_are_all_that_is_paid_for_again(gated):
+    run_pytest(gated, "--evalrun")
+    run_pytest(gated, "--evalrun", "--last-failed")
+    assert sorted(outcomes(gated).values()) == ["error", "failure"]
+    assert calls(gated) == ["crash", "crash", "hello", "two weeks", "two weeks"]
+
+
 def test_a_failed_gate_shows_what_check_shows(gated):
-    ran = run_pytest(gated, "evalfile.yaml::min_pass_rate[bad-app-default]", "--evalrun")
+    ran = run_pytest(gated, "evalfile.yaml::bad::app", "--evalrun")
     failure = gated.run("check", "--run", "latest").out.partition("\n\n")[0]
     assert "expected: text containing '30 days'" in failure
     assert failure in ran.out
@@ -107,7 +119,7 @@ def test_other_runs_collect_and_import_nothing(gated):
         """,
     )
     assert run_pytest(gated).code == 0
-    assert outcomes(gated) == {"test_modules": "passed"}
+    assert outcomes(gated) == {"test_other.test_modules": "passed"}
 
 
 def test_the_ini_file_can_opt_in_and_a_baseline_sets_the_gates(project):
@@ -125,8 +137,8 @@ def test_the_ini_file_can_opt_in_and_a_baseline_sets_the_gates(project):
     project.write("app.py", "def answer(question): return 'goodbye'")
     assert "REGRESSED" in run_pytest(project).out
     assert outcomes(project) == {
-        "max_regressions[s-app-default]": "failure",
-        "max_drop[s-app-default]": "failure",
+        "s.app.max_regressions (default)": "failure",
+        "s.app.max_drop (default)": "failure",
     }
 
 
@@ -153,7 +165,7 @@ def test_a_missing_key_is_an_error_only_once_the_gate_runs(project, serve):
         suites: {{s: {{cases: [{{input: hello, expect: [{{contains: hello}}]}}]}}}}
     """)
     assert "SHOP_KEY" in run_pytest(project, "--evalrun").out
-    assert outcomes(project) == {"min_pass_rate[s-m-default]": "error"}
+    assert outcomes(project) == {"s.m.min_pass_rate (default)": "error"}
 
 
 def test_a_run_that_dies_is_not_paid_for_again(gated):
