@@ -10,6 +10,7 @@ from evalrun.config import load_judge
 from evalrun.core.errors import UsageError, shown_path
 from evalrun.core.plan import CheckSpec
 from evalrun.engine import calibrate as engine
+from evalrun.engine.judging import Judging
 from evalrun.engine.labels import LabelFile
 
 # The value of each check when no rubric is given. The other judged checks take none.
@@ -32,6 +33,7 @@ def calibrate(
     input: str = "input",
     judge: str | None = None,
     budget: float | None = None,
+    cache: bool = False,
     notify: Callable[[str], None],
 ) -> Calibration:
     """`output`, `label` and `input` name columns of `file`; `rubric` is a template over them."""
@@ -42,7 +44,7 @@ def calibrate(
         raise UsageError(f"'{check}' takes no --rubric")
     if min_score is not None and not 0 <= min_score <= 1:
         raise UsageError("--min must be a score from 0 to 1")
-    budget = calling_of({"budget": budget}).budget
+    how = Judging(workspace.db, notify, calling_of({"budget": budget}).budget, cache)
     spec, secrets = load_judge(workspace.evalfile, judge)
     template = CheckSpec(
         kind=check,
@@ -51,4 +53,4 @@ def calibrate(
         judges=(spec.name,),
     )
     labels = LabelFile(path, template, output, label, input)
-    return run_blocking(engine.calibrate(labels, spec, secrets, budget=budget, notify=notify))
+    return run_blocking(engine.calibrate(labels, spec, secrets, how))

@@ -2,19 +2,12 @@
 
 from collections.abc import Iterable
 
-from evalrun import checks, targets
-from evalrun.core.calls import Answer
+from evalrun import checks
 from evalrun.core.errors import TargetError, UsageError
 from evalrun.core.plan import Case, TargetSpec
 from evalrun.core.results import Result
-from evalrun.core.secrets import Secrets
+from evalrun.engine.judging import Judging, open_judges
 from evalrun.providers.outputs import answer_from
-
-
-class _Unrecorded:
-    def record(self, key: str, answer: Answer) -> None: ...
-
-    def recall(self, key: str, max_age: float | None) -> Answer | None: ...
 
 
 async def grade_answer(
@@ -27,10 +20,7 @@ async def grade_answer(
         answer = answer_from(output, "the caller")
     except TargetError as error:
         raise UsageError(f"the output cannot be graded: {error}") from None
-    targets.require_keys(judges.values())
-    masked = Secrets([*secrets, *targets.secrets_of(judges.values())])
-    pool = targets.Targets((), judges=judges, journal=_Unrecorded(), secrets=masked, notify=_ignore)
-    async with pool:
+    async with open_judges(judges, secrets, Judging()) as (pool, _):
         subject = checks.Subject(answer, case.messages, case)
         grade = await checks.grade(case.checks, subject, pool.judges, pass_score=case.pass_score)
     return Result(
@@ -44,6 +34,3 @@ async def grade_answer(
         answer=answer,
         checks=grade.checks,
     )
-
-
-def _ignore(notice: str) -> None: ...

@@ -13,6 +13,7 @@ from evalrun.core.calls import Answer
 from evalrun.core.errors import UsageError
 from evalrun.core.plan import Case, Plan, Selection, Suite
 from evalrun.engine import lint as engine
+from evalrun.engine.judging import Judging
 from evalrun.store import StoredRun
 
 
@@ -21,6 +22,7 @@ def lint(
     selection: Selection,
     *,
     with_judge: bool = False,
+    cache: bool = False,
     notify: Callable[[str], None],
 ) -> Lint:
     plan = _plan(workspace, selection, "judges" if with_judge else False)
@@ -41,7 +43,8 @@ def lint(
         result = None if position is None else run.result(suite.name, target, position)
         return result.answer if result and result.status != "error" else None
 
-    return run_blocking(engine.lint(plan, recall, with_judge=with_judge, notify=notify))
+    how = Judging(workspace.db, notify, cache=cache)
+    return run_blocking(engine.lint(plan, recall, how, with_judge=with_judge))
 
 
 def _plan(workspace: Workspace, selection: Selection, calling: Literal["judges", False]) -> Plan:

@@ -8,6 +8,7 @@ from evalrun.api.options import calling_of
 from evalrun.api.workspace import Workspace, run_blocking
 from evalrun.config import load_judge
 from evalrun.core.errors import UsageError
+from evalrun.engine.judging import Judging
 from evalrun.engine.prefer import preferences
 
 
@@ -19,14 +20,13 @@ def prefer(
     *,
     judge: str | None = None,
     budget: float | None = None,
+    cache: bool = False,
     notify: Callable[[str], None],
 ) -> Preferences:
     if not rubric.strip():
         raise UsageError("--prefer needs a rubric", hint='such as --prefer "Is more helpful."')
-    budget = calling_of({"budget": budget}).budget
+    how = Judging(workspace.db, notify, calling_of({"budget": budget}).budget, cache)
     side_a, side_b = workspace.find_run(a), workspace.find_run(b)
     matches = match_targets(side_a.run, side_b.run, side_a.picked, side_b.picked)
     spec, secrets = load_judge(workspace.evalfile, judge)
-    return run_blocking(
-        preferences(side_a, side_b, matches, rubric, spec, secrets, budget=budget, notify=notify)
-    )
+    return run_blocking(preferences(side_a, side_b, matches, rubric, spec, secrets, how))

@@ -41,6 +41,7 @@ def _column(name: str, holding: str) -> Callable[[Command], Command]:
 @_column("input", "questions, if any")
 @run_options.judge
 @judge_budget
+@run_options.cache
 @click.option(
     "--limit",
     metavar="N",

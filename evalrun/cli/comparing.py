@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 )
 @run_options.judge
 @judge_budget
+@run_options.cache
 @format_option()
 def diff(
     workspace: "Workspace",
@@ -42,6 +43,7 @@ def diff(
     rubric: str | None,
     judge: str | None,
     budget: float | None,
+    cache: bool,
     format: str,
 ) -> None:
     """Compare run B with run A, case by case (default: the last two).
@@ -52,8 +54,8 @@ def diff(
     from evalrun.api import history
     from evalrun.reports.diff import render
 
-    if rubric is None and (judge or budget is not None):
-        raise click.UsageError("--judge and --budget apply only with --prefer")
+    if rubric is None and (judge or cache or budget is not None):
+        raise click.UsageError("--judge, --budget and --cache apply only with --prefer")
     pairs, rows_a, rows_b = history.diff(workspace, a, b)
     chunks = render(pairs, rows_a, rows_b, format, limit=limit)
     dropped = any(pair.real_drop for pair in pairs)
@@ -63,7 +65,9 @@ def diff(
         from evalrun.reports import prefer as report
 
         with progress(quiet=True):
-            found = prefer(workspace, a, b, rubric, judge=judge, budget=budget, notify=say)
+            found = prefer(
+                workspace, a, b, rubric, judge=judge, budget=budget, cache=cache, notify=say
+            )
         chunks = report.render(found, chunks, format, limit=limit)
         dropped |= any(pair.winner == "A" for pair in found.pairs)
         undecided |= any(pair.errored.count for pair in found.pairs)

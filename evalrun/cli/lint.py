@@ -16,12 +16,14 @@ if TYPE_CHECKING:
 @in_workspace
 @click.option("--with-judge", is_flag=True, help="Lint judged checks too, which calls the judges.")
 @run_options.judge
+@run_options.cache
 @format_option()
 def lint(
     workspace: "Workspace",
     suites: tuple[str, ...],
     with_judge: bool,
     judge: str | None,
+    cache: bool,
     format: str,
 ) -> None:
     """Find cases that also pass on a worthless answer. Exit 1 if there are any.
@@ -35,7 +37,7 @@ def lint(
 
     with progress(quiet=True):
         selection = Selection(suites=suites, judge=judge)
-        found = api.lint(workspace, selection, with_judge=with_judge, notify=say)
+        found = api.lint(workspace, selection, with_judge=with_judge, cache=cache, notify=say)
     show(render(found, format))
     if format in ("json", "csv"):
         for text in not_linted(found):

@@ -27,6 +27,7 @@ label = click.option("--label", metavar="NAME", help="A name for the run, usable
 quiet = click.option(
     "-q", "--quiet", is_flag=True, help="Print only what is wrong, and the verdict."
 )
+cache = click.option("--cache", is_flag=True, help="Reuse answers that were paid for before.")
 
 selecting = options(
     click.argument("suites", nargs=-1, metavar="[SUITE]..."),
@@ -73,7 +74,7 @@ calling = options(
         type=int,
         help="At most N calls at once to each endpoint. Default: adapt to the server.",
     ),
-    click.option("--cache", is_flag=True, help="Reuse the answers of earlier runs."),
+    cache,
     click.option("--offline", is_flag=True, help="Use stored answers only, and call nothing."),
     click.option(
         "--budget", metavar="USD", type=float, help="Stop before spending more than this."

@@ -1,14 +1,12 @@
 """Putting labelled answers to a judge."""
 
-from collections.abc import Callable
-
 from evalrun import checks
 from evalrun.analysis.calibrate import Calibration, Judged, Tally
 from evalrun.core.calls import last_user_text
 from evalrun.core.errors import Stopped
 from evalrun.core.plan import TargetSpec
 from evalrun.core.results import Status
-from evalrun.engine.judging import open_judges
+from evalrun.engine.judging import Judging, open_judges
 from evalrun.engine.labels import LabelFile, Labelled
 from evalrun.engine.stream import drain
 
@@ -17,12 +15,9 @@ async def calibrate(
     labels: LabelFile,
     judge: TargetSpec,
     secrets: tuple[str, ...],
-    *,
-    budget: float | None,
-    notify: Callable[[str], None],
+    how: Judging,
 ) -> Calibration:
     labels.validate()
-    pool, masked = open_judges({judge.name: judge}, secrets, notify, budget)
     tally = Tally()
 
     async def hear(row: Labelled) -> None:
@@ -45,6 +40,6 @@ async def calibrate(
         )
         tally.add(case.position, judged)
 
-    async with pool:
+    async with open_judges({judge.name: judge}, secrets, how) as (pool, masked):
         await drain(labels, hear, lambda: pool.width)
     return tally.calibration(judge.name, pool.spend)

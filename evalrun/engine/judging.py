@@ -1,33 +1,51 @@
 """Calling judges outside a run, as `lint`, `calibrate` and `diff --prefer` do."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+
+from msgspec import Struct
 
 from evalrun import targets
 from evalrun.core.calls import Answer
 from evalrun.core.plan import TargetSpec
 from evalrun.core.secrets import Secrets
+from evalrun.store.journal import LooseJournal
+
+
+class Judging(Struct, frozen=True):
+    """How to call them. Without a `db`, their replies are kept nowhere."""
+
+    db: Path | None = None
+    notify: Callable[[str], None] = lambda text: None
+    budget: float | None = None
+    cache: bool = False
 
 
 class _NoJournal:
-    """With no run to store them in, replies are kept nowhere."""
+    def record(self, key: str, answer: Answer) -> None: ...
 
-    def record(self, key: str, answer: Answer) -> None:
-        pass
+    def recall(self, key: str, max_age: float | None) -> Answer | None: ...
 
-    def recall(self, key: str, max_age: float | None) -> None:
-        return None
+    def close(self) -> None: ...
 
 
-def open_judges(
-    judges: Mapping[str, TargetSpec],
-    secrets: Iterable[str],
-    notify: Callable[[str], None],
-    budget: float | None = None,
-) -> tuple[targets.Targets, Secrets]:
-    """The judges, for `async with`, and what to mask in their words. Raises UsageError."""
+@asynccontextmanager
+async def open_judges(
+    judges: Mapping[str, TargetSpec], secrets: Iterable[str], how: Judging
+) -> AsyncIterator[tuple[targets.Targets, Secrets]]:
+    """The judges, and what to mask in their words. Raises UsageError."""
     targets.require_keys(judges.values())
     masked = Secrets([*secrets, *targets.secrets_of(judges.values())])
-    pool = targets.Targets(
-        (), journal=_NoJournal(), secrets=masked, notify=notify, judges=judges, budget=budget
-    )
-    return pool, masked
+    journal = LooseJournal(how.db) if how.db else _NoJournal()
+    with closing(journal):
+        async with targets.Targets(
+            (),
+            judges=judges,
+            journal=journal,
+            secrets=masked,
+            notify=how.notify,
+            budget=how.budget,
+            cache=how.cache,
+        ) as pool:
+            yield pool, masked

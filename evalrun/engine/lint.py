@@ -13,7 +13,7 @@ from evalrun.core.errors import Stopped, TargetError
 from evalrun.core.plan import Case, CheckSpec, Plan, Suite
 from evalrun.core.results import CheckResult
 from evalrun.core.text import as_text
-from evalrun.engine.judging import open_judges
+from evalrun.engine.judging import Judging, open_judges
 from evalrun.engine.stream import drain
 
 Recall = Callable[[Suite, Case], Answer | None]  # A case's answer in a stored run.
@@ -31,13 +31,10 @@ class _Unasked:
         raise TargetError(_NEEDS_JUDGE)
 
 
-async def lint(
-    plan: Plan, recall: Recall, *, with_judge: bool, notify: Callable[[str], None]
-) -> Lint:
-    pool, secrets = open_judges(plan.judges if with_judge else {}, plan.secrets, notify)
-    judges = pool.judges if with_judge else dict.fromkeys(plan.judges, _Unasked())
+async def lint(plan: Plan, recall: Recall, how: Judging, *, with_judge: bool) -> Lint:
     linters = []
-    async with pool:
+    async with open_judges(plan.judges if with_judge else {}, plan.secrets, how) as (pool, secrets):
+        judges = pool.judges if with_judge else dict.fromkeys(plan.judges, _Unasked())
         for suite in plan.suites:
             specs = (plan.targets[name] for name in suite.targets)
             recorded = next((pool.get(s) for s in specs if s.provider == "recorded"), None)

@@ -1,7 +1,6 @@
 """Putting the stored answers of two runs to a judge, case by case."""
 
 from collections import defaultdict
-from collections.abc import Callable
 
 from evalrun.analysis.counting import Bin, listed
 from evalrun.analysis.diff import joined
@@ -12,7 +11,7 @@ from evalrun.core.calls import Answer
 from evalrun.core.errors import Stopped
 from evalrun.core.plan import Case, TargetSpec
 from evalrun.core.results import CaseRow, RunRows
-from evalrun.engine.judging import open_judges
+from evalrun.engine.judging import Judging, open_judges
 from evalrun.engine.stream import drain
 
 _MOST_EXAMPLES = 50  # Of each kind.
@@ -25,12 +24,9 @@ async def preferences(
     rubric: str,
     judge: TargetSpec,
     secrets: tuple[str, ...],
-    *,
-    budget: float | None,
-    notify: Callable[[str], None],
+    how: Judging,
 ) -> Preferences:
     """`matches`: (suite, target of A, target of B). Cases pair by id, if their input is equal."""
-    pool, masked = open_judges({judge.name: judge}, secrets, notify, budget)
 
     async def compare(suite: str, target_a: str, target_b: str) -> Preference:
         bins: defaultdict[str, Bin] = defaultdict(Bin)
@@ -70,7 +66,7 @@ async def preferences(
         in_order = tuple(example for _, example in sorted(examples.items()))
         return preference(suite, target_a, target_b, sides, in_order)
 
-    async with pool:
+    async with open_judges({judge.name: judge}, secrets, how) as (pool, masked):
         pairs = tuple([await compare(*match) for match in matches])
     return Preferences(rubric=rubric, judge=judge.name, pairs=pairs, spend=pool.spend)
 

@@ -13,7 +13,7 @@ from evalrun.core.calls import Record
 from evalrun.core.codec import well_formed
 from evalrun.core.errors import UsageError, shown_path
 from evalrun.core.results import Run
-from evalrun.store import liveness
+from evalrun.store import journal, liveness
 from evalrun.store.database import connect, explained, transaction
 from evalrun.store.reader import StoredRun, decode_run
 from evalrun.store.suites import StoredSuites
@@ -131,6 +131,12 @@ class Store:
                 )
                 for table in ("results", "cases", "answers", "records", "run_suites"):
                     self._connection.execute(f"DELETE FROM {table} WHERE run IN doomed")
+                if compact:  # Answers of no run go once they are as old as a run that goes.
+                    self._connection.execute(
+                        "DELETE FROM answers WHERE run = ? AND strftime('%Y-%m-%dT%H:%M:%f', at, 'unixepoch')"
+                        " < (SELECT max(started) FROM runs WHERE key IN doomed)",
+                        [journal.NO_RUN],
+                    )
                 self._connection.execute("DELETE FROM runs WHERE key IN doomed")
                 self._connection.execute("DROP TABLE doomed")
             for run_id in run_ids:

@@ -8,14 +8,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from msgspec.json import Decoder
-from msgspec.structs import replace
-
 from evalrun.core.calls import Answer
 from evalrun.core.codec import encode, well_formed
 from evalrun.core.errors import UsageError
 from evalrun.core.results import CaseInfo, CaseInput, Result, Run
 from evalrun.core.secrets import Secrets
+from evalrun.store import journal
 from evalrun.store.database import connect, explained, transaction
 from evalrun.store.liveness import Claim
 from evalrun.store.reader import StoredRun
@@ -23,8 +21,6 @@ from evalrun.store.reader import StoredRun
 # A batch is written when it is this large, or sooner if `on_pending` sees to it.
 _BATCH_ROWS = 500
 _BATCH_BYTES = 1 << 20
-
-_answer = Decoder(Answer).decode
 
 
 class RunWriter:
@@ -103,22 +99,16 @@ class RunWriter:
     def recall(self, key: str, max_age: float | None) -> Answer | None:
         if max_age is None and not self.resumed:
             return None
-        since = float("inf") if max_age is None else time.time() - max_age
         with explained(self._path):
-            found = self._connection.execute(
-                "SELECT answer, run = :run AS own FROM answers WHERE key = :key"
-                " AND CASE WHEN run = :run THEN :resumed ELSE at >= :since END"
-                " ORDER BY own DESC, at DESC LIMIT 1",
-                {"key": key, "run": self.stored.key, "since": since, "resumed": self.resumed},
-            ).fetchall()
-            return replace(_answer(found[0][0]), cached=not found[0][1]) if found else None
+            run = self.stored.key
+            return journal.look_up(self._connection, key, max_age, run, resumed=self.resumed)
 
     def flush(self) -> None:
         if not (self._results or self._answers):
             return
         connection = self._connection
         with explained(self._path), transaction(connection):
-            connection.executemany("INSERT INTO answers VALUES (?, ?, ?, ?)", self._answers)
+            connection.executemany(journal.INSERT, self._answers)
             connection.executemany(
                 "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", self._results
             )

@@ -128,6 +128,21 @@ def test_calibrate_refuses_a_bad_label_before_any_call_and_keeps_errors_apart(pr
     assert (ran.code, ran.json["errors"], ran.json["agreement"]["rate"]) == (3, 1, None)
 
 
+def test_a_judges_replies_outside_a_run_are_kept_until_they_are_pruned(project, serve):
+    server = serve(likes_please)
+    project.evalfile(judged_by(server))
+    project.write("l.csv", "output,label,rubric\nplease,pass,Kind\nno,fail,Kind\n")
+
+    def calls_after(*flags):
+        assert project.json("calibrate", "l.csv", *flags)["agreement"]["rate"] == 1
+        return len(server.calls)
+
+    assert [calls_after(), calls_after("--cache"), calls_after()] == [2, 2, 4]
+    project.run("run", "golden-set", "--model", "echo")
+    assert "Removed 1 run" in project.run("prune", "--keep", 0).out
+    assert calls_after("--cache") == 6
+
+
 def likes_long(call):
     longer = len(section(call, "first")) > len(section(call, "second"))
     return json.dumps({"reason": "longer", "winner": "first" if longer else "second"})
