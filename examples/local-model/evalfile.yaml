@@ -22,6 +22,7 @@ suites:
         expect: [{contains: Porto}]
 
   tools:
+    system: Always answer with a <tool_call>.   # Very small models need the hint.
     tools:
       - name: get_weather
         description: Get the current weather in a city.
