@@ -133,7 +133,8 @@ class Store:
                     self._connection.execute(f"DELETE FROM {table} WHERE run IN doomed")
                 if compact:  # Answers of no run go once they are as old as a run that goes.
                     self._connection.execute(
-                        "DELETE FROM answers WHERE run = ? AND strftime('%Y-%m-%dT%H:%M:%f', at, 'unixepoch')"
+                        "DELETE FROM answers WHERE run = ?"
+                        " AND strftime('%Y-%m-%dT%H:%M:%f', at, 'unixepoch')"
                         " < (SELECT max(started) FROM runs WHERE key IN doomed)",
                         [journal.NO_RUN],
                     )
