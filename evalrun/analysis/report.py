@@ -10,18 +10,18 @@ from evalrun.analysis.scores import Scorer
 from evalrun.analysis.selecting import suites_and_targets
 from evalrun.core.baselines import Baseline
 from evalrun.core.plan import Threshold
-from evalrun.core.results import Run, RunRows
+from evalrun.core.results import Run, RunRows, share_of
 
 
 def summarize(rows: RunRows) -> Report:
     """Scores without gates. A shard is scored on its own share of the cases."""
     run = rows.run
-    shard, shards = run.shard or (1, 1)
+    shares = {suite.name: share_of(run.shard, n) for n, suite in enumerate(run.suites)}
     scores = []
     for suite, target in suites_and_targets(run):
         scorer = _scorer(run, suite, target)
         for row in rows.rows(suite, target):
-            if row.case.position % shards == shard - 1:
+            if shares[suite](row.case.position):
                 scorer.add(row, *counted(row))
         scores.append(scorer.score())
     verdict: Verdict = "undecided" if any(score.errors for score in scores) else "pass"

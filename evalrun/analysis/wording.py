@@ -4,7 +4,7 @@ from collections.abc import Callable
 from fractions import Fraction
 
 from evalrun.analysis.records import Cases
-from evalrun.core.text import shorten
+from evalrun.core.text import some
 
 _CASES_NAMED = 3
 
@@ -39,9 +39,7 @@ def p_value(p: float) -> str:
 
 def named(cases: Cases) -> str:
     """Such as "a, b, c and 4 more"."""
-    shown = [shorten(case, 60) for case in cases.ids[:_CASES_NAMED]]
-    more = cases.count - len(shown)
-    return ", ".join(shown) + (f" and {more:,} more" if more else "")
+    return some(cases.ids, cases.count, _CASES_NAMED)
 
 
 def _apart(value: Fraction, marks: tuple[Fraction, ...], fewest_decimals: int) -> str:

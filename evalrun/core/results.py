@@ -1,6 +1,6 @@
 """The rows that running a plan yields. Everything else is computed from them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -212,6 +212,15 @@ class Run(Record, frozen=True, kw_only=True):
     def expected(self) -> int:
         """How many results a whole run has."""
         return sum(suite.cases * suite.repeats * len(suite.targets) for suite in self.suites)
+
+
+def share_of(shard: tuple[int, int] | None, suite_number: int) -> Callable[[int], bool]:
+    """Which positions of a suite a shard answers.
+
+    Each suite begins at another shard, or the first would get every suite of one case.
+    """
+    number, count = shard or (1, 1)
+    return lambda position: (position + suite_number) % count == number - 1
 
 
 class RunRows(Protocol):

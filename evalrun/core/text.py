@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -24,3 +25,10 @@ def shorten(text: str, limit: int) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def some(names: Sequence[str], count: int, most: int = 8) -> str:
+    """The first few of `count` names."""
+    shown = [shorten(name, 60) for name in names[:most]]
+    rest = count - len(shown)
+    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")

@@ -9,7 +9,7 @@ from itertools import accumulate
 from msgspec.structs import replace
 
 from evalrun.core.plan import Case, Suite
-from evalrun.core.results import CaseRow, Result
+from evalrun.core.results import CaseRow, Result, share_of
 from evalrun.engine.examiner import Ask
 from evalrun.engine.session import Examine, Session
 from evalrun.store import StoredRun
@@ -19,12 +19,13 @@ Wanted = Callable[[CaseRow], bool]  # Whether a case needs one more ask of one t
 
 async def ask_all(session: Session) -> None:
     """Get every result that the run, or its shard, still lacks."""
-    shard, shards = session.writer.stored.run.shard or (1, 1)
+    suites, shard = session.plan.suites, session.writer.stored.run.shard
+    shares = [share_of(shard, number) for number in range(len(suites))]
     asks = (
         Ask(suite, case, repeat)
-        for suite in session.plan.suites
+        for suite, is_ours in zip(suites, shares, strict=True)
         for case in suite.cases
-        if case.position % shards == shard - 1
+        if is_ours(case.position)
         for repeat in range(suite.repeats)
     )
     await session.work_through(asks, lambda ask: _complete(session, ask))

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from evalrun.core.calls import Message, Record, Request, total_cost
 from evalrun.core.plan import Plan
+from evalrun.core.results import share_of
 from evalrun.engine.describing import all_checks
 from evalrun.engine.examiner import Ask
 from evalrun.targets import estimate
@@ -22,14 +23,14 @@ class Forecast(Record, frozen=True, kw_only=True):
 
 
 async def forecast(plan: Plan, shard: tuple[int, int] | None) -> Forecast:
-    part, parts = shard or (1, 1)
     results = calls = judge_calls = 0
     cost: float | None = 0.0
-    for suite in plan.suites:
+    for number, suite in enumerate(plan.suites):
+        is_ours = share_of(shard, number)
         specs = [plan.targets[name] for name in suite.targets]
         graded = suite.repeats * len(specs)
         for case in suite.cases:
-            if case.position % parts != part - 1:
+            if not is_ours(case.position):
                 continue
             results += graded
             for repeat in range(suite.repeats):

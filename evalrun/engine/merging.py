@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from evalrun.core.errors import Mistake, Place, UsageError, shown_path
-from evalrun.core.results import Run, Spend
+from evalrun.core.results import Run, Spend, share_of
 from evalrun.core.secrets import Secrets
 from evalrun.engine.describing import differences
 from evalrun.store import RunWriter, Store, export_file
@@ -92,12 +92,12 @@ def _copy(
 
 
 def _copy_part(path: Path, part: Run, writer: RunWriter, *, with_cases: bool) -> None:
-    shard, shards = part.shard or (1, 1)
+    shares = {suite.name: share_of(part.shard, n) for n, suite in enumerate(part.suites)}
     listed: Counter[str] = Counter()
     for suite, lines in groupby(export_file.read_lines(path, part), lambda line: line.suite):
         if not suite:
             for line in lines:
-                if line.result and line.result.position % shards == shard - 1:
+                if line.result and shares[line.result.suite](line.result.position):
                     writer.add(line.result)
         elif with_cases:
             cases = ((line.case, line.input) for line in lines if line.case)

@@ -1,6 +1,6 @@
 """One result in a few lines: what was asked, what was expected and what came back."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -20,13 +20,6 @@ def subject(suite: str, target: str) -> str:
 
 def case_label(case: CaseInfo) -> str:
     return f"{case.id} ({case.name})" if case.name and case.name != case.id else case.id
-
-
-def some(names: Sequence[str], count: int, most: int = 8) -> str:
-    """The first few of `count` names."""
-    shown = [shorten(name, 60) for name in names[:most]]
-    rest = count - len(shown)
-    return ", ".join(shown) + (f" and {rest:,} more" if rest else "")
 
 
 def heading(word: str, status: str, case: CaseInfo, result: Result, note: str = "") -> str:

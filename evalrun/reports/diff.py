@@ -6,8 +6,9 @@ from itertools import islice
 import click
 
 from evalrun.analysis.records import Cases, Pair
+from evalrun.analysis.wording import p_value
 from evalrun.core.results import CaseRow, Result, RunRows
-from evalrun.core.text import plural, shorten
+from evalrun.core.text import plural, shorten, some
 from evalrun.reports import cases, formats, literal, tables
 from evalrun.reports.literal import line
 from evalrun.reports.plain import plain
@@ -92,7 +93,7 @@ def _findings(pair: Pair) -> Iterator[str]:
         (pair.removed, "removed"),
     ):
         if found.count:
-            yield f"  {found.count:,} {label}, not compared: {cases.some(found.ids, found.count)}"
+            yield f"  {found.count:,} {label}, not compared: {some(found.ids, found.count)}"
     if pair.regraded:
         yield (
             f"  The checks or the judge changed for {plural(pair.regraded, 'case')}; that says "
@@ -111,7 +112,7 @@ def _meaning(pair: Pair) -> str:
     moved += " better" if pair.delta > 0 else " worse"
     if pair.p_value is None:
         return f"{moved}."
-    p = formats.p_value(pair.p_value)
+    p = p_value(pair.p_value)
     if pair.real_drop or (pair.delta > 0 and pair.p_value < _CHANCE):
         return f"{moved}, more than chance explains ({p})."
     if pair.p_value < _CHANCE:

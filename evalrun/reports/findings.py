@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evalrun.analysis.records import Report, Score
 from evalrun.core.results import CaseInfo, CaseRow, Result, RunRows
-from evalrun.core.text import plural
+from evalrun.core.text import plural, some
 from evalrun.reports import cases
 from evalrun.reports.blame import Blame, fails
 from evalrun.reports.literal import line
@@ -50,7 +50,7 @@ class ErrorGroup(NamedTuple):
         yield f"{painted('ERROR', 'error', bold=True)} {line(self.title)}"
         yield f"  error: {cases.remark(self.message)}"
         ids = list(dict.fromkeys(case.id for case in self.cases))
-        yield f"  cases: {line(cases.some(ids, len(ids), 5))}"
+        yield f"  cases: {line(some(ids, len(ids), 5))}"
 
 
 def failures(report: Report, stored: RunRows, most: int) -> list[Failure]:

@@ -72,10 +72,6 @@ def count(value: int | None) -> str:
     return NOTHING if value is None else f"{value:,}"
 
 
-def p_value(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"
-
-
 def moment(timestamp: str | None) -> str:
     """An ISO 8601 time on the reader's own clock, to the minute."""
     if not timestamp:

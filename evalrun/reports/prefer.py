@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 
 from evalrun.analysis.prefer import Preference, Preferences
+from evalrun.analysis.wording import p_value
 from evalrun.core.text import plural, shorten
 from evalrun.reports import formats, literal, tables
 from evalrun.reports.literal import line, quoted
@@ -65,7 +66,7 @@ def _findings(pair: Preference) -> Iterator[str]:
     if pair.p_value is None:
         yield f"{pair.suite}: no case could be compared."
         return
-    chance = formats.p_value(pair.p_value)
+    chance = p_value(pair.p_value)
     if pair.winner:
         yield f"{pair.suite}: the judge prefers {pair.winner} ({chance})."
     else:

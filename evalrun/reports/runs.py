@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from evalrun.core.text import some
 from evalrun.reports import formats, literal, scores, tables
-from evalrun.reports.cases import some
 from evalrun.reports.tables import Column
 from evalrun.store import RunEntry
 

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from evalrun.analysis.records import Scorecard
-from evalrun.core.text import plural
+from evalrun.core.text import plural, some
 from evalrun.reports import formats, literal, scores, tables
-from evalrun.reports.cases import some
 from evalrun.reports.plain import plain
 from evalrun.reports.tables import Column
 

@@ -7,10 +7,10 @@ from datetime import datetime
 from evalrun.analysis.records import BaselineChanges, Gate, Report, Score
 from evalrun.core.calls import total_usage
 from evalrun.core.results import Run
-from evalrun.core.text import plural
+from evalrun.core.text import plural, some
 from evalrun.reports import formats
 from evalrun.reports.blame import Blame, worst
-from evalrun.reports.cases import some, subject
+from evalrun.reports.cases import subject
 
 GATE_WORDS = {"pass": "held", "fail": "failed", "undecided": "undecided", "skipped": "skipped"}
 

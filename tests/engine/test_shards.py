@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.evalfiles import outcomes
+from tests.support.evalfiles import counts, outcomes
 
 
 @pytest.fixture
@@ -48,3 +48,10 @@ def test_an_exported_file_stands_for_its_run(project):
     project.run("export", "-o", "run.jsonl")
     for command in ("get", "results"):
         assert project.json(command, "run.jsonl") == project.json(command, "latest")
+
+
+def test_suites_of_one_case_are_spread_over_the_shards(project):
+    suite = {"cases": [{"input": "a", "expect": [{"exact": "a"}]}]}
+    project.evalfile({"targets": {"t": "echo"}, "suites": dict.fromkeys("abcd", suite)})
+    reports = [project.json("run", "--shard", f"{number}/2") for number in (1, 2)]
+    assert [counts(report) for report in reports] == [(2, 0, 0)] * 2
