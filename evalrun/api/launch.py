@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from evalrun import targets
 from evalrun.analysis.records import Report
-from evalrun.core.errors import RunFailed, StoreError
+from evalrun.core.errors import RunFailed, StoreError, UsageError
 from evalrun.core.plan import Plan
 from evalrun.core.results import Run, RunStatus
 from evalrun.core.secrets import Secrets
@@ -82,6 +82,10 @@ class Launch:
             self._end(session, "interrupted", "it was interrupted")
             raise
         except Exception as error:
+            is_mistake = isinstance(error, UsageError) and not isinstance(error, StoreError)
+            if is_mistake and session is None and not self._writer.resumed:
+                self.discard()
+                raise
             with suppress(StoreError):
                 self._end(session, "failed", self._secrets.mask(str(error)))
             if isinstance(error, StoreError):

@@ -6,8 +6,9 @@ hold across workers with nothing to coordinate, and Dask does the scheduling.
 
 import logging
 import os
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ try:
 except ImportError:
     raise missing_extra("--dask", "dask") from None
 
-from evalrun.engine.cluster_worker import ProjectCode, call_on_worker
+from evalrun.engine.cluster_worker import PLUGIN, ProjectCode, call_on_worker
 
 MAX_CODE_BYTES = 64 * 1024 * 1024
 _CONNECT_WAIT = 10
@@ -30,51 +31,62 @@ _WORKER_WAIT = 60
 
 
 @asynccontextmanager
-async def on_cluster(address: str, plan: Plan) -> AsyncIterator[int]:
-    """Send the user's functions to the cluster. Yields how many calls keep it busy."""
+async def on_cluster(address: str, plan: Plan, notify: Callable[[str], None]) -> AsyncIterator[int]:
+    """Send the user's functions to the cluster. Yields how many calls it can make at once."""
     is_local = address == "local"
     code = ProjectCode(_code_files(plan), quiet=is_local)
     async with AsyncExitStack() as stack:
-        where = await stack.enter_async_context(_local_cluster()) if is_local else address
         try:
+            where = await stack.enter_async_context(_local_cluster()) if is_local else address
             client = await stack.enter_async_context(
                 distributed.Client(
                     where, asynchronous=True, set_as_default=False, timeout=_CONNECT_WAIT
                 )
             )
             await client.wait_for_workers(1, timeout=_WORKER_WAIT)
-            await client.register_plugin(code, name=code.name)
+            await stack.enter_async_context(_sole_use(client, code, notify))
         except (OSError, ValueError, ImportError) as error:
             hint = "it needs a running scheduler, and workers with this evalrun installed"
             raise UsageError(f"cannot use the Dask cluster {address}: {error}", hint=hint) from None
+        token = usercode.remote_runner.set(partial(_run_remotely, client, code.id))
+        stack.callback(usercode.remote_runner.reset, token)
+        # No more than the threads: time in Dask's queue would count as latency, and as timeout.
+        yield max(1, sum((await client.nthreads()).values()))
 
-        async def run_remotely(
-            reference: str, values: tuple[Any, ...], offered: Mapping[str, Any], timeout: float
-        ) -> Any:
-            # Inside a closure, where Dask cannot take the user's data for keys or tasks.
-            call = client.submit(
-                lambda: call_on_worker(name, reference, values, offered, timeout), pure=False
-            )
-            try:
-                return await call
-            except UserCodeError:
-                raise
-            except Exception as error:  # A worker that dies at every try, or a lost cluster.
-                raise UserCodeError(
-                    f"{usercode.shown(reference)} failed on Dask: {error!r}"
-                ) from None
-            finally:
-                call.release()
 
-        name = code.name
-        token = usercode.remote_runner.set(run_remotely)
+@asynccontextmanager
+async def _sole_use(
+    client: Any, code: ProjectCode, notify: Callable[[str], None]
+) -> AsyncIterator[None]:
+    """A worker holds one module of each name, so two runs at once would mix their code."""
+    turn = distributed.Lock(PLUGIN, scheduler_rpc=client.scheduler, loop=client.loop)
+    if not await turn.acquire(blocking=False):
+        notify("waiting for another run to finish with the Dask cluster")
+        await turn.acquire()
+    try:
+        # This replaces, and so cleans up after, the plug-in of a run that was killed.
+        await client.register_plugin(code, name=PLUGIN)
+        yield
+    finally:
+        if client.status == "running":
+            with suppress(OSError, ValueError):  # The cluster is going, or never took the code.
+                await client.unregister_worker_plugin(PLUGIN)
+            with suppress(OSError, RuntimeError):
+                await turn.release()
+
+
+async def _run_remotely(client: Any, code_id: str, reference: str, *arguments: Any) -> Any:
+    try:
+        # Inside a closure, where Dask cannot take the user's data for keys or tasks.
+        call = client.submit(lambda: call_on_worker(code_id, reference, *arguments), pure=False)
         try:
-            # Twice the threads, so that each has its next call waiting.
-            yield max(4, 2 * sum((await client.nthreads()).values()))
+            return await call
         finally:
-            usercode.remote_runner.reset(token)
-            if client.status == "running":
-                await client.unregister_worker_plugin(name)
+            call.release()
+    except UserCodeError:
+        raise
+    except Exception as error:  # A worker that dies at every try, or a lost cluster.
+        raise UserCodeError(f"{usercode.shown(reference)} failed on Dask: {error!r}") from None
 
 
 def _local_cluster() -> Any:

@@ -13,13 +13,16 @@ from typing import Any
 import distributed
 
 from evalrun.core import usercode
+from evalrun.core.errors import UserCodeError
+
+PLUGIN = "evalrun"
 
 
 class ProjectCode(distributed.WorkerPlugin):  # type: ignore[misc]
     """The user's Python files, by folder. Dask hands them to every worker, later ones too."""
 
     def __init__(self, folders: dict[str, dict[str, bytes]], *, quiet: bool) -> None:
-        self.name = f"evalrun-{uuid.uuid4().hex}"
+        self.id = uuid.uuid4().hex
         self._folders = folders
         self._quiet = quiet
         self.homes: dict[str, Path] = {}  # Where each folder is, on this worker.
@@ -27,6 +30,7 @@ class ProjectCode(distributed.WorkerPlugin):  # type: ignore[misc]
     def setup(self, worker: Any) -> None:
         if self._quiet:  # A local worker shares stdout, which may be carrying JSON.
             os.dup2(2, 1)
+        self._import_path = list(sys.path)
         self._scratch = Path(tempfile.mkdtemp(dir=worker.local_directory))
         for number, (folder, files) in enumerate(self._folders.items()):
             # A worker that sees the same files uses them in place, with the data beside them.
@@ -41,6 +45,8 @@ class ProjectCode(distributed.WorkerPlugin):  # type: ignore[misc]
 
     def teardown(self, worker: Any) -> None:
         self._forget_imports()
+        added = set(map(str, self.homes.values())).difference(self._import_path)
+        sys.path[:] = [entry for entry in sys.path if entry not in added]
         shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _forget_imports(self) -> None:
@@ -48,13 +54,19 @@ class ProjectCode(distributed.WorkerPlugin):  # type: ignore[misc]
         usercode.forget(
             {home / name for folder, home in self.homes.items() for name in self._folders[folder]}
         )
-        sys.path[:] = [entry for entry in sys.path if self._scratch not in Path(entry).parents]
 
 
 def call_on_worker(
-    plugin: str, reference: str, values: tuple[Any, ...], offered: Mapping[str, Any], timeout: float
+    code_id: str,
+    reference: str,
+    values: tuple[Any, ...],
+    offered: Mapping[str, Any],
+    timeout: float,
 ) -> Any:
-    homes = distributed.get_worker().plugins[plugin].homes
+    code = distributed.get_worker().plugins.get(PLUGIN)
+    if code is None or code.id != code_id:
+        raise UserCodeError("the Dask worker no longer holds this run's code")
+    homes = code.homes
     file = usercode.file_of(reference)
     if file and str(file.parent) in homes:
         reference = f"{homes[str(file.parent)] / file.name}:{reference.rpartition(':')[2]}"
@@ -62,4 +74,7 @@ def call_on_worker(
 
 
 def _holds(path: Path, content: bytes) -> bool:
-    return path.is_file() and path.read_bytes() == content
+    try:
+        return path.read_bytes() == content
+    except OSError:
+        return False

@@ -123,18 +123,21 @@ class Session:
 async def open_session(
     plan: Plan, writer: RunWriter, secrets: Secrets, calling: Calling, observer: Observer
 ) -> AsyncIterator[Session]:
+    def notify(text: str) -> None:
+        observer.notice(secrets.mask(text))
+
     async with AsyncExitStack() as stack:
         code_slots = 4
         if calling.dask:
             from evalrun.engine.cluster import on_cluster
 
-            code_slots = await stack.enter_async_context(on_cluster(calling.dask, plan))
+            code_slots = await stack.enter_async_context(on_cluster(calling.dask, plan, notify))
         targets = Targets(
             plan.targets.values(),
             judges=plan.judges,
             journal=writer,
             secrets=secrets,
-            notify=lambda text: observer.notice(secrets.mask(text)),
+            notify=notify,
             cache=calling.cache,
             offline=calling.offline,
             budget=calling.budget,

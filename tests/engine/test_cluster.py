@@ -1,0 +1,189 @@
+"""`--dask`, against real schedulers and workers on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager
+
+import distributed
+import pytest
+
+from tests.support.evalfiles import counts, questions
+from tests.support.project import finish, wait_until
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+BOT = {"provider": "python", "function": "bot.py:answer"}
+
+# The workers can open nothing in a folder of this name, as if it were on another machine.
+BLINDNESS = """
+import os, sys
+
+def refuse(event, details):
+    if event == "open" and f"{os.sep}out-of-sight{os.sep}" in str(details[0]):
+        raise FileNotFoundError(details[0])
+
+sys.addaudithook(refuse)
+"""
+
+
+@contextmanager
+def dask(folder, *arguments):
+    command = [sys.executable, "-m", "dask", *arguments, *LOOPBACK, "--scheduler-file", "at.json"]
+    environment = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(folder)}
+    with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL) as child:
+        try:
+            yield
+        finally:
+            child.kill()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """The address of a scheduler with three workers, of which one test kills one."""
+    folder = tmp_path_factory.mktemp("cluster")
+    (folder / "blind.py").write_text(BLINDNESS)
+    with ExitStack() as stack:
+        stack.enter_context(dask(folder, "scheduler", "--port", "0"))
+        for _ in range(3):
+            worker = ["worker", "--no-nanny", "--nthreads", "1", "--preload", "blind.py"]
+            stack.enter_context(dask(folder, *worker))
+        wait_until((folder / "at.json").exists)
+        with distributed.Client(scheduler_file=str(folder / "at.json")) as client:
+            client.wait_for_workers(3, timeout=60)
+            address = client.scheduler.address
+        yield address
+
+
+def answers(project):
+    return [result["output"] for result in project.json("results", "latest")]
+
+
+def test_a_local_cluster_runs_the_code_elsewhere_on_loopback_and_keeps_json_clean(project):
+    project.write(
+        "hooks/sitecustomize.py",
+        """
+        import sys
+
+        def note(event, details):
+            if event in ("socket.bind", "socket.connect") and isinstance(details[1], tuple):
+                with open("hosts.txt", "a") as hosts:
+                    print(details[1][0], file=hosts)
+                assert details[1][0] == "127.0.0.1"
+
+        sys.addaudithook(note)
+        """,
+    )
+    project.write(
+        "bot.py",
+        """
+        import multiprocessing, os
+        print("importing")
+
+        def answer(prompt):
+            os.write(1, b"noise")
+            return "elsewhere" if multiprocessing.parent_process() else "here"
+        """,
+    )
+    project.evalfile(questions(4, BOT, check="elsewhere"))
+    report = project.json("check", "--dask", "local", env={"PYTHONPATH": "hooks"})
+    assert counts(report) == (4, 0, 0)
+    assert set((project.folder / "hosts.txt").read_text().split()) == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("folder", ["shared", "out-of-sight"])
+def test_targets_checks_and_their_imports_reach_the_workers_and_are_never_stale(
+    project, cluster, folder
+):
+    project.write(
+        f"{folder}/bot.py",
+        """
+        import sys
+        from words.chosen import WORD
+
+        def answer(prompt):
+            return WORD + (" in place" if "shared" in __file__ else " from a copy")
+
+        def grade(answer):
+            return "worker" in sys.argv
+        """,
+    )
+    evalfile = questions(6, {**BOT, "function": f"{folder}/bot.py:answer"})
+    evalfile["suites"]["s"]["expect"] = [{"python": f"{folder}/bot.py:grade"}]
+    project.evalfile(evalfile)
+    for word in ("first", "the second"):
+        project.write(f"{folder}/words/chosen.py", f"WORD = {word!r}")
+        assert counts(project.json("check", "--dask", cluster)) == (6, 0, 0)
+        where = "in place" if folder == "shared" else "from a copy"
+        assert answers(project) == [f"{word} {where}"] * 6
+
+
+def test_two_runs_at_once_do_not_mix_their_code(project, cluster):
+    runs = []
+    for name in ("left", "right"):
+        project.write(f"{name}/side.py", f"NAME = {name!r}")
+        project.write(
+            f"{name}/bot.py",
+            "import time\ndef answer(_):\n import side\n time.sleep(0.2)\n return side.NAME",
+        )
+        project.write(f"{name}/evalfile.yaml", questions(9, BOT, check=name))
+        runs.append(project.start("check", "-f", name, "--dask", cluster, "--format", "json"))
+    assert [counts(finish(run).json) for run in runs] == [(9, 0, 0)] * 2
+
+
+def test_a_killed_worker_loses_no_result_and_a_raise_is_only_an_error(project, cluster):
+    project.write(
+        "bot.py",
+        """
+        import os, pathlib
+
+        def answer(prompt):
+            died = pathlib.Path(__file__).with_name("died")
+            if prompt == "q3" and not died.exists():
+                died.touch()
+                os._exit(1)
+            return prompt if prompt != "q9" else 1 / 0
+        """,
+    )
+    project.evalfile(questions(10, BOT))
+    ran = project.run("check", "--dask", cluster)
+    assert (project.folder / "died").exists()
+    assert ran.code == 3
+    assert "9 passed, 0 failed, 1 error" in ran.out
+    assert "answer raised ZeroDivisionError" in ran.out
+
+
+def test_rpm_and_the_budget_hold_across_workers(project, cluster):
+    project.write(
+        "bot.py",
+        """
+        import time
+
+        def answer(prompt):
+            return {"output": str(time.time()), "cost": 1.0}
+        """,
+    )
+    project.evalfile(questions(20, {**BOT, "rpm": 300}, check="."))
+    ran = project.run("check", "--dask", cluster, "--budget", 5)
+    times = sorted(map(float, answers(project)))
+    assert (ran.code, len(times)) == (3, 5)
+    assert times[-1] - times[0] > 0.6
+
+
+def test_an_unreachable_cluster_is_wrong_input_and_leaves_no_run(project):
+    project.evalfile(questions(1, "echo"))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        ran = project.run("check", "--dask", address)
+    assert ran.code == 2
+    assert f"error: cannot use the Dask cluster {address}" in ran.err
+    assert project.json("list") == []
+
+
+def test_without_the_extra_the_error_says_how_to_install_it(project):
+    project.write("hooks/distributed.py", "raise ModuleNotFoundError")
+    project.evalfile(questions(1, "echo"))
+    ran = project.run("check", "--dask", "local", env={"PYTHONPATH": "hooks"})
+    assert ran.code == 2
+    assert "pip install '.[dask]'" in ran.err
