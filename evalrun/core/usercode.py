@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from evalrun.core import threads
+from evalrun.core import garbage, threads
 from evalrun.core.codec import digest
 from evalrun.core.errors import UserCodeError, did_you_mean, shown_path
 
@@ -169,6 +169,7 @@ def _import(file: Path) -> ModuleType:
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         if str(file.parent) not in sys.path:
             sys.path.insert(0, str(file.parent))
+        garbage.collect_as_usual()
         try:
             # From source: bytecode is keyed by whole seconds, so it can miss a quick edit.
             exec(compile(file.read_bytes(), file, "exec"), vars(module))
