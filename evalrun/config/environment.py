@@ -19,6 +19,9 @@ _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
 _ADDRESS = re.compile(r"\w+://(?:(?P<user>[^/?#]*)@)?(?P<host>[^/?#]*)")
 _QUERY_PAIR = re.compile(r"(?<=[?&])([^=&#]*)=([^&#]*)")
 
+_KEY_NAME = re.compile(r"(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_KEY_VALUE = re.compile(r"[^/~.\s]\S{15,}")  # Not a path, nor a placeholder such as "postgres".
+
 _URL_KEYS = ("base_url", "url")
 _TEMPLATE_KEYS = ("body", "query")
 # Prompts and checks are the user's text, where ${name} is as likely to be JavaScript or shell.
@@ -48,6 +51,12 @@ def read_dotenv(folder: Path) -> None:
         load_dotenv(stream=io.StringIO(text), override=False)
     except (OSError, ValueError) as error:
         raise UsageError(f"this file cannot be used: {error}", Place(str(path))) from None
+
+
+def keys_in_environment() -> list[str]:
+    """What the user's own code may read and let slip, as in an error, though no target names it."""
+    names = filter(_KEY_NAME.search, os.environ)
+    return [value for name in names if _KEY_VALUE.fullmatch(value := os.getenv(name, "").strip())]
 
 
 class Expansion:

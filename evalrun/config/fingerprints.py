@@ -50,7 +50,8 @@ class Fingerprints:
         """Data to hash, with all that decides the check's grade."""
         value, options = spec.value, spec.options
         if spec.kind == "python":
-            value = self._of_function(value)
+            # A check may import the application, whose changes are what is under test.
+            value = self._of_function(value, nearby_only=True)
         elif spec.kind == "exec":
             value = self._of_command(value, options["folder"])
             options = {key: item for key, item in options.items() if key != "folder"}
@@ -60,10 +61,10 @@ class Fingerprints:
             [self._judges[name].fingerprint for name in spec.judges if name in self._judges],
         )
 
-    def _of_function(self, reference: str) -> str:
-        if reference not in self._code:
-            self._code[reference] = usercode.fingerprint(reference)
-        return self._code[reference]
+    def _of_function(self, reference: str, *, nearby_only: bool = False) -> str:
+        if (key := (reference, nearby_only)) not in self._code:
+            self._code[key] = usercode.fingerprint(reference, nearby_only=nearby_only)
+        return self._code[key]
 
     def _of_command(self, command: list[str], folder: str) -> str:
         scripts = command_files(command, Path(folder))

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 from evalrun.config import sources
 from evalrun.config.choosing import TargetChoice, choose_suites
 from evalrun.config.documents import Map
+from evalrun.config.environment import keys_in_environment
 from evalrun.config.families import family, judges_of
 from evalrun.config.mistakes import Mistakes
 from evalrun.config.sources import Source
 from evalrun.config.suites import Facts, read_suite
 from evalrun.config.target_specs import TargetBook
 from evalrun.config.thresholds import read_thresholds, refuse_split_tags
+from evalrun.core import imports
 from evalrun.core.errors import Mistake, UsageError, did_you_mean
 from evalrun.core.plan import Plan, Selection, Suite, TargetSpec, Threshold
 
@@ -39,7 +41,9 @@ def open_book(
     evalfile: Path | None, judge: str | None, mistakes: Mistakes
 ) -> tuple[Map, TargetBook]:
     """The evalfile's content and its targets, with `judge` in place of its own."""
+    imports.refresh()
     written, origin = sources.read_evalfile(evalfile, mistakes)
+    mistakes.secrets.update(keys_in_environment())
     book = TargetBook(written, origin)
     if judge is not None:
         book.defaults["judge"] = book.for_model(judge, "openai"), None

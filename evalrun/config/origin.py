@@ -13,7 +13,7 @@ from evalrun.config.documents import Map, Seq
 from evalrun.config.mistakes import Mistakes
 from evalrun.config.reading import read_bytes, read_document, read_text
 from evalrun.config.schema import check_kind, check_kinds, free_form
-from evalrun.core import usercode
+from evalrun.core import imports, usercode
 from evalrun.core.errors import Place, UsageError, UserCodeError, did_you_mean
 from evalrun.core.templates import is_template
 
@@ -60,6 +60,8 @@ class Origin:
             reference = f"{self._absolute(str(file))}:{written.rpartition(':')[2]}"
         try:
             usercode.load(reference)
+            if file := usercode.file_of(reference):
+                self.files.update(imports.imported_by(file))
             problem = "" if offered is None else usercode.mismatch(reference, offered)
         except UserCodeError as error:
             problem = str(error)
@@ -193,10 +195,14 @@ class Origin:
 
 
 def command_files(command: list[str], folder: Path) -> list[Path]:
-    """The project's own scripts among a command's words; an interpreter is not one of them."""
+    """The project's own scripts among a command's words, and what those in Python import.
+
+    An interpreter is not one of them.
+    """
     paths = [Path(os.path.normpath(folder / word)) for word in command if not Path(word).anchor]
     # os.path, unlike Path, takes a word that is too long to be a name for no file.
-    return [path for path in paths if os.path.isfile(path) and not path.is_symlink()]  # noqa: PTH113
+    scripts = [path for path in paths if os.path.isfile(path) and not path.is_symlink()]  # noqa: PTH113
+    return [*scripts, *(f for s in scripts if s.suffix == ".py" for f in imports.imported_by(s))]
 
 
 def _names_file(value: Any) -> bool:

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from evalrun.core import garbage, threads
+from evalrun.core import garbage, imports, threads
 from evalrun.core.codec import digest
 from evalrun.core.errors import UserCodeError, did_you_mean, shown_path
 
@@ -28,7 +28,7 @@ Runner = Callable[[str, tuple[Any, ...], Mapping[str, Any], float], Awaitable[An
 remote_runner: ContextVar[Runner | None] = ContextVar("remote_runner", default=None)
 
 _live_functions: dict[str, Callable[..., Any]] = {}
-_modules: dict[str, tuple[int, ModuleType]] = {}
+_modules: dict[str, tuple[object, ModuleType]] = {}
 _import_lock = threading.RLock()
 
 
@@ -48,11 +48,16 @@ def shown(reference: str) -> str:
     return f"{shown_path(file)}:{name}" if file else name
 
 
-def fingerprint(reference: str) -> str:
-    """A hash of the function's name and its file, the same on every machine."""
+def fingerprint(reference: str, *, nearby_only: bool = False) -> str:
+    """A hash of the function's name, its file and that file's imports, the same on every machine.
+
+    `nearby_only` leaves out imports from beyond the file's folder.
+    """
     file, name = file_of(reference), reference.rpartition(":")[2]
     if file:
-        return digest(name, file.read_bytes().replace(b"\r\n", b"\n"))
+        others = imports.imported_by(file)
+        files = [file, *(f for f in others if not nearby_only or f.is_relative_to(file.parent))]
+        return digest(name, *(each.read_bytes().replace(b"\r\n", b"\n") for each in files))
     return digest(name, getattr(getattr(load(reference), "__code__", None), "co_code", b""))
 
 
@@ -157,7 +162,7 @@ def _import(file: Path) -> ModuleType:
     with _import_lock:
         if not file.is_file():
             raise UserCodeError(f"there is no file {shown_path(file)}")
-        changed = file.stat().st_mtime_ns
+        changed = file.stat().st_mtime_ns, imports.edits
         known = _modules.get(str(file))
         if known and known[0] == changed:
             return known[1]
@@ -167,8 +172,7 @@ def _import(file: Path) -> ModuleType:
         if spec is None:
             raise UserCodeError(f"{shown_path(file)} is not a Python file")
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
-        if str(file.parent) not in sys.path:
-            sys.path.insert(0, str(file.parent))
+        imports.make_way_for(file)
         garbage.collect_as_usual()
         try:
             # From source: bytecode is keyed by whole seconds, so it can miss a quick edit.
