@@ -1,9 +1,10 @@
 """A project as commands see it: its evalfile, its store, and the runs that a REF can name."""
 
 import os
+import signal
 import threading
-from collections.abc import Coroutine
-from contextlib import ExitStack
+from collections.abc import Coroutine, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
@@ -71,7 +72,8 @@ class Workspace:
 
         kept: Any = self.store.suites if selection.suites else {}
         stored = ChainMap(registered_suites, kept)
-        return load(self.evalfile, selection, stored=stored, calling=calling, gating=gating)
+        with _interruptible():
+            return load(self.evalfile, selection, stored=stored, calling=calling, gating=gating)
 
     def find_run(self, ref: str) -> StoredRun:
         """A stored or exported run. With REF@target, its other targets are left out."""
@@ -120,6 +122,23 @@ class Workspace:
         scratch = Path(self._open.enter_context(TemporaryDirectory())) / "runs.db"
         run_id = restore(path, scratch)
         return self._open.enter_context(Store(scratch)).get(run_id)
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Loading never awaits, so Ctrl-C must raise. Handlers that the user's code sets are undone."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    if callable(before[signal.SIGINT]):
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            if handler is not None:
+                signal.signal(number, handler)
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:

@@ -78,4 +78,7 @@ def cli() -> None:
 
 
 def main() -> None:
-    cli(prog_name="evalrun")
+    from evalrun.cli.process import owning_the_exit
+
+    with owning_the_exit():
+        cli(prog_name="evalrun")

@@ -5,11 +5,13 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from evalrun.cli.process import stdout_to_stderr
 
 if TYPE_CHECKING:
     from evalrun.api.workspace import Workspace
@@ -80,7 +82,7 @@ def progress(*, quiet: bool = False, watch: bool = False) -> Iterator["Observer"
     from evalrun.engine.session import Unobserved
     from evalrun.reports.progress import Progress
 
-    with redirect_stdout(sys.stderr):
+    with stdout_to_stderr():
         if quiet:
             yield Unobserved()
         else:

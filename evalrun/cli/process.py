@@ -1,0 +1,76 @@
+"""The user's code shares this process, but must not choose its exit code or keep it alive."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import NoReturn
+
+_WAIT_FOR_THREADS = 2.0
+
+
+@contextmanager
+def owning_the_exit() -> Iterator[None]:
+    """For the whole life of the process."""
+    exit_now, pid = os._exit, os.getpid()
+    decided: list[int] = []
+
+    def exit_without_verdict(status: int) -> NoReturn:
+        if os.getpid() != pid:  # A forked child.
+            exit_now(status)
+        if not decided:
+            said = f"error: your code called os._exit({status}), so there is no verdict\n"
+            os.write(2, said.encode())
+        exit_now(decided[0] if decided else 3)
+
+    def leave_threads() -> None:
+        if _lingering():
+            exit_now(decided[0])
+
+    os._exit = exit_without_verdict
+    try:
+        yield
+    except SystemExit as ending:
+        decided.append(ending.code if isinstance(ending.code, int) else 0)
+        _divert_stdout()  # Exit handlers and leftover threads may still print.
+        if _lingering():
+            timer = threading.Timer(_WAIT_FOR_THREADS, leave_threads)
+            timer.daemon = True
+            timer.start()
+        raise
+
+
+@contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Also what child processes and compiled libraries print."""
+    kept = _divert_stdout()
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if kept is not None:
+            _flush()
+            os.dup2(kept, 1)
+            os.close(kept)
+
+
+def _divert_stdout() -> int | None:
+    """Returns the real one, or None when a stream is closed."""
+    _flush()
+    try:
+        kept = os.dup(1)
+        os.dup2(2, 1)
+    except OSError:
+        return None
+    return kept
+
+
+def _flush() -> None:
+    with suppress(OSError, ValueError):
+        if sys.__stdout__:
+            sys.__stdout__.flush()
+
+
+def _lingering() -> bool:
+    return any(not each.daemon for each in threading.enumerate() if each != threading.main_thread())
