@@ -37,7 +37,7 @@ class Service(Provider):
         self._url, self._query = described.endpoint, parts.query if parts else ""
         self._paths = {key: _compiled(settings[key]) for key in _PATHS if key in settings}
         headers = (urls.basic_auth(parts) if parts else {}) | _headers(spec)
-        self._is_form = headers.get("content-type", "").startswith(_FORM)
+        self._is_form = _content_type(spec) == _FORM
         self._connection = Connection(self._url, headers, described.secrets, self._query)
 
     @classmethod
@@ -61,8 +61,8 @@ class Service(Provider):
             yield "body", "a GET request has no body: use 'query'"
         if "body" not in settings and "query" not in settings:
             yield "url", "nothing of a case would be sent: add a 'body' or a 'query'"
-        if isinstance(body := settings.get("body"), str) and _pastes_into_json(body):
-            yield "body", "a quote in a value would break this JSON: write 'body' as a mapping"
+        if problem := _body_problem(settings.get("body"), _content_type(spec)):
+            yield "body", problem
         yield from urls.header_problems(settings.get("headers", {}))
         for key in (key for key in _PATHS if key in settings):
             try:
@@ -103,6 +103,8 @@ class Service(Provider):
         reply = load(body)
         fields = {key: _found(path, reply) for key, path in self._paths.items()}
         fields["output"] = fields.get("answer", _text(body, response.encoding))
+        if fields["output"] == [] and self._paths["answer"].parsed["type"].endswith("projection"):
+            fields["output"] = None  # That is how a path such as parts[].text finds nothing.
         if fields["output"] is None and not fields.get("tool_calls"):
             faults.raise_if_error(reply, response.headers)
             path = self.spec.settings["answer"]
@@ -137,13 +139,36 @@ def _fixed_query(spec: TargetSpec) -> dict[str, str]:
     return {k: v for k, v in spec.settings.get("query", {}).items() if not is_template(v)}
 
 
-def _pastes_into_json(body: str) -> bool:
-    return _JSON_START.match(body) is not None and bool(re.search(r"\{\{(?![^}]*\btojson\b)", body))
+def _content_type(spec: TargetSpec) -> str:
+    return _headers(spec).get("content-type", "").partition(";")[0].strip().lower()
+
+
+def _body_problem(body: Any, content_type: str) -> str:
+    """Why the service would not decode the values that the body was given."""
+    if isinstance(body, str):
+        if _JSON_START.match(body) and _pastes_without("tojson", body):
+            return "a quote in a value would break this JSON: write 'body' as a mapping"
+        if content_type == _FORM and _pastes_without("urlencode", body):
+            return "an & in a value would break this form: write 'body' as a mapping"
+    elif content_type.startswith("multipart/"):
+        return f"a multipart body is not supported: send JSON, or a form as {_FORM}"
+    elif content_type == _FORM and isinstance(body, list):
+        return "a form's 'body' must be a mapping"
+    return ""
+
+
+def _pastes_without(escape: str, template: str) -> bool:
+    return re.search(rf"\{{\{{(?![^}}]*\b{escape}\b)", template) is not None
 
 
 def _urlencoded(fields: dict[str, Any], variables: Variables) -> str:
-    rendered = {key: as_text(value) for key, value in render_data(fields, variables).items()}
-    return urlencode(rendered, errors="replace", quote_via=quote)
+    """A list that is written out repeats its field, as forms do."""
+    pairs = [
+        (key, as_text(item))
+        for key, value in render_data(fields, variables).items()
+        for item in (value if isinstance(value, list) else [value])
+    ]
+    return urlencode(pairs, errors="replace", quote_via=quote)
 
 
 def _text(body: bytes, charset: str | None) -> str:

@@ -3,6 +3,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
+from evalrun import providers
 from evalrun.core.calls import Usage
 from evalrun.core.usercode import reference_to
 from tests.providers.asking import ask, failure, target
@@ -94,9 +95,38 @@ def test_a_service_decodes_the_values_that_were_sent(serve):
     assert parse_qs(server.calls[0].path.partition("?")[2]) == {"q": [AWKWARD]}
 
 
-def test_a_path_that_finds_nothing_is_an_error(serve):
-    spec = target("http", url=serve(lambda call: Reply({"a": 1})).url, body={}, answer="b")
-    assert "'answer: b' finds nothing" in str(failure(spec))
+@pytest.mark.parametrize(
+    "body", [{"q": "{{ prompt }}", "n": [1, 2]}, "q={{ prompt | urlencode }}&n=1&n=2"]
+)
+def test_a_service_decodes_the_form_that_was_sent(serve, body):
+    server = serve(lambda call: Reply("a"))
+    headers = {"Content-Type": "application/x-www-form-urlencoded; charset=UTF-8"}
+    spec = target("http", url=server.url, headers=headers, body=body)
+    assert list(providers.validate(spec)) == []
+    ask(spec, AWKWARD)
+    assert parse_qs(server.calls[0].body.decode()) == {"q": [AWKWARD], "n": ["1", "2"]}
+
+
+@pytest.mark.parametrize(
+    ("content_type", "body", "cause"),
+    [
+        ("application/x-www-form-urlencoded", "q={{ prompt }}", "would break this form"),
+        ("application/x-www-form-urlencoded", ["{{ prompt }}"], "must be a mapping"),
+        ("multipart/form-data", {"q": "{{ prompt }}"}, "not supported"),
+    ],
+)
+def test_a_body_that_would_not_be_of_its_content_type_is_refused(content_type, body, cause):
+    headers = {"content-type": content_type}
+    spec = target("http", url="http://127.0.0.1/", headers=headers, body=body)
+    assert cause in dict(providers.validate(spec))["body"]
+
+
+@pytest.mark.parametrize("path", ["b", "parts[].txt", "parts[?type=='answer'].text"])
+def test_a_path_that_finds_nothing_is_an_error(serve, path):
+    server = serve(lambda call: Reply({"parts": [{"text": "a"}], "names": []}))
+    spec = target("http", url=server.url, body={}, answer=path)
+    assert f"'answer: {path}' finds nothing" in str(failure(spec))
+    assert ask(target("http", url=server.url, body={}, answer="names")).text == "[]"
 
 
 def test_without_a_path_the_whole_reply_is_the_answer(serve):
