@@ -10,6 +10,7 @@ from evalrun.analysis.gates import require_gates
 from evalrun.analysis.reasks import Reasks
 from evalrun.analysis.records import Gate, Report
 from evalrun.analysis.report import evaluate, summarize
+from evalrun.analysis.selecting import is_filtered
 from evalrun.api.launch import Launch
 from evalrun.api.options import RunOptions, calling_of, selection_of
 from evalrun.api.running import as_it_was, launch, plan_for
@@ -83,6 +84,12 @@ async def _check_stored(
 ) -> tuple[Report, StoredRun]:
     """Today's gates on a stored run. Only suspected regressions are asked again."""
     stored, plan = _stored_with_plan(workspace, ref, options, gating=True)
+    from evalrun.engine import outdated
+
+    if gaps := list(outdated.gaps(plan, stored)):
+        raise UsageError(gaps)
+    for subject in outdated.asked_otherwise(plan, stored.run):
+        observer.notice(f"{subject} has changed since the run: this verdict is on its old answers")
     compared = load_baseline(workspace, plan, baseline)
     require_gates(stored, plan.thresholds, compared)
     if compared:
@@ -140,6 +147,9 @@ async def save_baseline(
     if saved.unfinished:
         return saved, stored
     new = baselines.from_run(stored, settled=True)
+    if old and not is_filtered(stored.run):
+        known = {(suite.name, target) for suite in plan.suites for target in suite.targets}
+        old = replace(old, cases={key: old.cases[key] for key in old.cases.keys() & known})
     baseline_file.write(path, baselines.merged(old, new))
     cases = [case for part in new.cases.values() for case in part.values()]
     stable, failing = sum(c.stable for c in cases), sum(not c.passed for c in cases)

@@ -76,7 +76,9 @@ class Launch:
             opened = open_session(self.plan, self._writer, self._secrets, self._calling, observer)
             async with opened as session:
                 yield session
-            stopped = session.targets.stopped
+            # The calls in flight at an early stop may have been the last.
+            whole = session.settled and self._writer.tally.total() >= self.run.expected
+            stopped = "" if whole else session.targets.stopped
             self._end(session, "cancelled" if stopped else "completed", stopped)
         except (asyncio.CancelledError, KeyboardInterrupt):
             self._end(session, "interrupted", "it was interrupted")

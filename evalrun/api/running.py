@@ -9,8 +9,10 @@ from evalrun.analysis.report import summarize
 from evalrun.api.launch import Launch
 from evalrun.api.options import RunOptions, calling_of, selection_of, shard_of
 from evalrun.api.workspace import Workspace
+from evalrun.core.codec import digest
 from evalrun.core.errors import Mistake, UsageError
-from evalrun.core.plan import Plan, Selection
+from evalrun.core.plan import Plan, Selection, Suite
+from evalrun.core.results import SuiteInfo
 from evalrun.engine import asking
 from evalrun.engine.describing import differences, new_run
 from evalrun.engine.forecast import Forecast, forecast
@@ -86,11 +88,11 @@ async def regrade(
     old = workspace.find_run(ref)
     selection = replace(as_it_was(old), judge=options.get("judge") or old.run.selection.judge)
     today = workspace.plan(selection, calling="judges")
-    ran = {suite.name: suite for suite in old.run.suites if not suite.skipped}
-    if not any(suite.name in ran and suite.cases for suite in today.suites):
+    ran = {suite.name: suite for suite in old.run.suites}
+    if not any(s.cases and s.name in ran and ran[s.name].cases for s in today.suites):
         raise UsageError(f"the evalfile has none of the suites of run {old.run.id}")
     suites = tuple(
-        replace(suite, targets=then.targets, repeats=then.repeats, fingerprint="")
+        _as_regraded(suite, then)
         if (then := ran.get(suite.name))
         else replace(suite, cases=(), skipped=suite.skipped or "it is not in the run")
         for suite in today.suites
@@ -121,6 +123,21 @@ def as_it_was(stored: StoredRun) -> Selection:
     if [target.name for target in run.targets] == ["outputs"] and run.targets[0].deterministic:
         selection = replace(selection, outputs={})
     return selection
+
+
+def _as_regraded(suite: Suite, then: SuiteInfo) -> Suite:
+    """Today's checks on what was asked then. Only if that is the same can it be asked again."""
+    same = suite.asking == then.asking
+    return replace(
+        suite,
+        cases=() if then.skipped else suite.cases,
+        skipped=then.skipped or suite.skipped,
+        targets=then.targets,
+        filtered_targets=then.filtered_targets,
+        repeats=then.repeats,
+        asking=then.asking,
+        fingerprint=suite.fingerprint if same else digest(suite.fingerprint, then.asking),
+    )
 
 
 def _summed_up(started: Launch) -> Report:

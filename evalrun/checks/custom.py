@@ -22,9 +22,10 @@ _OFFERED = ("case", "vars", "messages", "tool_calls", "context", "metadata", "op
 
 async def python(seen: Seen, spec: CheckSpec) -> Verdict:
     timeout = spec.options.get("timeout", _TIMEOUT)
-    returned = await usercode.call(
-        spec.value, seen.text, offered=_offered(seen, spec), timeout=timeout
-    )
+    async with usercode.check_slots.get():
+        returned = await usercode.call(
+            spec.value, seen.text, offered=_offered(seen, spec), timeout=timeout
+        )
     return _verdict(returned, spec, _shown(spec.value))
 
 
@@ -33,7 +34,8 @@ async def command(seen: Seen, spec: CheckSpec) -> Verdict:
 
     given = encode({"output": seen.text, **_offered(seen, spec)})
     folder, timeout = spec.options.get("folder", "."), spec.options.get("timeout", _TIMEOUT)
-    printed = await run_command(spec.value, given, folder, timeout)
+    async with usercode.check_slots.get():
+        printed = await run_command(spec.value, given, folder, timeout)
     name = f"`{shorten(' '.join(spec.value), 80)}`"
     try:
         return _verdict(parse(printed), spec, name)

@@ -40,6 +40,7 @@ def check(
     """
     from evalrun.api import gating
 
+    refuse_dry_run_of(run, given["dry_run"])
     output, options = _split(workspace, given)
     report, stored = attend(
         workspace,
@@ -142,6 +143,11 @@ def attend(
             )
             say(f"Interrupted. What arrived is stored; go on with: {command}")
         raise
+
+
+def refuse_dry_run_of(run: str | None, dry_run: bool) -> None:
+    if run and dry_run:
+        raise click.UsageError("--dry-run counts the calls of a new run: it cannot go with --run")
 
 
 def forecast_and_exit(workspace: "Workspace", options: "RunOptions", format: str) -> None:

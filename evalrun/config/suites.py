@@ -66,7 +66,8 @@ def read_suite(
     maker = CaseMaker(written, book, book.fingerprints, mistakes, columns)
     fitting = Fitting(targets, book, mistakes)
     reader = CaseReader(written, origin, (maker.wanted | fitting.wanted) - {ANY_VARIABLE})
-    census, hashes, draws, total = _Census(facts), array("Q"), array("Q"), 0
+    census, total = _Census(facts), 0
+    hashes, gradings, draws = array("Q"), array("Q"), array("Q")
     tags, ids = frozenset(selection.tags), frozenset(selection.cases)
     for total, entry in enumerate(reader if maker.templates_parse else (), 1):
         known = mistakes.count
@@ -84,19 +85,21 @@ def read_suite(
         if is_kept and not mistakes.count:
             spool.append(case)
             hashes.append(int(_content(case), 16))
+            gradings.append(int(case.grading_hash, 16))
             if selection.sample is not None:
                 draws.append(int(digest("sample", case.id), 16))
     fitting.finish()
     if selection.sample is not None:
         drawn = sorted(heapq.nsmallest(selection.sample, range(len(draws)), key=draws.__getitem__))
         spool.keep(drawn)
-        hashes = array("Q", [hashes[index] for index in drawn])
+        hashes, gradings = (array("Q", [each[i] for i in drawn]) for each in (hashes, gradings))
     facts.sound = mistakes.count == before and not written.faulty
     facts.patterns = reader.patterns + [
         str(origin.folder / p) for p, _ in entries(written, "paths")
     ]
     repeats = selection.repeats or int(written.get("repeats", 1))
     params, max_steps = bare(written.get("params", {})), int(written.get("max_steps", 8))
+    asking = digest(hashes.tobytes(), repeats, max_steps, params, list(map(_of_tool, tools)))
     suite = Suite(
         name=name,
         cases=spool,
@@ -108,9 +111,8 @@ def read_suite(
         tools=tools,
         max_steps=max_steps,
         params=params,
-        fingerprint=digest(
-            hashes.tobytes(), repeats, max_steps, params, list(map(_of_tool, tools))
-        ),
+        fingerprint=digest(asking, gradings.tobytes()),
+        asking=asking,
         place=written.place,
     )
     return suite, facts
@@ -138,9 +140,7 @@ class _Census:
 
 def _content(case: Case) -> str:
     asked = (case.messages, [turn.message for turn in case.turns], case.vars)
-    return digest(
-        case.id, case.position, case.tags, asked, case.model, case.params, case.grading_hash
-    )
+    return digest(case.id, case.position, case.tags, asked, case.model, case.params)
 
 
 def read_tools(suite: Map, mistakes: Mistakes) -> tuple[Tool, ...]:

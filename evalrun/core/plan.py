@@ -120,6 +120,7 @@ class Suite(Record, frozen=True, kw_only=True):
     max_steps: int = 8
     params: dict[str, Any] = {}
     fingerprint: str = ""  # Of the selected cases as rendered, and of the settings above.
+    asking: str = ""  # The same, without the checks.
     place: Place | None = None
 
 

@@ -163,6 +163,7 @@ class SuiteInfo(Record, frozen=True, kw_only=True):
     skipped: str = ""
     title: str = ""
     fingerprint: str = ""
+    asking: str = ""
 
 
 class TargetInfo(Record, frozen=True, kw_only=True):

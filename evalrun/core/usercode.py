@@ -10,6 +10,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
@@ -26,6 +27,11 @@ Runner = Callable[[str, tuple[Any, ...], Mapping[str, Any], float], Awaitable[An
 
 # Set for a run whose functions execute elsewhere, such as on Dask workers.
 remote_runner: ContextVar[Runner | None] = ContextVar("remote_runner", default=None)
+# Held by each of the user's own checks, which would else be as many at once as a model's calls.
+check_slots: ContextVar[AbstractAsyncContextManager[Any]] = ContextVar(
+    "check_slots",
+    default=nullcontext(),  # noqa: B039 - it has no state.
+)
 
 _live_functions: dict[str, Callable[..., Any]] = {}
 _modules: dict[str, tuple[object, ModuleType]] = {}

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from evalrun.core.plan import Case, Suite
 from evalrun.core.results import CaseRow, Result, share_of
-from evalrun.engine.examiner import Ask
+from evalrun.engine.examiner import Ask, is_masked
 from evalrun.engine.session import Examine, Session
 from evalrun.store import StoredRun
 
@@ -72,6 +72,7 @@ async def ask_until_settled(
         while seen in finished and not session.targets.stopped:
             seen += 1
             if is_settled(finished.pop(seen - 1)) and seen < total:
+                session.settled = True
                 session.targets.stop(f"the verdict was settled after {seen:,} of {total:,} cases")
 
     total = sum(len(suite.cases) for suite in session.plan.suites)
@@ -111,7 +112,9 @@ async def _complete(session: Session, ask: Ask) -> None:
     stored, suite = session.writer.stored, ask.suite
     before = {t: stored.result(suite.name, t, ask.case.position, ask.repeat) for t in suite.targets}
     lacking = [name for name, old in before.items() if old is None or old.status == "error"]
-    answered = {name: old for name, old in before.items() if old and old.checks}
+    answered = {
+        name: old for name, old in before.items() if old and old.checks and not is_masked(old)
+    }
     await session.put(ask, lacking, _regrading(session, answered))
 
 

@@ -102,6 +102,7 @@ def _suite_info(suite: Suite) -> SuiteInfo:
         skipped=suite.skipped,
         title=suite.title,
         fingerprint=suite.fingerprint,
+        asking=suite.asking,
     )
 
 

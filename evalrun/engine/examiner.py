@@ -9,6 +9,7 @@ from evalrun import checks
 from evalrun.core.calls import Answer, Message, Request
 from evalrun.core.plan import Case, CheckSpec, Plan, Suite
 from evalrun.core.results import CheckResult, Result
+from evalrun.core.secrets import MASK
 from evalrun.engine.conversation import Conversation, converse
 from evalrun.targets import Targets
 
@@ -64,6 +65,8 @@ class Examiner:
         error = "" if old.checks else old.error
         if not error and len(old.earlier) != max(0, len(ask.case.turns) - 1):
             error = "the stored conversation has other turns than the case has now"
+        if not error and is_masked(old):
+            error = "the stored answer held a secret, which was masked, so it cannot be regraded"
         held = Conversation(old.answer, old.transcript, old.earlier, error)
         return await self._graded(ask, old.target, held)
 
@@ -126,6 +129,11 @@ class Examiner:
         return await checks.grade(
             specs, subject, self._judges, pass_score=pass_score, scores_matter=matter
         )
+
+
+def is_masked(stored: Result) -> bool:
+    """Whether checks would see something else than what the target said."""
+    return stored.answer is not None and MASK in stored.answer.text
 
 
 def _last_turn(whole: Answer, earlier: list[Answer]) -> Answer:

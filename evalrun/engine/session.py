@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import takewhile
 from typing import Protocol, TypeVar
 
+from evalrun.core import usercode
 from evalrun.core.calls import Record
 from evalrun.core.errors import Stopped
 from evalrun.core.plan import Plan
@@ -59,6 +60,7 @@ class Session:
         self.targets = targets
         self.examiner = Examiner(plan, targets, writer.stored.run.id)
         self.cancelled = False
+        self.settled = False  # Whether an early stop is what stopped it.
         self._observer = observer
         self._free = {name for name, spec in plan.targets.items() if spec.deterministic}
         self._pending = asyncio.Event()
@@ -132,6 +134,8 @@ async def open_session(
             from evalrun.engine.cluster import on_cluster
 
             code_slots = await stack.enter_async_context(on_cluster(calling.dask, plan, notify))
+        slots = usercode.check_slots.set(asyncio.Semaphore(calling.concurrency or code_slots))
+        stack.callback(usercode.check_slots.reset, slots)
         targets = Targets(
             plan.targets.values(),
             judges=plan.judges,

@@ -165,6 +165,8 @@ class Caller:
         self, error: TargetError, attempts: int, latency: float, breaker: Breaker
     ) -> Failure:
         message = self._context.secrets.mask(str(error))
+        if not error.billed:
+            self._context.ledger.failed()
         if not breaker.broken and breaker.trips_on(error):
             breaker.broken = message
             name = self._spec.name

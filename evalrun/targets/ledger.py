@@ -80,6 +80,10 @@ class Ledger:
         self._reserved.remove((buyer, amount))
         self._settled.set()
 
+    def failed(self) -> None:
+        """A call that ended with neither an answer nor a bill."""
+        self._calls += 1
+
     def bought(self, buyer: Hashable, answer: Answer) -> None:
         self._calls += 1
         if answer.cost is None:
