@@ -155,7 +155,10 @@ def _data(seen: Seen, spec: CheckSpec) -> dict[str, str]:
     if "context" in sees and answer.context is not None:
         data["context"] = "\n\n".join(f"[{n}] {text}" for n, text in enumerate(answer.context, 1))
     if "context" in kind.needs and "context" not in data:
-        raise Ungradable(f"'{spec.kind}' needs retrieved context, and the target gave none")
+        raise Ungradable(
+            f"'{spec.kind}' needs retrieved context, and the target gave none: "
+            "see that its `context` is set, and finds the passages"
+        )
     if "conversation" in kind.needs and "conversation" not in data:
         raise Ungradable(f"'{spec.kind}' needs a question: the case has no input or prompt")
     if spec.kind in ("factual", "context_recall"):

@@ -46,7 +46,7 @@ def save(
     """
     from evalrun.api.gating import save_baseline
     from evalrun.core.text import plural
-    from evalrun.reports import check, literal
+    from evalrun.reports import check, literal, tables
     from evalrun.reports.plain import plain
 
     options = cast("RunOptions", given)
@@ -63,7 +63,7 @@ def save(
         fields = {name: value for name, value in plain(saved).items() if name != "report"}
         show(literal.json_document(check.as_json(saved.report) | {"baseline": fields}))
     elif saved.unfinished or not quiet:
-        show(check.render(saved.report, stored, format, command_suffix=suffix))
+        show([*tables.paragraphs(check.sections(saved.report, stored, suffix)), "\n"])
     if saved.unfinished:
         say(f"NOT SAVED: errors or a stop left {plural(saved.unfinished, 'case')} unsettled.")
         if not run:

@@ -1,6 +1,7 @@
 """What `check`, `run` and `get` print. A log is read from its end, so the verdict is last."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from evalrun.analysis.records import Gate, Report
@@ -32,7 +33,8 @@ def render(
         return markdown.render(report, stored, command_suffix=command_suffix)
     if quiet:
         return paragraphs([[*_gates(report, calm=False), _verdict(report)]])
-    return paragraphs(_sections(report, stored, command_suffix))
+    ending = [*_gates(report, calm=True), _verdict(report)]
+    return paragraphs(chain(sections(report, stored, command_suffix), [ending]))
 
 
 def as_json(report: Report) -> dict[str, Any]:
@@ -40,7 +42,8 @@ def as_json(report: Report) -> dict[str, Any]:
     return fields | {"exit_code": report.exit_code}
 
 
-def _sections(report: Report, stored: RunRows, suffix: str) -> Iterator[Iterable[str]]:
+def sections(report: Report, stored: RunRows, suffix: str) -> Iterator[Iterable[str]]:
+    """All that comes before the gates and the verdict."""
     most = _MOST_FAILURES if report.gates else _MOST_FAILURES_UNGATED
     failures = findings.failures(report, stored, most)
     yield from (failure.lines(stored) for failure in failures)
@@ -64,14 +67,12 @@ def _sections(report: Report, stored: RunRows, suffix: str) -> Iterator[Iterable
         command = wording.results_command(report.run, "error", suffix)
         notes.append(f"To see {wording.all_of(errors, 'error')}: {command}")
     yield map(line, notes)
-    yield [*_gates(report, calm=True), _verdict(report)]
 
 
 def _gates(report: Report, *, calm: bool) -> Iterator[str]:
     """The worst come last. With `calm`, also the written ones that hold, if they are few."""
-    bad = [gate for gate in report.gates if gate.status in ("fail", "undecided")]
     others = [g for g in report.gates if g.status in ("pass", "skipped") and not g.default]
-    shown = bad + (others if calm and len(others) <= _MOST_CALM_GATES else [])
+    shown = wording.bad_gates(report) + (others if calm and len(others) <= _MOST_CALM_GATES else [])
     for gate in sorted(shown, key=lambda gate: -WORST_FIRST.index(gate.status)):
         yield from _gate(gate)
 

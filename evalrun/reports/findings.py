@@ -1,5 +1,6 @@
 """The failures and errors that a report shows, out of any number."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from evalrun.reports.tables import painted
 
 # Errors come in a few kinds, so the first ones tell the story of the rest.
 _MOST_ERRORS_READ = 5000
+# What differs between errors of one kind: the count of attempts, and a quoted JSON reply.
+_PARTICULARS = re.compile(r" \(\d+ attempts\)|(?<=reply: )[{\[].*", re.DOTALL)
 
 
 class Failure(NamedTuple):
@@ -35,7 +38,7 @@ class Failure(NamedTuple):
 
 
 class ErrorGroup(NamedTuple):
-    """The results of one suite on one target that ended with the same message."""
+    """The results of one suite on one target that ended alike, with the first one's message."""
 
     suite: str
     target: str
@@ -49,7 +52,7 @@ class ErrorGroup(NamedTuple):
     def lines(self) -> Iterator[str]:
         yield f"{painted('ERROR', 'error', bold=True)} {line(self.title)}"
         yield f"  error: {cases.remark(self.message)}"
-        ids = list(dict.fromkeys(case.id for case in self.cases))
+        ids = list(dict.fromkeys(map(cases.case_label, self.cases)))
         yield f"  cases: {line(some(ids, len(ids), 5))}"
 
 
@@ -86,7 +89,7 @@ def failure(stored: RunRows, row: CaseRow, blame: Blame) -> Failure | None:
 
 def error_groups(report: Report, stored: RunRows) -> list[ErrorGroup]:
     """The largest group first."""
-    groups: dict[tuple[str, str, str], list[CaseInfo]] = {}
+    groups: dict[tuple[str, str, str], ErrorGroup] = {}
     for score in report.scores:
         errored = (
             (
@@ -100,9 +103,10 @@ def error_groups(report: Report, stored: RunRows) -> list[ErrorGroup]:
         )
         for case, repeat in islice(errored, min(score.errors - score.missing, _MOST_ERRORS_READ)):
             if result := stored.result(score.suite, score.target, case.position, repeat):
-                groups.setdefault((score.suite, score.target, cases.why(result)), []).append(case)
-    found = [ErrorGroup(*key, members) for key, members in groups.items()]
-    return sorted(found, key=lambda group: -len(group.cases))
+                group = ErrorGroup(score.suite, score.target, cases.why(result), [])
+                key = (score.suite, score.target, _PARTICULARS.sub("", group.message))
+                groups.setdefault(key, group).cases.append(case)
+    return sorted(groups.values(), key=lambda group: -len(group.cases))
 
 
 def _failures(report: Report, stored: RunRows, score: Score, confirmed: bool) -> Iterator[Failure]:

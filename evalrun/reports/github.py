@@ -21,9 +21,7 @@ _LONGEST_MESSAGE = 4096
 
 def annotations(report: Report, stored: RunRows) -> Iterator[str]:
     """Errors for the gates that do not hold and the cases behind them; warnings for errors."""
-    bad = [
-        gate for status in ("fail", "undecided") for gate in report.gates if gate.status == status
-    ]
+    bad = wording.bad_gates(report)
     if not bad:
         return
     failures = findings.failures(report, stored, _MOST_ERRORS - min(len(bad), _MOST_GATES))

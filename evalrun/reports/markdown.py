@@ -35,8 +35,7 @@ def render(report: Report, stored: RunRows, *, command_suffix: str = "") -> Iter
 def _sections(report: Report, stored: RunRows, suffix: str) -> Iterator[Iterable[str]]:
     word, sentence = wording.verdict(report)
     yield [f"## evalrun {word.lower()}: {sentence.removesuffix('.')}"]
-    gates = sorted(report.gates, key=lambda gate: WORST_FIRST.index(gate.status))
-    bad = [gate for gate in gates if gate.status in ("fail", "undecided")]
+    bad = wording.bad_gates(report)
     yield _gates(bad)
     yield literal.bullets(wording.circumstances(report, suffix))
     changed = sorted(report.changes, key=lambda found: -found.confirmed.count)
@@ -63,7 +62,7 @@ def _sections(report: Report, stored: RunRows, suffix: str) -> Iterator[Iterable
     for table in scores.breakdowns(report):
         yield from _table(*table)
     yield literal.bullets(text for score in report.scores for text in wording.repeats(score))
-    if calm := gates[len(bad) :]:
+    if calm := [g for status in ("pass", "skipped") for g in report.gates if g.status == status]:
         title = plural(len(calm), "other gate" if bad else "gate")
         yield [f"<details><summary>{title}</summary>", "", *_gates(calm), "", "</details>"]
     yield [literal.markdown(wording.receipt(report))]

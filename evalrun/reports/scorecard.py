@@ -35,6 +35,7 @@ def render(scorecard: Scorecard, format: str) -> Iterator[str]:
     if format == "csv":
         return table
     runs = f"{plural(len(scorecard.runs), 'run')}: {some(scorecard.runs, len(scorecard.runs), 5)}"
-    footer = f"From {runs}. Cost: {formats.dollars(scorecard.cost)}."
+    cost = f" Cost: {formats.dollars(scorecard.cost)}." if scorecard.cost else ""
+    footer = f"From {runs}.{cost}"
     inert = literal.markdown if format == "markdown" else literal.line
     return tables.paragraphs([table, [inert(footer)]])

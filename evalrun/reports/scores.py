@@ -32,7 +32,7 @@ def for_programs(report: Report) -> Table:
         *COUNTS,
         *RATE,
         *map(Column, ("score", "cost", "target_cost", "judge_cost", "cached", "missing")),
-        *map(Column, ("p50_latency", "p95_latency", "pass_at_k", "pass_all_k")),
+        *map(Column, ("p50_latency", "p95_latency", "pass_at_k", "pass_all_k", "not_asked")),
     ]
     return columns, [
         [_status(report, score) if c.name == "status" else getattr(score, c.name) for c in columns]
@@ -44,7 +44,7 @@ def for_people(report: Report) -> Table:
     """Only the columns that say something about this run."""
     scores = report.scores
     judged = any(score.judge_cost != 0 for score in scores)
-    columns = [*_WHERE, *COUNTS, *RATE]
+    columns = [*_WHERE, *COUNTS, Column("not_asked", formats.count), *RATE]
     if any(map(_has_partial_scores, scores)):
         columns.append(Column("score", formats.score))
     if any(score.target_cost for score in scores):
@@ -59,13 +59,18 @@ def for_people(report: Report) -> Table:
         [*(getattr(score, column.name) for column in columns), _status(report, score)]
         for score in scores
     ]
-    return without_blanks([*columns, Column("status", title="gates")], rows, ("cached", "status"))
+    optional = ("not_asked", "cached", "status")
+    return without_blanks([*columns, Column("status", title="gates")], rows, optional)
 
 
 def sentences(score: Score) -> Iterator[str]:
     """What the table would say of one score."""
     counts = f"{score.passed:,} passed, {score.failed:,} failed, {plural(score.errors, 'error')}"
+    if score.not_asked:
+        counts += f", {plural(score.not_asked, 'case')} not asked"
     yield f"{subject(score.suite, score.target)}: {counts}"
+    if not score.passed + score.failed:
+        return
     facts = [
         f"pass rate {formats.rate(score.pass_rate)} "
         f"(95% interval {formats.interval(score.interval)})"

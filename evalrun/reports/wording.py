@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from evalrun.analysis.records import BaselineChanges, Gate, Report, Score
+from evalrun.analysis.selecting import REGRESSION_RULES
 from evalrun.core.calls import total_usage
 from evalrun.core.results import Run
 from evalrun.core.text import plural, some
@@ -13,6 +16,7 @@ from evalrun.reports.blame import Blame, worst
 from evalrun.reports.cases import subject
 
 GATE_WORDS = {"pass": "held", "fail": "failed", "undecided": "undecided", "skipped": "skipped"}
+_NO_MODEL_API = ("python", "exec", "http", "recorded", "echo")
 
 
 def verdict(report: Report) -> tuple[str, str]:
@@ -27,6 +31,8 @@ def verdict(report: Report) -> tuple[str, str]:
         return "PASSED", f"no gate applies{skipped}."
     count = counts[report.verdict]
     which = f"{count:,} of {applied:,} gates"
+    if count == applied > 1 and report.verdict == "undecided":
+        return "UNDECIDED", f"{'neither' if count == 2 else 'no'} gate could be decided{skipped}."
     if count == applied:
         which = {1: "the gate", 2: "both gates"}.get(count, f"all {count:,} gates")
     word, ending = {
@@ -35,6 +41,20 @@ def verdict(report: Report) -> tuple[str, str]:
         "undecided": ("UNDECIDED", "could not be decided"),
     }[report.verdict]
     return word, f"{which} {ending}{skipped}."
+
+
+def bad_gates(report: Report) -> list[Gate]:
+    """The failed gates, then the undecided. Two defaults that tell one story are shown as one."""
+    bad = [g for status in ("fail", "undecided") for g in report.gates if g.status == status]
+    defaults = {(g.suite, g.target, g.status, g.rule) for g in bad if g.default}
+    shown = []
+    for gate in bad:
+        twins = {(gate.suite, gate.target, gate.status, rule) for rule in REGRESSION_RULES}
+        if not (gate.default and gate.rule in REGRESSION_RULES and twins <= defaults):
+            shown.append(gate)
+        elif gate.rule == "max_regressions":
+            shown.append(replace(gate, rule=" and ".join(REGRESSION_RULES)))
+    return shown
 
 
 def gate_name(gate: Gate) -> str:
@@ -68,8 +88,10 @@ def changes(report: Report, found: BaselineChanges) -> Iterator[str]:
     facts = [f"{plural(found.paired, 'case')} paired"]
     if found.delta:
         facts.append(f"pass rate {formats.points(found.delta)} points")
+    gates = Blame(report, found.suite, found.target).gates
+    in_doubt = any(g.status == "undecided" and g.rule in REGRESSION_RULES for g in gates)
     if found.paired and not (
-        found.confirmed.count or found.unsettled.count or found.regraded.count
+        in_doubt or found.confirmed.count or found.unsettled.count or found.regraded.count
     ):
         facts.append("no confirmed regression")
     if found.reasks:
@@ -91,8 +113,7 @@ def changes(report: Report, found: BaselineChanges) -> Iterator[str]:
             yield f"  {cases.count:,} {label}: {some(cases.ids, cases.count)}"
     # A target that always answers alike has no thin drops: a case that falls is confirmed.
     random = any(t.name == found.target and not t.deterministic for t in report.run.targets)
-    held = worst(Blame(report, found.suite, found.target).gates) == "pass"
-    if found.could_miss and random and held:
+    if found.could_miss and random and worst(gates) == "pass":
         if found.could_miss < 0.995:
             drop = f"{found.could_miss * 100:.2g}"
             yield f"  A drop of up to {drop} points, spread thinly over the cases, could go unseen."
@@ -146,6 +167,7 @@ def receipt(report: Report) -> str:
     # Scores count a shared or cached answer's tokens as if bought, and no re-ask's.
     bought = not (
         spend.cached
+        or run.origin
         or any(target.members for target in run.targets)
         or any(found.reasks for found in report.changes)
     )
@@ -158,7 +180,9 @@ def receipt(report: Report) -> str:
     if spend.cost:
         unpriced = f" plus {plural(spend.unpriced, 'call')} of unknown cost"
         facts.append(formats.dollars(spend.cost) + (unpriced if spend.unpriced else ""))
-    elif spend.unpriced:
+    elif spend.unpriced and any(
+        t.provider not in _NO_MODEL_API for t in (*run.targets, *run.judges)
+    ):
         facts.append("cost unknown")
     if (seconds := elapsed(run)) is not None:
         facts.append(formats.duration(seconds))
@@ -180,7 +204,7 @@ def results_command(run: Run, status: str, command_suffix: str = "") -> str:
 
 
 def all_of(count: int, noun: str) -> str:
-    return f"the {noun}" if count == 1 else f"all {plural(count, noun)}"
+    return {1: f"the {noun}", 2: f"both {noun}s"}.get(count, f"all {plural(count, noun)}")
 
 
 def sentence(text: str) -> str:

@@ -57,6 +57,7 @@ def require_keys(specs: Iterable[TargetSpec]) -> None:
     mistakes: dict[str, Mistake] = {}
     for leaf in distinct_leaves(specs):
         if missing := providers.describe(leaf).missing_key:
-            mistakes.setdefault(missing, Mistake(missing, leaf.place))
+            hint = "keys come from the environment, or from .env beside the evalfile"
+            mistakes.setdefault(missing, Mistake(missing, leaf.place, hint))
     if mistakes:
         raise UsageError(mistakes.values())
