@@ -66,10 +66,13 @@ def resolve(spec: TargetSpec) -> Access:
     if key:
         headers |= _sign_in(spec, key_variable, key)
     problem = key_problem(variables, required=bool(named or own) and not signed)
-    if signed and own:
-        problem = _signing_problem()
-    elif signed:
-        signed = not _signing_problem()
+    if signed:
+        from evalrun.providers.aws import signing_problem
+
+        if own:
+            problem = signing_problem()
+        else:
+            signed = not signing_problem()
     return Access(
         api=api,
         root=urls.origin(parts) + _root_path(spec, api, parts),
@@ -132,17 +135,6 @@ def _bedrock_url(api: str, region: str) -> str:
         return f"https://bedrock-runtime.{region}.amazonaws.com"
     path = "anthropic" if api == "messages" else "openai/v1"
     return f"https://bedrock-mantle.{region}.api.aws/{path}"
-
-
-def _signing_problem() -> str:
-    from importlib.util import find_spec
-
-    if find_spec("botocore"):
-        return ""
-    return (
-        "AWS_BEARER_TOKEN_BEDROCK is not set, and signing with AWS credentials needs the 'aws' "
-        "extra (from your evalrun checkout: pip install '.[aws]')"
-    )
 
 
 def _aws_secrets() -> tuple[str, ...]:
