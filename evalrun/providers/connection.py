@@ -1,6 +1,8 @@
 """HTTP for every provider that needs it: a 2xx response, or a TargetError that is safe to show."""
 
+import asyncio
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 
 from evalrun.core.codec import well_formed
@@ -13,6 +15,7 @@ from evalrun.providers.transport import Transport, httpx
 Response = httpx.Response
 
 _LONGEST_MESSAGE = 600
+_LONGEST_DRAIN = 0.05  # Seconds, about what a new TLS connection costs.
 
 
 class Connection:
@@ -46,6 +49,13 @@ class Connection:
             return b"".join([chunk async for chunk in response.stream])  # type: ignore[union-attr]
         finally:
             await response.aclose()
+
+    async def drain(self, response: Response) -> None:
+        """Wait a moment for the end of a body, as only then can its connection be used again."""
+        with suppress(TargetError, TimeoutError):
+            async with asyncio.timeout(_LONGEST_DRAIN):
+                async for _ in response.stream:  # type: ignore[union-attr]
+                    pass
 
     def presentable(self, error: TargetError, hint: str = "") -> TargetError:
         """`error`, on one line and of modest length. Masking comes first: a cut can split a key."""

@@ -98,6 +98,7 @@ class Exchange:
                 if stream.add(event) and first_token is None:
                     first_token = time.perf_counter() - started
             if stream.ended:
+                await self.connection.drain(response)
                 break
         else:
             for event in stream.events(b""):
