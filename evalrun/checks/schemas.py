@@ -76,7 +76,7 @@ def _validator(source: bytes) -> Any:
     _inspect(root, Registry().resolver_with_root(root))
     # With it, a $ref to the root would switch back to the draft's own `pattern`.
     schema.pop("$schema", None)
-    extended = validators.extend(draft, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+    extended = validators.extend(draft, _WITH_DEADLINE)  # type: ignore[no-untyped-call]
     return extended(schema, registry=Registry(), format_checker=_formats)
 
 
@@ -85,6 +85,8 @@ def _inspect(resource: Resource[Any], resolver: Any) -> None:
     schema = resource.contents if isinstance(resource.contents, dict) else {}
     if "pattern" in schema:
         patterns.compiled(schema["pattern"])
+    for source in schema.get("patternProperties", ()):
+        patterns.compiled(source)
     if "$ref" in schema:
         try:
             resolver.lookup(schema["$ref"])
@@ -99,8 +101,35 @@ def _inspect(resource: Resource[Any], resolver: Any) -> None:
 
 
 def _pattern(validator: Any, source: str, value: Any, schema: Any) -> Iterator[ValidationError]:
-    if isinstance(value, str) and not patterns.search(patterns.compiled(source), value):
+    if isinstance(value, str) and not _matches(source, value):
         yield ValidationError(f"{value!r} does not match {source!r}")
+
+
+def _pattern_properties(validator: Any, by_pattern: Any, value: Any, schema: Any) -> Iterator[Any]:
+    for key in value if isinstance(value, dict) else ():
+        for source, inner in by_pattern.items():
+            if _matches(source, key):
+                yield from validator.descend(value[key], inner, path=key, schema_path=source)
+
+
+def _additional_properties(validator: Any, allowed: Any, value: Any, schema: Any) -> Any:
+    """jsonschema's own rule, with the keys that fit a pattern given to it by name."""
+    if isinstance(value, dict) and (sources := schema.get("patternProperties")):
+        fitting = [key for key in value if any(_matches(source, key) for source in sources)]
+        schema = {"properties": {*schema.get("properties", ()), *fitting}}
+    rule = Draft202012Validator.VALIDATORS["additionalProperties"]
+    return rule(validator, allowed, value, schema)
+
+
+def _matches(source: str, text: str) -> bool:
+    return patterns.search(patterns.compiled(source), text) is not None
+
+
+_WITH_DEADLINE = {
+    "pattern": _pattern,
+    "patternProperties": _pattern_properties,
+    "additionalProperties": _additional_properties,
+}
 
 
 @_formats.checks("date-time", raises=ValueError)

@@ -33,6 +33,12 @@ TABLE = [
     ({"json": True, "strict": True}, [" {} "], [FENCED]),
     ({"json_schema": PERSON}, [FENCED], ['{"age": "3"}', "{}", "3", FENCED + "\n" + FENCED]),
     ({"json_schema": {"format": "date-time"}}, ['"2031-04-05T10:00:00Z"'], ['"2031-04-05"']),
+    ({"json_schema": {"format": "uri"}}, ['"https://a.example/b?c"'], ['"a b"', '"/b"']),
+    (
+        {"json_schema": {"patternProperties": {"^x-": PERSON}, "additionalProperties": False}},
+        ['{"x-a": {"age": 3}}', "{}", "3"],
+        ['{"x-a": {}}', '{"y": {"age": 3}}'],
+    ),
     ({"json_schema": {"$ref": "#/$defs/p", "$defs": {"p": PERSON}}}, [FENCED], ["{}"]),
     ({"json_subset": {"a": {"b": 1}}}, ['{"a": {"b": 1.0, "c": 2}}'], ['{"a": {"b": true}}', "[]"]),
     (

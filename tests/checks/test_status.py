@@ -94,14 +94,18 @@ def test_the_cases_extract_reaches_only_checks_on_the_answers_text():
     [
         {"regex": "(a|aa)+$"},
         {"exact": "a", "extract": {"regex": "(a|aa)+$"}},
-        {"json_schema": {"pattern": "(a|aa)+$"}},
+        {"json_schema": {"additionalProperties": {"pattern": "(a|aa)+$"}}},
+        {"json_schema": {"patternProperties": {"(a|aa)+$": True}}},
+        {"json_schema": {"additionalProperties": False, "patternProperties": {"(a|aa)+$": True}}},
     ],
 )
 def test_a_runaway_pattern_is_an_error_while_other_cases_go_on(runaway, monkeypatch):
     monkeypatch.setattr(deadline, "PATTERN_SECONDS", 0.2)
 
+    answer = subject(f'{{"{"a" * 80}!": "{"a" * 80}!"}}')
+
     async def race():
-        slow = asyncio.create_task(checks.grade([spec(runaway)], subject(f'"{"a" * 80}!"'), {}))
+        slow = asyncio.create_task(checks.grade([spec(runaway)], answer, {}))
         await asyncio.sleep(0)
         quick = await checks.grade([spec(PASS)], subject("a"), {})
         return slow.done(), quick, await slow
