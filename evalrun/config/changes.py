@@ -4,6 +4,8 @@ import os
 import re
 import subprocess
 from collections.abc import Iterable
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from evalrun.core.errors import UsageError
@@ -23,18 +25,30 @@ class Changes:
         base = _git(top, "merge-base", revision, "HEAD", hint=hint).strip()
         names = _git(top, "diff", "--name-only", "--no-renames", "-z", base, "--")
         names += _git(top, "ls-files", "--others", "--exclude-standard", "-z")
+        self._top = top
         self._paths = {_real(top / name) for name in names.split("\0") if name}
 
     def touch(self, files: Iterable[Path], patterns: Iterable[str] = ()) -> bool:
         """A pattern that matches a folder matches all that lies in it."""
-        patterns = [_real(Path(pattern)) for pattern in patterns]
         for file in map(_real, files):
             # A changed submodule is listed as its folder.
             if any(f"{file}/".startswith(f"{path}/") for path in self._paths):
                 return True
-        expressions = [f"{re.escape(p)}|{_expression(p)}" for p in patterns]
-        matchers = [re.compile(f"(?:{e})(?:/.*)?", re.DOTALL) for e in expressions]
-        return any(matcher.fullmatch(path) for matcher in matchers for path in self._paths)
+        return any(any(map(_matcher(pattern).fullmatch, self._paths)) for pattern in patterns)
+
+    def could_touch(self, pattern: str) -> bool:
+        """Whether the pattern matches any file that git knows of."""
+        return any(map(_matcher(pattern).fullmatch, chain(self._paths, self._tracked)))
+
+    @cached_property
+    def _tracked(self) -> list[str]:
+        top, names = _real(self._top), _git(self._top, "ls-files", "-z").split("\0")
+        return [f"{top}/{os.path.normcase(name).replace(os.sep, '/')}" for name in names if name]
+
+
+def _matcher(pattern: str) -> re.Pattern[str]:
+    real = _real(Path(pattern))
+    return re.compile(f"(?:{re.escape(real)}|{_expression(real)})(?:/.*)?", re.DOTALL)
 
 
 def _real(path: Path) -> str:

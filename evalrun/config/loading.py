@@ -183,6 +183,10 @@ class _Loading:
         from evalrun.config.changes import Changes
 
         changes = Changes(self._selection.changed, self._book.origin.folder)
+        for pattern, place in (each for name in running for each in self._facts(name).paths):
+            if not changes.could_touch(pattern):
+                message = "this matches no file that git knows, so --changed would never see it"
+                self._mistakes.add(message, place, "mend it; it is relative to this file")
         if self._evalfile and changes.touch([self._evalfile]):
             return set()
         unchanged = set()

@@ -21,6 +21,7 @@ from evalrun.config.target_specs import TargetBook
 from evalrun.core import usercode
 from evalrun.core.calls import Tool
 from evalrun.core.codec import digest
+from evalrun.core.errors import Place
 from evalrun.core.plan import Case, Selection, Suite, TargetSpec
 from evalrun.core.text import as_text
 
@@ -34,6 +35,7 @@ class Facts(Struct):
     judges: set[str] = set()  # Those that the selected cases call.
     files: set[Path] = set()
     patterns: list[str] = []
+    paths: list[tuple[str, Place]] = []  # Those of the patterns that `paths` gave.
 
 
 def read_suite(
@@ -94,9 +96,8 @@ def read_suite(
         spool.keep(drawn)
         hashes, gradings = (array("Q", [each[i] for i in drawn]) for each in (hashes, gradings))
     facts.sound = mistakes.count == before and not written.faulty
-    facts.patterns = reader.patterns + [
-        str(origin.folder / p) for p, _ in entries(written, "paths")
-    ]
+    facts.paths = [(str(origin.folder / p), place) for p, place in entries(written, "paths")]
+    facts.patterns = reader.patterns + [pattern for pattern, _ in facts.paths]
     repeats = selection.repeats or int(written.get("repeats", 1))
     params, max_steps = bare(written.get("params", {})), int(written.get("max_steps", 8))
     asking = digest(hashes.tobytes(), repeats, max_steps, params, list(map(_of_tool, tools)))

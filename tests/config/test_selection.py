@@ -158,6 +158,7 @@ def git(project):
         subprocess.run(["git", *settings, *arguments], cwd=project.folder, check=True)
 
     project.write("rows/two.csv", "id,q\nlast,1\n")
+    project.write("docs/guide.md", "Guide")
     run("init", "-q", "-b", "main")
     run("add", ".")
     run("commit", "-qm", "start")
@@ -192,6 +193,14 @@ def test_changed_goes_by_the_merge_base_and_sees_deleted_files(project, git, loa
     assert list(ran(load(changed="main"))) == ["first"]
     assert "no-such-branch" in refused(changed="no-such-branch")
     assert "needs a git revision" in refused(changed="--output=x")
+
+
+def test_changed_refuses_paths_that_no_change_could_match(project, git, load, refused):
+    git("rm", "-q", "docs/guide.md")
+    assert list(ran(load(changed="main"))) == ["first"]
+    mistyped = EVALFILE.replace("docs/", "doc/")
+    assert "matches no file that git knows" in refused(mistyped, changed="main")
+    assert load(mistyped).suites  # Without --changed, the files may well be elsewhere.
 
 
 def test_a_tag_in_another_letter_case_cannot_slip_past_a_gate(project, load, refused):
