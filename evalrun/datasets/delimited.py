@@ -69,8 +69,9 @@ def _is_padded(source: Source, top: list[str], separator: str) -> bool:
     index = find_header(sample, source.wanted).index
     names = [name for name in sample[index][1][1:] if name]
     # A row's later cells say nothing: the sample has split them at commas inside quotes.
-    second_cells = [cell for _, cells in sample[index + 1 : index + 2] for cell in cells[1:2]]
-    return bool(names) and all(cell.startswith(" ") for cell in names + second_cells)
+    second_cells = [cell for _, cells in sample[index + 1 :] for cell in cells[1:2]]
+    in_rows = any(cell.startswith(" ") for cell in second_cells)
+    return in_rows and bool(names) and all(name.startswith(" ") for name in names)
 
 
 def _split(source: Source, lines: Iterable[str], separator: str, padded: bool) -> Iterator[Line]:

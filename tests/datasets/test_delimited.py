@@ -56,6 +56,11 @@ def test_a_quoted_cell_may_follow_a_space_in_a_file_typed_with_spaces(read):
     assert read.rows("a.csv", 'q, want\na, "1,300"\n') == [{"q": "a", "want": "1,300"}]
 
 
+def test_a_quoted_cell_needs_no_space_in_a_file_typed_with_spaces(read):
+    rows = read.rows("a.csv", 'q, want\na,"1,300"\nb, 7\n')
+    assert [row["want"] for row in rows] == ["1,300", "7"]
+
+
 def test_a_row_is_placed_at_its_first_line(read):
     assert read.lines("a.csv", 'sep=,\nTitle\nq,want\n"a\nb",1\n\nc,2\n') == [4, 7]
 
