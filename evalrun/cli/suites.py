@@ -31,22 +31,11 @@ def suites() -> None:
 def list_suites(workspace: "Workspace", format: str) -> None:
     """List the declared, built-in and stored suites."""
     from evalrun.api import suites as api
-    from evalrun.reports import formats, literal, tables
-    from evalrun.reports.tables import Column
+    from evalrun.reports import suites as report
 
     with progress(quiet=True):
         found = api.list_suites(workspace)
-    if format == "json":
-        show(literal.json_list(_fields(entry, "cases", "settings") for entry in found))
-        return
-    columns = [
-        Column("id"),
-        Column("source"),
-        Column("cases", formats.count),
-        Column("description"),
-    ]
-    rows = [[e.id, e.source, e.case_count, e.description or e.name] for e in found]
-    show(tables.render(columns, rows, format))
+    show(report.render_list([_fields(entry, "cases", "settings") for entry in found], format))
 
 
 @suites.command()
@@ -56,28 +45,11 @@ def list_suites(workspace: "Workspace", format: str) -> None:
 def get(workspace: "Workspace", suite: str, format: str) -> None:
     """Show the cases of SUITE."""
     from evalrun.api import suites as api
-    from evalrun.core.text import as_text, plural
-    from evalrun.reports import literal, tables
-    from evalrun.reports.tables import Column
+    from evalrun.reports import suites as report
 
     with progress(quiet=True):
         entry = api.get_suite(workspace, suite)
-    if format == "json":
-        show(literal.json_document(_fields(entry, "settings") | entry.settings))
-        return
-    if format == "table":
-        title = f"{entry.name} ({entry.source}, {plural(entry.case_count, 'case')})"
-        show([literal.line(": ".join(filter(None, [title, entry.description]))), "\n\n"])
-    rows = (
-        [
-            case["id"],
-            ", ".join(case.get("tags", ())),
-            as_text(_asked(case)),
-            as_text(case.get("expected") or case.get("expect")),
-        ]
-        for case in entry.cases
-    )
-    show(tables.render([*map(Column, ("id", "tags", "input", "expect"))], rows, format))
+    show(report.render(_fields(entry, "settings") | entry.settings, format))
 
 
 @suites.command()
@@ -119,10 +91,3 @@ def delete(workspace: "Workspace", suite: str) -> None:
 
 def _fields(entry: "SuiteEntry", *without: str) -> dict[str, object]:
     return {name: getattr(entry, name) for name in entry.__struct_fields__ if name not in without}
-
-
-def _asked(case: dict[str, object]) -> object:
-    given = case.get("input")
-    if isinstance(given, dict):
-        return given["messages"][-1]["content"]
-    return case.get("turns") or case.get("vars") if given is None else given

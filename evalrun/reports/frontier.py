@@ -93,8 +93,8 @@ def _table(points: Sequence[Point], chosen: str, format: str) -> Iterator[str]:
         Column("held_out", _rate),
         Column("interval", formats.interval, "95% interval"),
         Column("calls", lambda calls: formats.NOTHING if calls is None else f"{calls:.2f}"),
-        Column("cost", formats.dollars, f"cost per {_RESULTS_PRICED:,}"),
-        Column("latency", formats.duration, "mean latency"),
+        Column("cost", formats.dollars, f"per {_RESULTS_PRICED:,}"),
+        Column("latency", formats.duration, "mean time"),
         Column("note", title=" "),
     ]
     rows = [

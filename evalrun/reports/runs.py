@@ -15,8 +15,7 @@ _CSV_FIELDS = (
 _COLUMNS = [
     Column("id"),
     Column("started"),
-    Column("status"),
-    Column("verdict"),
+    Column("status", title="outcome"),
     Column("label"),
     Column("suites"),
     Column("targets"),
@@ -38,7 +37,7 @@ def render(entries: Iterable[RunEntry], format: str) -> Iterator[str]:
     if not rows:
         return iter(["No runs.\n"])
     return tables.render(
-        *tables.without_blanks(_COLUMNS, rows, ("verdict", "label", "cost")), format
+        *tables.without_blanks(_COLUMNS, rows, ("label", "errors", "cost")), format
     )
 
 
@@ -74,4 +73,7 @@ def _row(run: dict[str, Any]) -> tables.Row:
     if run["done"] < run["total"]:
         shown["status"] += f" ({run['done']:,} of {run['total']:,})"
         shown["pass_rate"] = None
+    if run["verdict"]:
+        is_whole = shown["status"] == "completed"
+        shown["status"] = run["verdict"] if is_whole else f"{shown['status']}: {run['verdict']}"
     return [shown[column.name] for column in _COLUMNS]
