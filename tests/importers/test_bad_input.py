@@ -117,3 +117,9 @@ def fuzz(source, folder, seed):
 @pytest.mark.parametrize("source", PROJECTS, ids=lambda path: path.name)
 def test_damaged_projects_are_refused_or_give_an_evalfile_that_loads(source, tmp_path):
     assert any([fuzz(source, tmp_path / str(seed), f"{source.name}{seed}") for seed in range(12)])  # noqa: C419
+
+
+def test_a_threshold_cell_that_is_no_number_is_refused_with_its_row(imported, project):
+    project.write("tests.csv", "q,__expected,__threshold\na,contains: a,0.5\nb,contains: b,high\n")
+    with pytest.raises(UsageError, match=r"tests\.csv:3.*`threshold` must be a number"):
+        imported(tests="file://tests.csv")

@@ -275,3 +275,17 @@ def test_settings_of_the_run(imported):
         120,
     )
     assert written.data["thresholds"] == [{"min_pass_rate": "90%"}]
+
+
+def test_an_expected_column_is_found_in_any_letter_case(imported, project):
+    project.write("tests.csv", "q,__Expected,__EXPECTED2\na,icontains: a,icontains: b\n")
+    written = imported(tests="file://tests.csv")
+    (case,) = written.plan.suites[0].cases
+    assert [check.value for check in case.checks] == ["a", "b"]
+    assert (case.vars, written.todos) == ({"q": "a"}, [])
+
+
+def test_a_key_that_looks_like_a_merge_stays_a_key(imported):
+    test = {"vars": {"q": "a", "<<": "shift"}, "assert": [{"type": "contains", "value": "a"}]}
+    (case,) = imported(tests=[test]).plan.suites[0].cases
+    assert case.vars["<<"] == "shift"

@@ -78,3 +78,13 @@ def test_a_context_path_that_finds_nothing_is_suspected(project, serve):
     evalfile = project.folder / "evalfile.yaml"
     project.evalfile(evalfile.read_text("utf-8").replace("contains: fine", "faithful: true"))
     assert "see that its `context` is set, and finds the passages" in project.run("check").out
+
+
+def test_a_case_that_only_reports_is_refused_before_any_call(project, serve):
+    server = serve()
+    service(project, server)
+    evalfile = (project.folder / "evalfile.yaml").read_text("utf-8")
+    project.evalfile(evalfile.replace("contains: fine", "contains: fine, gate: false"))
+    ran = project.run("check")
+    assert (ran.code, server.calls) == (2, [])
+    assert "only checks with gate: false" in ran.err
