@@ -1,6 +1,7 @@
 """Making baselines from runs, and reading one as if it were a run."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -20,6 +21,7 @@ from evalrun.core.results import (
     TargetInfo,
 )
 from evalrun.stats.confirmation import STABLE_ASKS
+from evalrun.store.baseline_cases import collected
 
 _PASSED, _FAILED, _ERRORED = Outcome("pass"), Outcome("fail"), Outcome("error")
 
@@ -46,21 +48,27 @@ def unfinished(rows: RunRows) -> int:
     )
 
 
+def require_whole(rows: RunRows) -> None:
+    """Raises UsageError for a partial run."""
+    run = rows.run
+    for suite, target in suites_and_targets(run):
+        if any(len(row.outcomes) < row.repeats for row in rows.rows(suite, target)):
+            raise UsageError(
+                f"run {run.id} lacks some of its results, so it cannot be a baseline",
+                hint="merge its shards" if run.shard else f"finish it with --resume {run.id}",
+            )
+
+
 def from_run(rows: RunRows, *, settled: bool, source: str = "") -> Baseline:
     """`settled`: passing cases were asked again. Raises UsageError for a partial run."""
+    require_whole(rows)
     run = rows.run
     deterministic = _deterministic(run)
-    cases: dict[tuple[str, str], dict[str, BaselineCase]] = {}
+    cases = {}
     for suite, target in suites_and_targets(run):
         stable_after = 1 if target in deterministic else STABLE_ASKS if settled else None
-        records = cases[suite, target] = {}
-        for row in rows.rows(suite, target):
-            if len(row.outcomes) < row.repeats:
-                raise UsageError(
-                    f"run {run.id} lacks some of its results, so it cannot be a baseline",
-                    hint="merge its shards" if run.shard else f"finish it with --resume {run.id}",
-                )
-            records[row.case.id] = _case(row, stable_after)
+        records = ((row.case.id, _case(row, stable_after)) for row in rows.rows(suite, target))
+        cases[suite, target] = collected(records)
     return Baseline(
         cases=cases,
         source=source,
@@ -73,7 +81,8 @@ def merged(old: Baseline | None, new: Baseline) -> Baseline:
     """`new`, with the suites and targets that it lacks, and the cases that a filter left out."""
     cases = dict(old.cases) if old else {}
     for key, records in new.cases.items():
-        cases[key] = cases.get(key, {}) | records if key[0] in new.partial else records
+        kept = cases.get(key) if key[0] in new.partial else None
+        cases[key] = collected(chain(kept.items(), records.items())) if kept else records
     return replace(new, cases=cases)
 
 
@@ -92,8 +101,8 @@ class BaselineRows:
     def __init__(self, baseline: Baseline) -> None:
         self._cases = baseline.cases
         suites = []
-        for suite in dict.fromkeys(name for name, _ in self._cases):
-            parts = {key[1]: cases for key, cases in self._cases.items() if key[0] == suite}
+        for suite, names in baseline.targets.items():
+            parts = {name: self._cases[suite, name] for name in names}
             size = max(map(len, parts.values()))
             asked = (case.asked for cases in parts.values() for case in cases.values())
             repeats = max(asked, default=1) or 1
@@ -112,8 +121,7 @@ class BaselineRows:
     def rows(self, suite: str, target: str, *, by_id: bool = False) -> Iterator[CaseRow]:
         """Always sorted by id, as a baseline keeps no other order."""
         cases = self._cases.get((suite, target), {})
-        for position, case_id in enumerate(sorted(cases)):
-            case = cases[case_id]
+        for position, (case_id, case) in enumerate(cases.items()):
             outcomes = (_PASSED,) * case.passed + (_FAILED,) * (case.asked - case.passed)
             info = CaseInfo(case_id, position, case.input_hash, case.grading_hash)
             yield CaseRow(suite, target, info, case.asked or 1, outcomes or (_ERRORED,))

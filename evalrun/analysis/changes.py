@@ -1,7 +1,8 @@
 """How a run differs from its baseline, case by case."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from heapq import merge
+from itertools import groupby, islice
 
 from evalrun.analysis import regressions
 from evalrun.analysis.counting import Bin, listed
@@ -11,7 +12,7 @@ from evalrun.analysis.records import MOST_CASES_LISTED, BaselineChanges, Cases
 from evalrun.analysis.selecting import left_out
 from evalrun.analysis.sheet import Sheet
 from evalrun.core.baselines import Baseline
-from evalrun.core.results import CaseRow, Run
+from evalrun.core.results import CaseRow, Run, RunRows
 from evalrun.stats.paired import detectable_drop, drop_p_value, mean_difference
 
 
@@ -20,19 +21,20 @@ class Changes:
 
     def __init__(self, sheet: Sheet, pairing: Pairing, *, filtered: bool) -> None:
         self._sheet, self._pairing = sheet, pairing
-        self._absent = set() if filtered else set(pairing.cases)
+        self._absent = 0 if filtered else len(pairing.cases)
         self._added, self._changed = Bin(), Bin()
         self._reasks = 0
 
     def add(self, row: CaseRow) -> None:
         case = row.case
-        self._absent.discard(case.id)
         self._reasks += len(row.extras)
-        if self._pairing.before(case) is None:
-            known = case.id in self._pairing.cases
+        paired = self._pairing.before(case) is not None
+        known = paired or case.id in self._pairing.cases
+        self._absent -= known
+        if not paired:
             (self._changed if known else self._added).add(case.position, case.id)
 
-    def changes(self, alpha: float) -> BaselineChanges:
+    def changes(self, rows: RunRows, alpha: float) -> BaselineChanges:
         sheet = self._sheet
         seen = sheet.paired_evidence()
         pairs = regressions.paired_cases(seen, "graded")
@@ -56,7 +58,7 @@ class Changes:
             ),
             fixed=listed(each.cases for each in comparable if _is_fixed(each)),
             added=listed([self._added]),
-            removed=_cases(self._absent),
+            removed=self._removed(rows),
             changed=listed([self._changed]),
             regraded=listed(each.cases for each in seen.alike if each.standing == "regraded"),
             rerouted=listed(each.cases for each in comparable if each.standing == "rerouted"),
@@ -67,6 +69,14 @@ class Changes:
             could_miss=detectable_drop(pairs, alpha, min(limits)) if pairs and limits else None,
         )
 
+    def _removed(self, rows: RunRows) -> Cases:
+        if self._absent <= 0:
+            return Cases()
+        known = self._pairing.cases
+        ran = (row.case.id for row in rows.rows(self._sheet.suite, self._sheet.target, by_id=True))
+        lone = (case for case, both in groupby(merge(known, ran)) if len(list(both)) == 1)
+        return _cases(self._absent, (case for case in lone if case in known))
+
 
 def vanished(run: Run, baseline: Baseline, sheets: Iterable[Sheet]) -> Iterator[BaselineChanges]:
     """Whole suites and targets of the baseline that the run lacks, and not through a filter."""
@@ -74,7 +84,8 @@ def vanished(run: Run, baseline: Baseline, sheets: Iterable[Sheet]) -> Iterator[
     for (suite, target), cases in baseline.cases.items():
         wanted = baseline.picked in ("", target)
         if wanted and (suite, target) not in used and not left_out(run, suite, target):
-            yield BaselineChanges(suite=suite, target=target, paired=0, removed=_cases(set(cases)))
+            removed = _cases(len(cases), cases)
+            yield BaselineChanges(suite=suite, target=target, paired=0, removed=removed)
 
 
 def _is_flaky(each: Alike) -> bool:
@@ -88,5 +99,5 @@ def _is_fixed(each: Alike) -> bool:
     return each.passed == each.asked and each.passed_before < each.asked_before
 
 
-def _cases(ids: set[str]) -> Cases:
-    return Cases(count=len(ids), ids=tuple(islice(sorted(ids), MOST_CASES_LISTED)))
+def _cases(count: int, ids: Iterable[str]) -> Cases:
+    return Cases(count=count, ids=tuple(islice(ids, MOST_CASES_LISTED)))

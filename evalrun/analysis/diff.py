@@ -18,7 +18,9 @@ def compare(
     a: RunRows, b: RunRows, *, target_a: str | None = None, target_b: str | None = None
 ) -> tuple[Pair, ...]:
     """A pair for each suite and target. One that a side lacks is all `added` or `removed`."""
-    found = [_compare(a, b, *each) for each in match_targets(a.run, b.run, target_a, target_b)]
+    side_a, side_b = _Side(a), _Side(b)
+    matches = match_targets(a.run, b.run, target_a, target_b)
+    found = [_compare(side_a, side_b, *each) for each in matches]
     alpha = FALSE_ALARMS / max(1, sum(pair.paired > 0 for pair, _ in found))
     return tuple(replace(pair, real_drop=drop_p <= alpha) for pair, drop_p in found)
 
@@ -63,7 +65,12 @@ def joined(
     a: RunRows, b: RunRows, suite: str, target_a: str, target_b: str
 ) -> Iterator[tuple[CaseRow | None, CaseRow | None]]:
     """The rows of both sides by case id, with None where a side lacks the case."""
-    rows_a, rows_b = _rows(a, suite, target_a), _rows(b, suite, target_b)
+    return _join(_Side(a).rows(suite, target_a), _Side(b).rows(suite, target_b))
+
+
+def _join(
+    rows_a: Iterator[CaseRow], rows_b: Iterator[CaseRow]
+) -> Iterator[tuple[CaseRow | None, CaseRow | None]]:
     row_a, row_b = next(rows_a, None), next(rows_b, None)
     while row_a or row_b:
         if row_a and row_b and row_a.case.id == row_b.case.id:
@@ -77,18 +84,27 @@ def joined(
             row_b = next(rows_b, None)
 
 
-def _compare(
-    a: RunRows, b: RunRows, suite: str, target_a: str, target_b: str
-) -> tuple[Pair, float]:
+class _Side:
+    """A run's rows by case id; none for a suite or target that it lacks."""
+
+    def __init__(self, rows: RunRows) -> None:
+        self._rows = rows
+        self._present = set(suites_and_targets(rows.run))
+        self.filtered = {suite.name for suite in rows.run.suites if suite.cases != suite.total}
+
+    def rows(self, suite: str, target: str) -> Iterator[CaseRow]:
+        has = (suite, target) in self._present
+        return self._rows.rows(suite, target, by_id=True) if has else iter(())
+
+
+def _compare(a: _Side, b: _Side, suite: str, target_a: str, target_b: str) -> tuple[Pair, float]:
     """The pair, and the one-sided p-value of a drop."""
-    whole_a, whole_b = (
-        all(each.cases == each.total for each in side.run.suites if each.name == suite)
-        for side in (a, b)
-    )
+    whole_a, whole_b = suite not in a.filtered, suite not in b.filtered
     pairs: Counter[tuple[int, int, int, int]] = Counter()
     bins: defaultdict[str, Bin] = defaultdict(Bin)
     regraded = 0
-    for order, (row_a, row_b) in enumerate(joined(a, b, suite, target_a, target_b)):
+    both = _join(a.rows(suite, target_a), b.rows(suite, target_b))
+    for order, (row_a, row_b) in enumerate(both):
         if row_a is None or row_b is None:
             if row_a and whole_b:
                 bins["removed"].add(order, row_a.case.id)
@@ -131,11 +147,6 @@ def _compare(
         errored=listed([bins["errored"]]),
     )
     return pair, paired.drop_p_value(pairs)
-
-
-def _rows(side: RunRows, suite: str, target: str) -> Iterator[CaseRow]:
-    has = (suite, target) in suites_and_targets(side.run)
-    return side.rows(suite, target, by_id=True) if has else iter(())
 
 
 def _targets(run: Run, pick: str | None) -> dict[str, list[str]]:

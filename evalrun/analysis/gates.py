@@ -6,7 +6,7 @@ from evalrun.analysis.counting import counted
 from evalrun.analysis.pairing import FALSE_ALARMS, pair_up
 from evalrun.analysis.records import Gate
 from evalrun.analysis.rules import Finding
-from evalrun.analysis.selecting import REGRESSION_RULES, applies, is_filtered, suites_and_targets
+from evalrun.analysis.selecting import REGRESSION_RULES, applying, is_filtered, suites_and_targets
 from evalrun.analysis.sheet import Sheet
 from evalrun.core.baselines import Baseline
 from evalrun.core.errors import Mistake, UsageError
@@ -35,18 +35,21 @@ class Gates:
         self, run: Run, thresholds: Sequence[Threshold], baseline: Baseline | None
     ) -> None:
         self._run, self._thresholds, self._baseline = run, thresholds, baseline
+        self._written = applying(run, thresholds)
         pairings = pair_up(run, thresholds, baseline)
         self.sheets = {
-            key: Sheet(*key, thresholds, pairings.get(key)) for key in suites_and_targets(run)
+            key: Sheet(*key, self._written[key], pairings.get(key))
+            for key in suites_and_targets(run)
         }
         if not self.sheets and not run.selection.changed:
             raise UsageError("no gate is left: no case is selected")
         if baseline is None:
             hint = f"name a file under `baseline:` and {_SAVE}, or pass --baseline"
+            applied = {each for key in self.sheets for each in self._written[key]}
             _refuse(
                 Mistake(f"{each.rule} needs a baseline", each.place, hint)
                 for each in thresholds
-                if each.rule in REGRESSION_RULES and any(applies(each, *key) for key in self.sheets)
+                if each.rule in REGRESSION_RULES and each in applied
             )
 
     def validate(self) -> None:
@@ -71,7 +74,7 @@ class Gates:
             for target in dict.fromkeys((*suite.targets, *suite.filtered_targets)):
                 sheet = self.sheets.get((suite.name, target))
                 if sheet is None:
-                    sheet = Sheet(suite.name, target, self._thresholds, None)
+                    sheet = Sheet(suite.name, target, self._written[suite.name, target], None)
                     why = suite.skipped or "a filter left it out"
                     # With --changed, a skipped suite is listed even if no threshold names it.
                     always = bool(suite.skipped and self._run.selection.changed)

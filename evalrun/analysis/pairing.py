@@ -1,6 +1,6 @@
 """Setting a case beside its record in the baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
@@ -29,7 +29,7 @@ class Pairing(Struct, frozen=True):
     """The baseline's side of one suite and target."""
 
     target: str  # The baseline's name for it.
-    cases: dict[str, BaselineCase]
+    cases: Mapping[str, BaselineCase]
     failures_needed: int
     settled: bool  # Whether the baseline knows which cases are stable.
 
@@ -81,9 +81,9 @@ def pair_up(
     )
     needed = failures_needed(unstable, FALSE_ALARMS)
     deterministic = {target.name for target in run.targets if target.deterministic}
-    pairings = {}
+    pairings, known = {}, baseline.targets
     for suite, target in suites_and_targets(run):
-        name = _counterpart(run, baseline, suite, target)
+        name = baseline.picked or _counterpart(run, known.get(suite, []), target)
         pairings[suite, target] = Pairing(
             target=name,
             cases=baseline.cases.get((suite, name), {}),
@@ -93,11 +93,8 @@ def pair_up(
     return pairings
 
 
-def _counterpart(run: Run, baseline: Baseline, suite: str, target: str) -> str:
-    if baseline.picked:
-        return baseline.picked
+def _counterpart(run: Run, known: Sequence[str], target: str) -> str:
     # A target from the command line stands in for the declared one, if there is no doubt which.
-    known = [name for each, name in baseline.cases if each == suite]
     chosen = run.selection
     stands_in = chosen.models or chosen.combos or chosen.outputs
     return known[0] if stands_in and len(known) == 1 else target

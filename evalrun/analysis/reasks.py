@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evalrun.analysis.counting import narrowed
 from evalrun.analysis.pairing import pair_up, record_of
-from evalrun.analysis.selecting import REGRESSION_RULES, Rules
+from evalrun.analysis.selecting import REGRESSION_RULES, Rules, applying
 from evalrun.core.baselines import Baseline
 from evalrun.core.plan import Threshold
 from evalrun.core.results import CaseRow, Run
@@ -15,10 +15,13 @@ class Reasks:
         self, run: Run, thresholds: Sequence[Threshold], baseline: Baseline | None
     ) -> None:
         self._pairings = pair_up(run, thresholds, baseline)
-        self._rules = {key: Rules(thresholds, *key) for key in self._pairings}
+        written = applying(run, thresholds)
+        self._rules = {key: Rules(written[key]) for key in self._pairings}
 
     def wanted(self, row: CaseRow) -> bool:
         """Whether the case needs one more ask. An extra ask without a grade ends them."""
+        if not row.case.check_names and all(each.status != "fail" for each in row.outcomes):
+            return False  # As most are, with no need to look it up.
         pairing = self._pairings.get((row.suite, row.target))
         before = pairing.before(row.case) if pairing else None
         if pairing is None or before is None or len(row.outcomes) < row.repeats:

@@ -1,5 +1,6 @@
 """What analysis computes from rows, and reports show. Rates are fractions."""
 
+from functools import cached_property
 from typing import Literal
 
 from evalrun.core.calls import Record, Usage
@@ -119,7 +120,7 @@ class BaselineChanges(Record, frozen=True, kw_only=True):
     could_miss: float | None = None  # The largest thinly spread drop that might pass unseen.
 
 
-class Report(Record, frozen=True, kw_only=True):
+class Report(Record, frozen=True, kw_only=True, dict=True):
     """What `check` and `run` come to. Every output format and the exit code show this."""
 
     run: Run
@@ -132,6 +133,24 @@ class Report(Record, frozen=True, kw_only=True):
     @property
     def exit_code(self) -> int:
         return {"pass": 0, "fail": 1, "undecided": 3}[self.verdict]
+
+    def gates_of(self, suite: str, target: str) -> list[Gate]:
+        return self._gates.get((suite, target), [])
+
+    def changes_of(self, suite: str, target: str) -> BaselineChanges | None:
+        return self._changes.get((suite, target))
+
+    @cached_property
+    def _gates(self) -> dict[tuple[str, str], list[Gate]]:
+        gates: dict[tuple[str, str], list[Gate]] = {}
+        for gate in self.gates:
+            gates.setdefault((gate.suite, gate.target), []).append(gate)
+        return gates
+
+    @cached_property
+    def _changes(self) -> dict[tuple[str, str], BaselineChanges]:
+        # Of two, the first is the run's own, and the other is of a target that it lacks.
+        return {(each.suite, each.target): each for each in reversed(self.changes)}
 
 
 class Pair(Record, frozen=True, kw_only=True):

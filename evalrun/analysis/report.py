@@ -1,6 +1,6 @@
 """From a run's rows to its report, in one pass."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from evalrun.analysis.changes import Changes, vanished
 from evalrun.analysis.counting import counted
@@ -18,8 +18,7 @@ def summarize(rows: RunRows) -> Report:
     run = rows.run
     shares = {suite.name: share_of(run.shard, n) for n, suite in enumerate(run.suites)}
     scores = []
-    for suite, target in suites_and_targets(run):
-        scorer = _scorer(run, suite, target)
+    for (suite, target), scorer in _scorers(run):
         for row in rows.rows(suite, target):
             if shares[suite](row.case.position):
                 scorer.add(row, *counted(row))
@@ -44,8 +43,8 @@ def evaluate(
     gates = Gates(run, thresholds, baseline)
     filtered = {suite.name for suite in run.suites if suite.cases < suite.total}
     scores, changes = [], []
-    for (suite, target), sheet in gates.sheets.items():
-        scorer = _scorer(run, suite, target)
+    for (suite, target), scorer in _scorers(run):
+        sheet = gates.sheets[suite, target]
         changed = sheet.pairing and Changes(sheet, sheet.pairing, filtered=suite in filtered)
         for row in rows.rows(suite, target):
             counts, score = counted(row)
@@ -72,17 +71,18 @@ def evaluate(
         scores=tuple(scores),
         gates=judged,
         changes=(
-            *(each.changes(alpha) for each in changes),
+            *(each.changes(rows, alpha) for each in changes),
             *(vanished(run, baseline, gates.sheets.values()) if baseline else ()),
         ),
         baseline=baseline.source if baseline else "",
     )
 
 
-def _scorer(run: Run, suite: str, target: str) -> Scorer:
-    repeats = next(each.repeats for each in run.suites if each.name == suite)
-    members = next((each.members for each in run.targets if each.name == target), ())
-    return Scorer(suite, target, repeats, members)
+def _scorers(run: Run) -> Iterator[tuple[tuple[str, str], Scorer]]:
+    repeats = {suite.name: suite.repeats for suite in run.suites}
+    members = {target.name: target.members for target in run.targets}
+    for suite, target in suites_and_targets(run):
+        yield (suite, target), Scorer(suite, target, repeats[suite], members.get(target, ()))
 
 
 def _identity(gate: Gate) -> tuple[object, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from evalrun.core.plan import Threshold
-from evalrun.core.results import Run
+from evalrun.core.results import Run, SuiteInfo
 
 REGRESSION_RULES = ("max_regressions", "max_drop")
 
@@ -15,8 +15,8 @@ _NO_REGRESSION = tuple(Threshold(rule=rule, limit=0) for rule in REGRESSION_RULE
 class Rules:
     """The thresholds of one suite and target: those written, then the default ones."""
 
-    def __init__(self, thresholds: Sequence[Threshold], suite: str, target: str) -> None:
-        self.written = tuple(each for each in thresholds if applies(each, suite, target))
+    def __init__(self, written: Sequence[Threshold]) -> None:
+        self.written = written
         self.all = (*self.written, _MUST_PASS, *_NO_REGRESSION)
         self.selecting = lru_cache(maxsize=4096)(self._selecting)
 
@@ -39,10 +39,17 @@ class Rules:
         return tuple(chosen)
 
 
-def applies(threshold: Threshold, suite: str, target: str) -> bool:
-    return (not threshold.suites or suite in threshold.suites) and (
-        not threshold.targets or target in threshold.targets
-    )
+def applying(run: Run, thresholds: Sequence[Threshold]) -> dict[tuple[str, str], list[Threshold]]:
+    """The thresholds of each suite and target, also of those that a filter left out."""
+    targets = {suite.name: {*suite.targets, *suite.filtered_targets} for suite in run.suites}
+    found: dict[tuple[str, str], list[Threshold]] = {
+        (suite, target): [] for suite, names in targets.items() for target in names
+    }
+    for each in thresholds:
+        for suite in targets.keys() & each.suites if each.suites else targets:
+            for target in targets[suite] & {*each.targets} if each.targets else targets[suite]:
+                found[suite, target].append(each)
+    return found
 
 
 def suites_and_targets(run: Run) -> list[tuple[str, str]]:
@@ -52,15 +59,18 @@ def suites_and_targets(run: Run) -> list[tuple[str, str]]:
 
 def left_out(run: Run, suite: str, target: str) -> bool:
     """Whether a filter may be why the run lacks this suite on this target."""
-    chosen = run.selection
-    info = next((each for each in run.suites if each.name == suite), None)
-    if info is None:
-        return bool(chosen.suites or chosen.changed or chosen.tags or chosen.cases)
-    replaced = chosen.targets or chosen.models or chosen.combos or chosen.outputs
-    return not info.cases or target in info.filtered_targets or bool(replaced)
+    return _left_out(run, next((each for each in run.suites if each.name == suite), None), target)
 
 
 def is_filtered(run: Run) -> bool:
-    return any(left_out(run, name, "") for name in ["", *(suite.name for suite in run.suites)]) or (
+    return any(_left_out(run, suite, "") for suite in (None, *run.suites)) or (
         any(suite.cases < suite.total or suite.filtered_targets for suite in run.suites)
     )
+
+
+def _left_out(run: Run, suite: SuiteInfo | None, target: str) -> bool:
+    chosen = run.selection
+    if suite is None:
+        return bool(chosen.suites or chosen.changed or chosen.tags or chosen.cases)
+    replaced = chosen.targets or chosen.models or chosen.combos or chosen.outputs
+    return not suite.cases or target in suite.filtered_targets or bool(replaced)

@@ -22,10 +22,10 @@ class Sheet:
     threshold or fifty. A gate is known by its index in `rules.all`."""
 
     def __init__(
-        self, suite: str, target: str, thresholds: Sequence[Threshold], pairing: Pairing | None
+        self, suite: str, target: str, written: Sequence[Threshold], pairing: Pairing | None
     ) -> None:
         self.suite, self.target, self.pairing = suite, target, pairing
-        self.rules = Rules(thresholds, suite, target)
+        self.rules = Rules(written)
         # By the indexes that select them, then by check; "" is the case as a whole.
         self._tallies: dict[tuple[int, ...], dict[str, Tally]] = {}
         self._tallies_for = lru_cache(maxsize=4096)(self._find_tallies)

@@ -1,6 +1,7 @@
 """`check` and `baseline save`: runs with gates, and the extra asks that gates need."""
 
 import os
+from collections import Counter
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -115,7 +116,7 @@ async def save_baseline(
         raise UsageError("a shard cannot be a baseline", hint="merge the shards, then use --run")
     if run:
         stored, plan = _stored_with_plan(workspace, run, options, gating=False)
-        baselines.from_run(stored, settled=False)  # Refuses a partial run before anything is paid.
+        baselines.require_whole(stored)  # Before anything is paid.
     else:
         plan = plan_for(workspace, options)
     path = Path(output).absolute() if output else plan.baseline or plan.root / DEFAULT_BASELINE
@@ -151,11 +152,12 @@ async def save_baseline(
         known = {(suite.name, target) for suite in plan.suites for target in suite.targets}
         old = replace(old, cases={key: old.cases[key] for key in old.cases.keys() & known})
     baseline_file.write(path, baselines.merged(old, new))
-    cases = [case for part in new.cases.values() for case in part.values()]
-    stable, failing = sum(c.stable for c in cases), sum(not c.passed for c in cases)
-    return replace(
-        saved, stable=stable, failing=failing, flaky=len(cases) - stable - failing
-    ), stored
+    kinds = Counter(
+        "stable" if case.stable else "flaky" if case.passed else "failing"
+        for part in new.cases.values()
+        for case in part.values()
+    )
+    return replace(saved, **kinds), stored
 
 
 def load_baseline(workspace: Workspace, plan: Plan, ref: str | None) -> Baseline | None:

@@ -1,5 +1,6 @@
 """A baseline: how each case did on a known good run, without its answers."""
 
+from collections.abc import Mapping
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
@@ -29,9 +30,18 @@ class BaselineCase(Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 
 
 class Baseline(Record, frozen=True, kw_only=True):
-    cases: dict[tuple[str, str], dict[str, BaselineCase]]  # By suite and target, then case id.
+    # By suite and target, then by case id, in the order of the ids.
+    cases: dict[tuple[str, str], Mapping[str, BaselineCase]]
     source: str = ""  # As the user named it.
     # The rest describes how it was made or chosen, and is not saved.
     unsettled: frozenset[str] = frozenset()  # Targets whose stable cases are unknown.
     partial: frozenset[str] = frozenset()  # Suites of which a filter kept only some cases.
     picked: str = ""  # REF@target: every target of the run is compared with this one.
+
+    @property
+    def targets(self) -> dict[str, list[str]]:
+        """Those of each suite."""
+        targets: dict[str, list[str]] = {}
+        for suite, target in self.cases:
+            targets.setdefault(suite, []).append(target)
+        return targets

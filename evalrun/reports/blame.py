@@ -16,10 +16,9 @@ class Blame:
     """The gates and baseline changes of one suite on one target."""
 
     def __init__(self, report: Report, suite: str, target: str) -> None:
-        key = (suite, target)
-        self.gates = [gate for gate in report.gates if (gate.suite, gate.target) == key]
+        self.gates = report.gates_of(suite, target)
         self.undecided = [gate for gate in self.gates if gate.status == "undecided"]
-        changes = next((c for c in report.changes if (c.suite, c.target) == key), None)
+        changes = report.changes_of(suite, target)
         self._failed = [(g, _about(g, changes)) for g in self.gates if g.status == "fail"]
         self.any_failed = bool(self._failed)
         self.confirmed = frozenset(

@@ -4,6 +4,7 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -11,11 +12,17 @@ from evalrun.core.baselines import Baseline, BaselineCase, BaselineCheck
 from evalrun.core.codec import encode
 from evalrun.core.errors import Place, UsageError, shown_path
 from evalrun.core.files import write_file
+from evalrun.store.baseline_cases import collected
+
+T = TypeVar("T")
 
 FORMAT = 1
 
 _MARK = b'"evalrun_baseline"'
 _CONFLICT = re.compile(rb"^(<{7}|={7}|>{7})", re.MULTILINE)
+# No string holds a line break and no case holds an object, so this can only be a case's end.
+_END_OF_CASE = re.compile(rb"\},\r?\n")
+_BYTES_AT_ONCE = 1 << 18
 _SAVE_AGAIN = "restore it from git, or delete it and run `evalrun baseline save`"
 
 
@@ -24,7 +31,7 @@ class _Header(msgspec.Struct):
 
 
 class _Document(_Header, forbid_unknown_fields=True):
-    suites: dict[str, dict[str, dict[str, BaselineCase]]]  # By suite, target and case id.
+    suites: dict[str, dict[str, msgspec.Raw]]  # By suite, target and case id.
 
 
 def is_baseline(path: Path) -> bool:
@@ -50,16 +57,13 @@ def read(path: Path) -> Baseline:
             message = f"this baseline has format {version}, and this evalrun reads up to {FORMAT}"
             raise UsageError(message, place, "upgrade evalrun")
         suites = msgspec.json.decode(data, type=_Document).suites
+        cases = {
+            (suite, target): collected(_cases(memoryview(text), suite, place))
+            for suite, targets in suites.items()
+            for target, text in targets.items()
+        }
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise _damaged(path, data, error) from None
-    cases = {(suite, name): each for suite in suites for name, each in suites[suite].items()}
-    for (suite, _), records in cases.items():
-        for case_id, case in records.items():
-            if not _possible(case) or not all(map(_possible, case.checks)):
-                message = (
-                    f"the baseline is damaged: case '{case_id}' of '{suite}' has impossible counts"
-                )
-                raise UsageError(message, place, _SAVE_AGAIN)
     return Baseline(cases=cases, source=shown_path(path))
 
 
@@ -68,24 +72,44 @@ def write(path: Path, baseline: Baseline) -> None:
     write_file(path, _chunks(baseline))
 
 
+def _cases(text: memoryview, suite: str, place: Place) -> Iterator[tuple[str, BaselineCase]]:
+    for piece in _pieces(text):
+        for case_id, case in msgspec.json.decode(piece, type=dict[str, BaselineCase]).items():
+            if not _possible(case) or not all(map(_possible, case.checks)):
+                message = (
+                    f"the baseline is damaged: case '{case_id}' of '{suite}' has impossible counts"
+                )
+                raise UsageError(message, place, _SAVE_AGAIN)
+            yield case_id, case
+
+
+def _pieces(text: memoryview) -> Iterator[bytes]:
+    """An object of cases as several small ones, so that they are never all in memory."""
+    opening, start = b"", 0
+    while cut := _END_OF_CASE.search(text, start + _BYTES_AT_ONCE):
+        yield opening + text[start : cut.start()] + b"}}"
+        opening, start = b"{", cut.end()
+    yield opening + text[start:]
+
+
 def _chunks(baseline: Baseline) -> Iterator[str]:
     yield f'{{\n  {_MARK.decode()}: {FORMAT},\n  "suites": {{'
-    for suite, opening in _keys({suite for suite, _ in baseline.cases}, 2):
+    for opening, suite, targets in _members(sorted(baseline.targets.items()), 2):
         yield opening + "{"
-        for target, opening in _keys({name for of, name in baseline.cases if of == suite}, 3):
+        parts = ((target, baseline.cases[suite, target]) for target in sorted(targets))
+        for opening, _, cases in _members(parts, 3):
             yield opening + "{"
-            cases = baseline.cases[suite, target]
-            for case_id, opening in _keys(cases, 4):
-                yield opening + encode(cases[case_id]).decode()
+            for opening, _, case in _members(cases.items(), 4):
+                yield opening + encode(case).decode()
             yield "\n      }"
         yield "\n    }"
     yield "\n  }\n}\n"
 
 
-def _keys(names: Iterable[str], depth: int) -> Iterator[tuple[str, str]]:
-    """Each name in order, with the text that comes before its value."""
-    for index, name in enumerate(sorted(names)):
-        yield name, f"{',' if index else ''}\n{'  ' * depth}{encode(name).decode()}: "
+def _members(items: Iterable[tuple[str, T]], depth: int) -> Iterator[tuple[str, str, T]]:
+    """Each name and value, after the text that comes before the value."""
+    for index, (name, value) in enumerate(items):
+        yield f"{',' if index else ''}\n{'  ' * depth}{encode(name).decode()}: ", name, value
 
 
 def _possible(record: BaselineCase | BaselineCheck) -> bool:

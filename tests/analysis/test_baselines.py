@@ -3,9 +3,10 @@ import json
 import pytest
 
 from evalrun.analysis.baselines import from_run, merged, unfinished, wants_another
+from evalrun.analysis.report import evaluate
 from evalrun.core.errors import UsageError
 from evalrun.core.results import CheckOutcome, Outcome
-from evalrun.store import baseline_file
+from evalrun.store import baseline_cases, baseline_file
 from tests.analysis.rows import Rows, case, saved, stable
 
 TONED = Outcome("fail", served_by="small", checks=(CheckOutcome("tone", "pass", 1.0),))
@@ -132,6 +133,26 @@ def test_the_file_reads_back(project, content):
 def test_a_bad_file_gets_a_clear_error(project, content, message):
     with pytest.raises(UsageError, match=message):
         baseline_file.read(project.write("base.json", content))
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", ""])
+def test_a_baseline_too_large_for_memory_is_like_any_other(tmp_path, monkeypatch, newline):
+    def outcome(path):
+        old = saved([case("P", "PPPP", id=f'雪{n}}},\n"') for n in range(40)])
+        new = saved([case("F", id='雪7},\n"'), case("F", id="a")], filtered=1)
+        baseline_file.write(path, merged(old, new))
+        text = path.read_bytes()
+        path.write_bytes(text.replace(b"\n", newline.encode()))
+        now = Rows([case("F", "F" * 20, id=f'雪{n}}},\n"') for n in range(45, 2, -1)])
+        return text, evaluate(now, (), baseline_file.read(path))
+
+    text, report = outcome(tmp_path / "base.json")
+    (changes,) = report.changes
+    assert (changes.confirmed.count, changes.added.count) == (36, 6)
+    assert changes.removed.ids == ("a", *(f'雪{n}}},\n"' for n in range(3)))
+    monkeypatch.setattr(baseline_cases, "MOST_IN_MEMORY", 1)
+    monkeypatch.setattr(baseline_file, "_BYTES_AT_ONCE", 150)
+    assert outcome(tmp_path / "base.json") == (text, report)
 
 
 def test_a_missing_file_says_how_to_make_one(tmp_path):
