@@ -11,7 +11,7 @@ from evalrun.analysis.records import Report
 from evalrun.analysis.selecting import suites_and_targets
 from evalrun.api.history import report_of
 from evalrun.api.workspace import Workspace
-from evalrun.core.codec import encode
+from evalrun.core.codec import digest, encode
 from evalrun.core.errors import UsageError
 from evalrun.core.results import Run, RunRows
 from evalrun.reports import formats, html, runs, wording
@@ -57,10 +57,9 @@ def listed_runs(workspace: Workspace, most: int) -> list[dict[str, Any]]:
     ]
 
 
-def progress(workspace: Workspace, stored: StoredRun) -> dict[str, Any]:
-    """Cheap enough to ask for every second."""
-    entry = workspace.store.entry(stored)
-    return {"live": entry.run.status in UNDER_WAY, "done": entry.done}
+def stamp(workspace: Workspace, stored: StoredRun) -> str:
+    """It changes as the run goes on, ends, is resumed or is gated; cheap enough to poll."""
+    return digest(workspace.store.entry(stored))
 
 
 def served_overview(workspace: Workspace, stored: StoredRun) -> dict[str, Any]:

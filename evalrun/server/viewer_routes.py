@@ -43,7 +43,7 @@ ROUTES = [
     Route("/", _page),
     _document("runs", lambda workspace: viewing.listed_runs(workspace, MOST_RUNS_LISTED)),
     _document("runs/{run}", viewing.served_overview),
-    _document("runs/{run}/progress", viewing.progress),
+    _document("runs/{run}/stamp", viewing.stamp),
     _document("runs/{run}/grid", lambda _, run: b"".join(viewing.grid_of(run))),
     _document("runs/{run}/cases/{suite:int}/{block:int}", lambda _, *at: viewing.block_of(*at)),
     _document(

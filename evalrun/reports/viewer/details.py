@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from evalrun.core.calls import Answer, Message, Record
+from evalrun.core.calls import Answer, Message, Record, ToolCall
 from evalrun.core.results import CaseInfo, CaseInput, CheckResult, Result
 from evalrun.core.text import as_text
 from evalrun.reports import cases, formats
@@ -38,10 +38,11 @@ class ShownCheck(Record, frozen=True, kw_only=True):
 class ShownResult(Record, frozen=True, kw_only=True):
     target: str
     status: str
-    repeat: int = 0
+    repeat: int
     reask: bool = False
     transcript: tuple[Part, ...] = ()  # When it is not just the case's input.
     before: tuple[Part, ...] = ()
+    steps: tuple[Part, ...] = ()  # The transcript's tool calls, for views that leave it out.
     answer: str | None = None
     after: tuple[Part, ...] = ()
     error: str = ""
@@ -79,6 +80,7 @@ def shown_result(asked: CaseInput, result: Result) -> ShownResult:
     facts += [f"score {formats.score(result.score)}"] if result.score not in (None, 0, 1) else []
     facts += filter(None, [answer and _took(result, answer)])
     messages = cases.conversation(asked, result)
+    steps = [call for message in result.transcript for call in message.tool_calls]
     return ShownResult(
         target=result.target,
         status=result.status,
@@ -86,8 +88,9 @@ def shown_result(asked: CaseInput, result: Result) -> ShownResult:
         reask=result.extra,
         transcript=() if messages is asked.messages else (*_said(messages, result.earlier),),
         before=(*_before(answer),) if answer else (),
+        steps=(*map(_call, steps),),
         answer=answer.text if answer else None,
-        after=(*_after(answer),) if answer else (),
+        after=(*_after(answer, steps),) if answer else (),
         error=result.error,
         checks=(*map(shown_check, result.checks),),
         facts=", ".join(facts),
@@ -143,8 +146,11 @@ def _said(
             yield Part(message.role, f"{message.role} {message.tool_name}".strip(), message.content)
         for image in message.images:
             yield Part("fact", "image", image.partition(",")[0] if image[:5] == "data:" else image)
-        for call in message.tool_calls:
-            yield Part("call", "tool call", cases.call_text(call))
+        yield from map(_call, message.tool_calls)
+
+
+def _call(call: ToolCall) -> Part:
+    return Part("call", "tool call", cases.call_text(call))
 
 
 def _before(answer: Answer) -> Iterator[Part]:
@@ -154,9 +160,14 @@ def _before(answer: Answer) -> Iterator[Part]:
         yield Part("reasoning", "reasoning", answer.reasoning)
 
 
-def _after(answer: Answer) -> Iterator[Part]:
+def _after(answer: Answer, steps: list[ToolCall]) -> Iterator[Part]:
+    # An answer lists the calls of its whole conversation, and the transcript has shown some.
+    shown = list(steps)
     for call in answer.tool_calls:
-        yield Part("call", "tool call", cases.call_text(call))
+        if call in shown:
+            shown.remove(call)
+        else:
+            yield _call(call)
     if answer.metadata:
         yield Part("fact", "metadata", as_text(answer.metadata))
     if answer.finish_reason not in ("", "stop"):

@@ -45,11 +45,10 @@ def _point(score: Score) -> dict[str, Any]:
 
 def _priced(score: Score, stored: RunRows) -> dict[str, Any]:
     """What a thousand results cost, without judges. Cached answers count at their price."""
-    cost = score.target_cost
-    if score.cached:
-        rows = stored.rows(score.suite, score.target)
-        cost = total_cost(outcome.target_cost for row in rows for outcome in row.outcomes)
+    cost, graded = score.target_cost, score.passed + score.failed
     # A call that broke has no price, and must not make its target look cheap.
-    answered = score.passed + score.failed
-    cost = cost * 1000 / answered if cost is not None and answered else None
+    if score.cached or score.errors:
+        outcomes = (each for row in stored.rows(score.suite, score.target) for each in row.outcomes)
+        cost = total_cost(each.target_cost for each in outcomes if each.status != "error")
+    cost = cost * 1000 / graded if cost is not None and graded else None
     return _point(score) | {"cost": cost, "costText": formats.dollars(cost)}

@@ -10,8 +10,7 @@ let casesView = null;
 let turn = 0;
 
 function complain(error) {
-  const unreachable = served && error instanceof TypeError && /fetch|load failed/i.test(error.message);
-  put(byId("trouble"), unreachable ? "The server cannot be reached." : error.message).hidden = false;
+  put(byId("trouble"), error.message).hidden = false;
 }
 
 async function open(ref) {
@@ -25,7 +24,10 @@ async function draw() {
   const view = Object.hasOwn(VIEWS, state.view) ? state.view : "overview";
   byId("trouble").hidden = true;
   if (!(opened.run || opened.runs) || opened.ref !== state.run) {
-    const found = await open(state.run);
+    put(main, empty("Loading…"));
+    [opened, drawn] = [{}, {}];
+    drawHeader(null);
+    const found = await open(state.run).finally(() => mine === turn && put(main));
     if (mine !== turn) return;
     opened = found;
   }
@@ -40,7 +42,7 @@ async function draw() {
       if (mine !== turn) return;
       keepingFocus(() => put(main, content));
     }
-    if (drawn.view !== view || drawn.opened.ref !== opened.ref) scrollTo(0, 0);
+    if (drawn.view !== view) scrollTo(0, 0);
     drawn = { place, opened, view };
   }
   const grid = run && view === "cases" && casesView.grid;
@@ -71,14 +73,14 @@ function switchTheme() {
   style.colorScheme = dark ? "light" : "dark";
 }
 
-/** Redraws the list of runs, or a live run, if it has moved on. */
+/** Redraws the list of runs, or the run, if it has moved on. */
 async function refresh() {
   const before = opened;
   const { ref, run, runs } = before;
-  if (document.hidden || !(runs || run?.live)) return;
-  const now = await (run ? run.document("progress") : load("runs"));
-  byId("trouble").hidden = true;
-  if (run ? now.live && now.done === run.done : JSON.stringify(now) === JSON.stringify(runs)) return;
+  if (document.hidden || !(runs || run)) return;
+  const now = await (run ? run.document("stamp") : load("runs"));
+  if (byId("trouble").textContent === UNREACHABLE) byId("trouble").hidden = true;
+  if (run ? now === run.stamp : JSON.stringify(now) === JSON.stringify(runs)) return;
   const found = run ? { ref, run: await Run.open(run.key) } : { runs: now };
   if (opened !== before) return;
   opened = found;
@@ -102,5 +104,4 @@ addEventListener("keydown", async (event) => {
   }
   byId("search")?.focus();
 });
-drawHeader(null);
 draw().catch(complain).then(() => served && follow());

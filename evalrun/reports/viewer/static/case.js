@@ -9,6 +9,7 @@ async function showCase(run, state, rows) {
   if (!row) {
     shownCase = null;
     dialog.close();
+    put(dialog);
     if (state.case && run) throw new Error(`This run has no case “${state.case}” in suite “${state.in}”.`);
     return;
   }
@@ -28,8 +29,8 @@ async function showCase(run, state, rows) {
   keepingFocus(() => put(dialog,
     h("header", null,
       h("h2", { id: "case-title" }, `${run.suiteOf(row)} / ${row.id}`, h("span.muted", null, [row.name !== row.id && row.name, ...row.tags.map((tag) => `#${tag}`)].filter(Boolean).join(" · "))),
-      step("previous", "Previous", -1), step("next", "Next", 1),
-      h("button", { id: "close", onclick: () => dialog.close() }, "Close")),
+      h("div.line", null, step("previous", "Previous", -1), step("next", "Next", 1),
+        h("button", { id: "close", onclick: () => dialog.close() }, "Close"))),
     h("div.sheet", { id: "sheet", tabindex: 0, autofocus: true },
       !ownInputs && details.input.map(part), h("div.cards", null, cards))));
   if (!dialog.open) dialog.showModal();

@@ -8,6 +8,7 @@ class CasesView {
   #asked = 0;
   #filters = null;
   #run = null;
+  #query = ""; // The last that the box and the address agreed on.
 
   constructor() {
     let pause;
@@ -15,7 +16,7 @@ class CasesView {
       id: "search", type: "search", placeholder: "Search cases, answers and reasons  ( / )", "aria-label": "Search",
       oninput: () => {
         clearTimeout(pause);
-        pause = setTimeout(() => this.element.isConnected && adjust({ q: this.search.value }), SEARCH_PAUSE);
+        pause = setTimeout(() => this.element.isConnected && adjust({ q: (this.#query = this.search.value) }), SEARCH_PAUSE);
       },
       onkeydown: (event) => event.key === "Enter" && this.grid.element.focus(),
     });
@@ -31,12 +32,14 @@ class CasesView {
     if (same && run === this.#run) return;
     [this.#filters, this.#run] = [filters, run];
     const asked = ++this.#asked;
-    if (document.activeElement !== this.search) this.search.value = state.q ?? "";
+    if (!same && (state.q ?? "") !== this.#query) this.search.value = this.#query = state.q ?? "";
     // A live run must not close a menu that is open.
     if (!same || !this.controls.contains(document.activeElement)) keepingFocus(() => this.#drawControls(run, state));
     if (state.q && !same) put(this.total, "Searching…");
     const columns = selectedColumns(run, state);
     const rows = await selectedRows(run, state, columns, () => asked !== this.#asked);
+    // Read first, so that the rows of a live run do not blink.
+    if (same && rows) await Promise.all(rows.slice(...this.grid.range).map((row) => run.details(row)));
     if (asked !== this.#asked) return;
     put(this.total, rows.length < run.rows.length && `${count(rows.length)} of `, plural(run.rows.length, "case"));
     this.grid.show(run, rows, columns, same);

@@ -40,6 +40,20 @@ function dot(x, y, point, colour, title, hollow) {
     svg("circle", { class: hollow ? "dot hollow" : "dot", cx: x, cy: y(point.rate), r: 4 }));
 }
 
+/** Writes each target beside its point, or lower where a name is there already. */
+function names(points, right, colour) {
+  const taken = [];
+  return points.toSorted((a, b) => a.y - b.y).map(({ target, x, y }) => {
+    const text = target.length > 24 ? `${target.slice(0, 23)}…` : target;
+    const width = text.length * 7;
+    const before = x + 9 + width > right + 16;
+    const box = { left: before ? x - 9 - width : x + 9, y: y + 4, width };
+    while (taken.some((each) => Math.abs(each.y - box.y) < 13 && each.left < box.left + width && box.left < each.left + each.width)) box.y++;
+    taken.push(box);
+    return svg("text", { class: `name ${colour(target)}`, x: x + (before ? -9 : 9), y: box.y, "text-anchor": before ? "end" : "start" }, text);
+  });
+}
+
 function historyChart(history, targets, colour) {
   const pointOf = (run, target) => run.points.find((point) => point.target === target);
   const runs = history.filter((run) => targets.some((target) => pointOf(run, target)));
@@ -81,7 +95,7 @@ function costChart(points, colour) {
     [{ title: "target" }, { title: "pass rate (95% interval)", numeric: true }, { title: "per 1,000 results", numeric: true }],
     points.map((point) => [keyed(point.target, colour), point.text, point.costText]));
   const dearest = Math.max(0, ...priced.map(({ cost }) => cost));
-  if (!dearest) return [figures, h("p.muted", null, "No target has a known cost above zero, so there is nothing to plot. A target's `price` gives it one.")];
+  if (!dearest) return [figures, h("p.muted", null, "No target has a known cost above zero, so there is nothing to plot. The price setting of a target gives it one.")];
   const unit = 10 ** Math.floor(Math.log10(dearest / 5));
   const step = unit * [1, 2, 5, 10].find((size) => dearest / (unit * size) <= 5);
   const steps = Math.ceil(dearest / step);
@@ -89,9 +103,10 @@ function costChart(points, colour) {
   const x = (cost) => start + (cost / (steps * step)) * (end - start);
   const lane = CHART.right - 100;
   const drawing = chart("Pass rate against cost, with 95% intervals", points, (y) => [
-    Array.from({ length: steps + 1 }, (_, index) => tick(x(index * step), `$${(index * step).toFixed(Math.max(0, -Math.floor(Math.log10(step))))}`)),
+    Array.from({ length: steps + 1 }, (_, index) => tick(x(index * step), `$${(index * step).toFixed(step >= 1 ? 0 : Math.max(2, -Math.floor(Math.log10(step))))}`)),
     tick((start + end) / 2, "per 1,000 results, without judges", "middle", 35),
     priced.map((point) => dot(x(point.cost), y, point, colour, point.costText)),
+    names(priced.map((point) => ({ target: point.target, x: x(point.cost), y: y(point.rate) })), end, colour),
     unknown.length > 0 && [
       svg("line", { class: "divider", x1: lane, x2: lane, y1: CHART.top, y2: CHART.bottom }),
       tick(lane + 50, "cost unknown"),

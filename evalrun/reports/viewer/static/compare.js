@@ -5,10 +5,11 @@ const CASES_AT_ONCE = 20;
 async function compareView(run, state) {
   if (run.live) return empty("Runs can be compared once they have ended.");
   if (!run.offers.length && !state.with) {
-    return empty("There is nothing to compare: this run has one target, and no earlier run is here. `evalrun report --compare REF` adds one.");
+    return empty("There is nothing to compare: this run has one target, and no earlier run is here. To add one: evalrun report --compare REF");
   }
   const chosen = state.with ?? run.offers[0][0];
-  if (!/^(against\/.+|targets\/\d+\/\d+)$/.test(chosen)) throw new Error("There is no such comparison.");
+  const offered = run.offers.some(([name]) => name === chosen);
+  if (!offered && !/^(against\/[\w~-]+|targets\/\d+\/\d+)$/.test(chosen)) throw new Error("There is no such comparison.");
   const { a, b, pairs } = await run.document(chosen);
   const other = a.key === run.key ? run : a.key && (await Run.open(a.key));
   const pair = pairs[state.pair] ?? pairs.find(({ kinds }) => kinds.regressed) ?? pairs[0];
@@ -16,7 +17,7 @@ async function compareView(run, state) {
   const kind = kinds.includes(state.kind) ? state.kind : kinds[0];
   const everyCase = run.rows.filter((row) => run.suiteOf(row) === pair.suite).map((row) => row.id);
   const found = (each) => pair.kinds[each] ?? { count: everyCase.length, ids: everyCase };
-  const offers = run.offers.some(([name]) => name === chosen) ? run.offers : [[chosen, `Against ${a.title}`], ...run.offers];
+  const offers = offered ? run.offers : [[chosen, `Against ${a.title}`], ...run.offers];
   const pairName = ({ suite, targets, kinds: { regressed } }) => `${suite} on ${[...new Set(targets)].join(" → ")}${regressed ? ` (${count(regressed.count)} regressed)` : ""}`;
   const titles = [a, b].map((side, index) => (other === run ? pair.targets[index] : `${pair.targets[index]} in ${side.title}`));
   return [
@@ -66,5 +67,5 @@ async function sideBySide(runs, { suite, targets }, id, kind) {
     h("div.sides", null, sides.map(({ absent, cell, result }, index) => h("div.result", null,
       h("div.line", null, h("strong", null, "AB"[index]), cell ? cellBadges(cell) : h("span.muted", null, absent)),
       questions && part(["user", "input", questions[index]]),
-      result && [answerParts(result, answers[index]), checkList(result.checks?.filter(({ status }) => status === "fail" || status === "error"))]))));
+      result && [result.steps?.map(part), answerParts(result, answers[index]), checkList(result.checks?.filter(({ status }) => status === "fail" || status === "error"))]))));
 }

@@ -3,12 +3,22 @@
 const ROW_HEIGHT = 68;
 const TALLEST = 8e6; // Browsers cap an element's height, so past this the scrollbar is scaled.
 const PREVIEW_LENGTH = 240;
+const HASHED_ID = /^[0-9a-f]{16}/; // Not a name that anyone gave it.
+
+/** What a failed check wanted, in a few words. */
+function gistOf({ status, checks = [] }) {
+  const check = status === "fail" && checks.find((each) => each.status === "fail");
+  if (!check) return "";
+  if (!check.expected) return check.reason ?? check.title;
+  return check.actual && check.actual.length < 16 ? `${check.actual}, not ${check.expected}` : `expected ${check.expected}`;
+}
 
 class Grid {
   rows = [];
   columns = [];
   row = 0; // The keyboard's place.
   column = 0;
+  range = [0, 0]; // Of the rows that are drawn.
   #drawn = new Map();
 
   constructor() {
@@ -48,6 +58,7 @@ class Grid {
     const top = this.element.scrollTop * this.#scale;
     const first = Math.max(0, Math.floor(top / ROW_HEIGHT) - 3);
     const end = Math.min(this.rows.length, Math.ceil((top + this.#sight) / ROW_HEIGHT) + 3);
+    this.range = [first, end];
     for (const [index, element] of this.#drawn) {
       if (index >= first && index < end) continue;
       element.remove();
@@ -98,21 +109,23 @@ class Grid {
     const { run, columns } = this;
     const row = this.rows[index];
     const [question, ...answers] = [0, ...columns].map(() => h("div.preview", { dir: "auto" }));
+    const gists = columns.map(() => h("span.gist"));
     run.details(row).then((details) => {
       put(question, questionOf(details).slice(0, PREVIEW_LENGTH));
       columns.forEach((column, at) => {
         const result = telling(details, run.targets[column].name, row.cells[column]?.status);
         put(answers[at], (result?.error || result?.answer || result?.after?.[0][2])?.slice(0, PREVIEW_LENGTH));
+        put(gists[at], result && gistOf(result).slice(0, PREVIEW_LENGTH));
       });
     }).catch(complain);
     const notes = [run.suites.length > 1 && run.suiteOf(row), row.name !== row.id && row.name, ...row.tags.map((tag) => `#${tag}`)];
     return h("div.row", { role: "row", "aria-rowindex": index + 2, style: { height: `${ROW_HEIGHT}px` } },
       h("div", { role: "rowheader", onclick: () => this.#open(index, 0) },
-        h("div.line", null, h("strong", null, row.id), h("span.muted", null, notes.filter(Boolean).join(" · "))), question),
+        h("div.line", null, h(HASHED_ID.test(row.id) ? "code.muted" : "strong", null, row.id), h("span.muted", null, notes.filter(Boolean).join(" · "))), question),
       columns.map((column, at) => {
         const cell = row.cells[column];
         return h(`div.${toneOf(cell?.status)}`, { role: "gridcell", id: `cell-${index}-${at}`, onclick: () => this.#open(index, at) },
-          cell && h("div.line", null, cellBadges(cell)), answers[at]);
+          cell && h("div.line", null, cellBadges(cell), gists[at]), answers[at]);
       }));
   }
 }

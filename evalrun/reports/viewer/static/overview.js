@@ -53,7 +53,7 @@ function failureCard({ mark, suite, case: id, title, note, question, result, che
       h("span.muted", null, `on ${result.target}`)),
     note && h("p.muted", null, note),
     question && part(["user", "input", question]),
-    answerParts(result),
+    result.steps?.map(part), answerParts(result),
     checkList(checks));
 }
 

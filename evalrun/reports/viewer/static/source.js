@@ -3,13 +3,14 @@
 const packed = new Map([...document.querySelectorAll("script[data-name]")].map((each) => [each.dataset.name, each]));
 const served = packed.size === 0;
 const BLOCKS_KEPT = 60;
+const UNREACHABLE = "The server cannot be reached.";
 
 async function load(name) {
   if (served) {
-    const response = await fetch(`api/viewer/${name}`);
+    const response = await fetch(`api/viewer/${name}`).catch(() => Promise.reject(new Error(UNREACHABLE)));
     if (response.ok) return response.json();
     const body = await response.json().catch(() => ({}));
-    throw new Error(body.error?.message ?? body.error ?? `The server answered ${response.status}.`);
+    throw new Error(body.error?.details?.[0].message ?? body.error ?? `The server answered ${response.status}.`);
   }
   if (!packed.has(name)) throw new Error("That is not part of this report.");
   const text = atob(packed.get(name).textContent);
@@ -24,8 +25,11 @@ class Run {
   #byId = null;
 
   static async open(ref) {
-    const overview = await load(`runs/${served ? encodeURIComponent(ref) : ref}`);
-    return new Run(overview, await load(`runs/${overview.key}/grid`));
+    const name = `runs/${served ? encodeURIComponent(ref) : ref}`;
+    // The stamp comes first, so that a change during the rest is noticed.
+    const stamp = served && (await load(`${name}/stamp`));
+    const overview = await load(name);
+    return new Run({ ...overview, stamp }, await load(`runs/${overview.key}/grid`));
   }
 
   constructor(overview, grid) {
