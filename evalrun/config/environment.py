@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,8 @@ def read_dotenv(folder: Path) -> None:
             # No line in the place: an excerpt would print the secret.
             hint = "write NAME=value, and save the file as UTF-8"
             raise UsageError(f"line {line} cannot be read", Place(str(path)), hint)
+    if sys.getfilesystemencoding() == "ascii":  # The environment then takes the rest only as bytes.
+        text = os.fsdecode(text.encode())
     try:
         load_dotenv(stream=io.StringIO(text), override=False)
     except (OSError, ValueError) as error:
@@ -101,7 +104,9 @@ class Expansion:
         escaped, name, default = found.groups()
         if escaped:
             return found[0][1:]
-        value = os.environ.get(name, "").strip()
+        # Under an ASCII locale, the bytes of UTF-8 text arrive undecoded.
+        given = os.environ.get(name, "").encode(errors="surrogateescape")
+        value = given.decode(errors="replace").strip()
         if value:
             taken.append(value)
             if key in _TEMPLATE_KEYS and is_template(value):

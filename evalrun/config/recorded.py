@@ -8,7 +8,7 @@ from evalrun import datasets
 from evalrun.config.documents import Map, Seq, bare
 from evalrun.config.guide import as_variables
 from evalrun.config.mistakes import Mistakes
-from evalrun.config.reading import read_document
+from evalrun.config.reading import parse_document, read_text
 from evalrun.core.errors import Place, UsageError
 from evalrun.core.text import as_text
 
@@ -19,12 +19,12 @@ Found = Iterator[tuple[str, Any, Place]]
 
 
 def read_answers(
-    source: Path | Map, named_at: Place | None, mistakes: Mistakes
+    source: Path | Map, named_at: Place | None, mistakes: Mistakes, encoding: str | None = None
 ) -> tuple[dict[str, Any], dict[str, Place]]:
     """The answers by case id, and where each id stands. Raises UsageError."""
     answers: dict[str, Any] = {}
     places: dict[str, Place] = {}
-    for case_id, answer, place in _entries(source, named_at, mistakes):
+    for case_id, answer, place in _entries(source, named_at, mistakes, encoding):
         if case_id in places:
             hint = f"the first is at {places[case_id]}"
             mistakes.add(f"a second answer for case '{case_id}'", place, hint)
@@ -41,13 +41,16 @@ def read_answers(
     return answers, places
 
 
-def _entries(source: Path | Map, named_at: Place | None, mistakes: Mistakes) -> Found:
+def _entries(
+    source: Path | Map, named_at: Place | None, mistakes: Mistakes, encoding: str | None
+) -> Found:
     document: Any = source
     if isinstance(source, Path):
         if source.suffix.lower() not in (".json", ".yaml", ".yml"):
             (path, *_) = datasets.expand(str(source), source.parent, named_at)
-            return _of_rows(datasets.read_rows(path, wanted=frozenset({"id", "output"})))
-        document = read_document(source, named_at, mistakes)
+            wanted = frozenset({"id", "output"})
+            return _of_rows(datasets.read_rows(path, wanted=wanted, encoding=encoding))
+        document = parse_document(read_text(source, named_at, encoding), str(source), mistakes)
     wrapped = document.get("outputs") if isinstance(document, Map) else None
     if isinstance(wrapped, Map) and "output" not in wrapped:  # As in OmniRoute's requests and runs.
         document = wrapped

@@ -218,7 +218,9 @@ class TargetBook:
         if provider == "recorded" and "file" in settings:
             place = written.where("file")
             path = origin.path(settings.pop("file"), place)
-            settings["answers"], needs.unclaimed = read_answers(path, place, self._mistakes)
+            settings["answers"], needs.unclaimed = read_answers(
+                path, place, self._mistakes, settings.pop("encoding", None)
+            )
         needs.files.update(command_files(settings.get("command", []), origin.folder))
         system, prompt = (
             template_of(written, key, f"the {key} of target '{name}'", self._mistakes)

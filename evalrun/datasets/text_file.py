@@ -49,7 +49,7 @@ def _wrong_encoding(source: Source) -> UsageError:
         return UsageError(problem, source.place(), "if it is a workbook, end its name in .xlsx")
     wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in start
     likely = "utf-16" if wide else "cp1252"
-    hint = f"save it as UTF-8, or name its encoding beside `cases`, such as `encoding: {likely}`"
+    hint = f"save it as UTF-8, or name its encoding beside its path, such as `encoding: {likely}`"
     return UsageError(problem, source.place(*_first_bad_character(source)), hint)
 
 

@@ -5,6 +5,7 @@ import pytest
 from evalrun.config import schema
 from evalrun.core import plugins
 from evalrun.core.codec import encode
+from tests.support.evalfiles import model, questions
 
 SUITES = "suites: {s: {cases: [{id: one, input: a, vars: {q: b}, expect: [exact: a]}]}}\n"
 
@@ -225,3 +226,24 @@ def test_a_mistake_does_not_quote_a_secret(refused, monkeypatch):
     monkeypatch.setenv("KEY", "made-up-secret")
     error = refused(with_targets("t: {provider: echo, retries: '${KEY}'}"))
     assert "must be a whole number, not '[secret]'" in error
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.csv", "id,output\nc,café\n"), ("a.json", '{"c": "café"}')]
+)
+def test_a_file_of_recorded_answers_may_name_its_encoding(project, load, refused, name, text):
+    project.write(name, text.encode("cp1252"))
+    suites = {"s": {"cases": [{"id": "c", "input": "?", "expect": [{"exact": "café"}]}]}}
+    target = {"provider": "recorded", "file": name}
+    assert "not UTF-8" in refused({"targets": {"t": target}, "suites": suites})
+    plan = load({"targets": {"t": target | {"encoding": "cp1252"}}, "suites": suites})
+    assert plan.targets["t"].settings == {"answers": {"c": "café"}}
+
+
+def test_variables_keep_their_text_under_an_ascii_locale(project, serve):
+    server = serve()
+    project.write(".env", "FROM_FILE=雪\n")
+    project.evalfile(questions(1, model(server, params={"user": "${FROM_FILE} ${FROM_SHELL}"})))
+    locale = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert project.run("check", env={**locale, "FROM_SHELL": "é"}).code == 0
+    assert server.calls[0].json["user"] == "雪 é"
