@@ -1,9 +1,13 @@
 """Checks that compare text."""
 
+from unicodedata import normalize
+
 from evalrun.checks.reading import given_list
 from evalrun.checks.records import Check, Seen, Verdict, quoted
 from evalrun.core.plan import CheckSpec
 from evalrun.core.text import as_text, plural, shorten
+
+_LOOKS_ALIKE = "only look-alike characters differ, such as a no-break space or a separate accent"
 
 
 def exact(seen: Seen, spec: CheckSpec) -> Verdict:
@@ -13,12 +17,16 @@ def exact(seen: Seen, spec: CheckSpec) -> Verdict:
         reason = "only letter case differs (ignore_case: true would pass)"
     elif text != value and text.split() == value.split():
         reason = "only whitespace differs"
+    elif text != value and normalize("NFKC", text) == normalize("NFKC", value):
+        reason = _LOOKS_ALIKE
     return Verdict(text == value, f"exactly {quoted(spec.value)}", reason)
 
 
 def contains(seen: Seen, spec: CheckSpec) -> Verdict:
-    found = _cased(spec.value, spec) in _cased(seen.text, spec)
-    return Verdict(found, f"text containing {quoted(spec.value)}")
+    text, value = _cased(seen.text, spec), _cased(spec.value, spec)
+    found = value in text
+    nearly = not found and normalize("NFKC", value) in normalize("NFKC", text)
+    return Verdict(found, f"text containing {quoted(spec.value)}", _LOOKS_ALIKE if nearly else "")
 
 
 def contains_any(seen: Seen, spec: CheckSpec) -> Verdict:

@@ -84,8 +84,11 @@ def parse_json(text: str, file: str, builder: Builder) -> None:
     try:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
+        from evalrun.datasets.json_rows import SLIPS
+
         place = Place(file, error.lineno, error.colno)
-        raise UsageError(f"this is not valid JSON: {error.msg.lower()}", place) from None
+        hint = SLIPS.get(text[error.pos : error.pos + 1], "")
+        raise UsageError(f"this is not valid JSON: {error.msg.lower()}", place, hint) from None
     except RecursionError:
         raise too_deep(Place(file)) from None
     for found in _JSON_TOKEN.finditer(text):

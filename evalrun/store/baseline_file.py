@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 FORMAT = 1
 
-_MARK = b'"evalrun_baseline"'
+_MARK = re.compile(rb'"evalrun_baseline"|\A\W*"suites"')  # A formatter may reorder the keys.
 _CONFLICT = re.compile(rb"^(<{7}|={7}|>{7})", re.MULTILINE)
 # No string holds a line break and no case holds an object, so this can only be a case's end.
 _END_OF_CASE = re.compile(rb"\},\r?\n")
@@ -38,7 +38,7 @@ def is_baseline(path: Path) -> bool:
     """Whether the file starts like a baseline. It may still be damaged."""
     try:
         with path.open("rb") as file:
-            return _MARK in file.read(256)
+            return bool(_MARK.search(file.read(256)))
     except OSError:
         return False
 

@@ -43,6 +43,12 @@ TEXT = """\
 """
 
 
+def test_a_baseline_is_known_whatever_the_order_of_its_keys(project):
+    path = project.write("base.json", json.loads(TEXT, object_pairs_hook=lambda p: dict(p[::-1])))
+    assert baseline_file.is_baseline(path)
+    assert baseline_file.read(path).cases == BASELINE.cases
+
+
 @pytest.mark.parametrize(
     ("row", "again", "finished", "is_stable"),
     [

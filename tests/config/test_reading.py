@@ -85,6 +85,14 @@ def test_a_quoted_merge_key_is_an_ordinary_key(cases):
     assert case.vars == {"<<": "shift"}
 
 
+@pytest.mark.parametrize(
+    ("text", "hint"), [("```json\n{}\n```", "Markdown fence"), ("// Mine\n{}", "no comments")]
+)
+def test_a_slip_in_a_json_suite_file_is_named(project, refused, text, hint):
+    project.write("s.json", text)
+    assert hint in refused(suites=("s.json",), models=("echo",))
+
+
 def test_a_json_suite_file_is_read_by_the_rules_of_json(project, load):
     text = "a\u2028b \U0001f600 \x85"
     suite = {"cases": [{"id": 7, "input": text, "expect": [{"contains": text}]}]}

@@ -88,3 +88,18 @@ def test_a_case_that_only_reports_is_refused_before_any_call(project, serve):
     ran = project.run("check")
     assert (ran.code, server.calls) == (2, [])
     assert "only checks with gate: false" in ran.err
+
+
+def test_a_failure_that_cannot_be_seen_is_explained(project):
+    project.evalfile(r"""
+        targets: {a: echo}
+        suites:
+          s:
+            cases:
+              - {input: "In 30\u202fdays", expect: [contains: 30 days]}
+              - {input: "Cafe\u0301", expect: [exact: "Caf\u00e9"]}
+              - {input: Cafe, expect: [contains: "Caf\u00e9"]}
+    """)
+    out = project.run("check").out
+    assert "0 passed, 3 failed" in out
+    assert out.count("only look-alike characters differ") == 2
