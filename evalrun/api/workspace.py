@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from evalrun.core.errors import UsageError, did_you_mean, shown_path
+from evalrun.core.files import find_evalfile
 from evalrun.core.plan import Plan, Selection
 from evalrun.core.results import RunRows
 from evalrun.store import Store, StoredRun, baseline_file
@@ -25,8 +26,6 @@ class Workspace:
     """Use it with `with`. `evalfile` is a file or folder; by default, the nearest one upward."""
 
     def __init__(self, evalfile: Location | None = None, db: Location | None = None) -> None:
-        from evalrun.config import find_evalfile
-
         self.evalfile = find_evalfile(None if evalfile is None else Path(evalfile))
         self.root = self.evalfile.parent if self.evalfile else Path.cwd()
         given = db or os.environ.get("EVALRUN_DB")

@@ -79,6 +79,8 @@ def cli() -> None:
 
 def main() -> None:
     from evalrun.cli.process import owning_the_exit
+    from evalrun.core import garbage
 
+    garbage.collect_rarely()
     with owning_the_exit():
         cli(prog_name="evalrun")

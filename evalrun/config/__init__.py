@@ -2,7 +2,7 @@
 
 from evalrun.config.loading import load
 from evalrun.config.schema import schema_text
-from evalrun.config.sources import builtin_names, builtin_path, find_evalfile
+from evalrun.config.sources import builtin_names, builtin_path
 from evalrun.config.standalone import (
     compile_case,
     compile_checks,
@@ -13,6 +13,7 @@ from evalrun.config.standalone import (
     validate_suite,
 )
 from evalrun.config.target_specs import is_provider
+from evalrun.core.files import find_evalfile
 
 __all__ = [
     "builtin_names",

@@ -13,6 +13,7 @@ from evalrun.config.origin import Origin
 from evalrun.config.sources import BUILTIN, Source
 from evalrun.config.target_specs import TargetBook
 from evalrun.core.errors import Place, UsageError, did_you_mean
+from evalrun.core.files import absolute
 from evalrun.core.plan import Selection, TargetSpec
 
 Opener = Callable[[], Source | None]
@@ -54,9 +55,9 @@ def _add(
     elif given in stored:
         opener = partial(sources.data_source, stored[given], given, "stored", mistakes)
     elif os.path.isfile(given):  # noqa: PTH113
-        path = sources.absolute(given)
+        path = absolute(given)
         for known, written in declared.items():
-            if isinstance(written, str) and sources.absolute(origin.folder / written) == path:
+            if isinstance(written, str) and absolute(origin.folder / written) == path:
                 return known
         source = sources.file_source(path, None, mistakes)
         own_id = source.written.get("id")

@@ -18,6 +18,7 @@ from evalrun.config.target_specs import TargetBook
 from evalrun.config.thresholds import read_thresholds, refuse_split_tags
 from evalrun.core import imports
 from evalrun.core.errors import Mistake, UsageError, did_you_mean
+from evalrun.core.files import absolute
 from evalrun.core.plan import Plan, Selection, Suite, TargetSpec, Threshold
 
 
@@ -58,7 +59,7 @@ class _Loading:
     def __init__(
         self, evalfile: Path | None, selection: Selection, stored: Mapping[str, dict[str, Any]]
     ) -> None:
-        self._evalfile = sources.absolute(evalfile) if evalfile else None
+        self._evalfile = absolute(evalfile) if evalfile else None
         self._selection, self._mistakes = selection, Mistakes()
         for option, count in (("sample", selection.sample), ("repeats", selection.repeats)):
             if count is not None and count < 1:
@@ -110,7 +111,7 @@ class _Loading:
             targets=targets,
             judges=judges,
             thresholds=thresholds,
-            baseline=sources.absolute(root / baseline) if baseline else None,
+            baseline=absolute(root / baseline) if baseline else None,
             secrets=tuple(sorted(self._book.secrets)),
             selection=self._selection,
         )

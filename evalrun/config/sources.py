@@ -1,6 +1,5 @@
-"""Finding the evalfile, and the document behind a suite's name."""
+"""Reading the evalfile, and finding the document behind a suite's name."""
 
-import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +11,10 @@ from evalrun.config.origin import Origin, Trust
 from evalrun.config.reading import read_document
 from evalrun.config.schema import EVALFILE, conform
 from evalrun.core.errors import Place, UsageError, did_you_mean, shown_path
+from evalrun.core.files import absolute
 
 BUILTIN = "builtin:"
 
-_EVALFILE_NAMES = ("evalfile.yaml", "evalfile.yml")
 _BUILTIN_FOLDER = Path(__file__).parents[1] / "builtin"
 
 
@@ -24,27 +23,6 @@ class Source(NamedTuple):
 
     written: Map
     origin: Origin
-
-
-def find_evalfile(given: str | Path | None) -> Path | None:
-    """The file or folder given, else the nearest evalfile upward from the working folder."""
-    start = absolute(given or ".")
-    if given is not None and os.path.isfile(start):  # noqa: PTH113
-        return start
-    for folder in [start] if given is not None else [start, *start.parents]:
-        for name in _EVALFILE_NAMES:
-            if os.path.isfile(folder / name):  # noqa: PTH113
-                return folder / name
-    if given is None:
-        return None
-    if os.path.isdir(start):  # noqa: PTH112
-        raise UsageError(f"there is no evalfile.yaml in {given}", hint="'evalrun init' writes one")
-    raise UsageError(f"there is no file {given}")
-
-
-def absolute(path: str | Path) -> Path:
-    """Links are not followed: paths are relative to where the user sees the file."""
-    return Path(os.path.normpath(Path(path).absolute()))
 
 
 def read_evalfile(path: Path | None, mistakes: Mistakes) -> tuple[Map, Origin]:

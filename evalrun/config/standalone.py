@@ -19,6 +19,7 @@ from evalrun.config.sources import Source
 from evalrun.config.suites import read_tools
 from evalrun.config.target_specs import TargetBook
 from evalrun.core.errors import Place, UsageError
+from evalrun.core.files import absolute
 from evalrun.core.plan import Case, CheckSpec, TargetSpec
 
 Judged = tuple[dict[str, TargetSpec], tuple[str, ...]]  # The judges to call, and their secrets.
@@ -36,7 +37,7 @@ def validate_suite(document: dict[str, Any], *, trusted: bool) -> dict[str, Any]
 
 def read_suite_file(path: Path) -> dict[str, Any]:
     """A suite file with all the files that it names read in. Its id defaults to the file's name."""
-    suite = _self_contained(sources.file_source(sources.absolute(path), None, Mistakes()))
+    suite = _self_contained(sources.file_source(absolute(path), None, Mistakes()))
     return {"id": Path(path).stem, **suite}
 
 

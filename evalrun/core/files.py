@@ -1,10 +1,33 @@
-"""Writing a file whole or not at all."""
+"""Finding the evalfile, and writing a file whole or not at all."""
 
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from evalrun.core.errors import UsageError, shown_path
+
+_EVALFILE_NAMES = ("evalfile.yaml", "evalfile.yml")
+
+
+def find_evalfile(given: str | Path | None) -> Path | None:
+    """The file or folder given, else the nearest evalfile upward from the working folder."""
+    start = absolute(given or ".")
+    if given is not None and os.path.isfile(start):  # noqa: PTH113
+        return start
+    for folder in [start] if given is not None else [start, *start.parents]:
+        for name in _EVALFILE_NAMES:
+            if os.path.isfile(folder / name):  # noqa: PTH113
+                return folder / name
+    if given is None:
+        return None
+    if os.path.isdir(start):  # noqa: PTH112
+        raise UsageError(f"there is no evalfile.yaml in {given}", hint="'evalrun init' writes one")
+    raise UsageError(f"there is no file {given}")
+
+
+def absolute(path: str | Path) -> Path:
+    """Links are not followed: paths are relative to where the user sees the file."""
+    return Path(os.path.normpath(Path(path).absolute()))
 
 
 def write_file(path: Path, chunks: Iterable[str | bytes]) -> None:

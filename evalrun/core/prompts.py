@@ -4,7 +4,6 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evalrun.core import usercode
 from evalrun.core.calls import Message, Record, Request
 from evalrun.core.errors import UserCodeError
 from evalrun.core.templates import TemplateError, Variables, render
@@ -28,6 +27,8 @@ def build(prompt: Prompt, variables: Variables, role: str = "user") -> tuple[Mes
             )
             for message in prompt.messages
         )
+    from evalrun.core import usercode  # With asyncio, which reading history never needs.
+
     try:
         built = usercode.call_here(prompt.function, dict(variables))
     except UserCodeError as error:
