@@ -93,7 +93,7 @@ def _pieces(text: memoryview) -> Iterator[bytes]:
 
 
 def _chunks(baseline: Baseline) -> Iterator[str]:
-    yield f'{{\n  {_MARK.decode()}: {FORMAT},\n  "suites": {{'
+    yield f'{{\n  "evalrun_baseline": {FORMAT},\n  "suites": {{'
     for opening, suite, targets in _members(sorted(baseline.targets.items()), 2):
         yield opening + "{"
         parts = ((target, baseline.cases[suite, target]) for target in sorted(targets))
@@ -123,7 +123,7 @@ def _damaged(path: Path, data: bytes, error: Exception) -> UsageError:
     if conflict := _CONFLICT.search(data):
         hint = "keep one side, then run `evalrun baseline save`"
         return UsageError("the baseline holds a merge conflict", place_at(conflict.start()), hint)
-    if _MARK not in data:
+    if not _MARK.search(data):
         hint = "a baseline is UTF-8 JSON that `evalrun baseline save` writes"
         return UsageError("this is not a baseline file", Place(str(path)), hint)
     offset = re.search(r"\(byte (\d+)\)", str(error))
