@@ -45,6 +45,7 @@ class CaseMaker:
         self._judges, self._fingerprints, self._mistakes = judges, fingerprints, mistakes
         self._answer_columns = answer_columns
         self._ids = Ids()
+        self._prompt_is_used = False
         self._checks = check_specs(suite.get("expect", ()), judges)
         before = mistakes.count
         self._system = template_of(suite, "system", "the system message", mistakes)
@@ -88,6 +89,7 @@ class CaseMaker:
 
         before = self._mistakes.count
         if self._prompt and uses_prompt:
+            self._prompt_is_used = True
             rendered = self._render(self._prompt, "user", scope, case_id, place)
             opening = rendered + (() if self._prompt.names else opening)
         if self._system and not (opening and opening[0].role == "system" and not uses_prompt):
@@ -128,6 +130,12 @@ class CaseMaker:
             grading_hash=digest(grading, extract, pass_score),
             place=place,
         )
+
+    def finish(self) -> None:
+        """A misspelt variable would otherwise have every input asked bare."""
+        if self._prompt and not self._prompt_is_used:
+            hint = "each has an input or turns of its own; {{ input }} puts a text input in it"
+            self._mistakes.add("no case would be asked this prompt", self._prompt.place, hint)
 
     def _reads_input(self) -> bool:
         names = self._prompt.names if self._prompt else {"input"}
@@ -199,7 +207,9 @@ class CaseMaker:
         refuse_invalid(specs, self._mistakes)
         return specs
 
-    def _turn(self, turn: Map) -> Turn:
+    def _turn(self, turn: Map | str) -> Turn:
+        if isinstance(turn, str):
+            return Turn(message=Message(role="user", content=turn), checks=())
         message = Message(role="user", content=turn["input"], images=tuple(turn.get("images", ())))
         return Turn(message=message, checks=self._own_checks(turn))
 

@@ -25,6 +25,11 @@ _SUBJECTS = {"stored": "a stored suite", "row": "a row of a data set", "posted":
 _ROLES = ("system", "user", "assistant")
 _IMAGE_TYPES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
 _PLAIN_NAME = re.compile(r"\{\{ *(?!(?i:true|false|none|vars|self|not)\b)[A-Za-z_]\w* *\}\}")
+_PATH = re.compile(r"file://[^\s{]+|[\w./\\-]+\.(txt|md|j2|jinja2?|prompt|json|ya?ml)")
+_TEXT_FROM_FILE = (
+    *("judge", "factual", "context_recall"),
+    *("exact", "edit_distance", "f1", "rouge", "bleu", "similar"),
+)
 _CHECK_ARGUMENTS = ("case", "vars", "messages", "tool_calls", "context", "metadata", "options")
 
 
@@ -78,7 +83,11 @@ class Origin:
                 self.allow(deed, suite.where_key(key), "stored")
         self.resolve_prompts(suite)
         for tool in suite.get("tools", ()):
-            if "function" in tool:
+            if tool.pop("type", None):  # OpenAI's form.
+                definition = tool.pop("function")
+                tool.update(definition)
+                tool.places = {**tool.places, **definition.places}
+            elif "function" in tool:
                 with self.mistakes.gathering():
                     tool["function"] = self.function(tool["function"], tool.where("function"), None)
         self.resolve_checks(suite.get("expect", ()))
@@ -96,6 +105,7 @@ class Origin:
                 elif isinstance(value, Map) and "python" in value:
                     value["python"] = self.function(value["python"], value.where("python"), ())
                 else:
+                    self._refuse_path_as_text(parent, key)
                     self._inline_text(parent, key)
 
     def resolve_case(self, case: Map) -> None:
@@ -114,8 +124,9 @@ class Origin:
             for message in case["input"]["messages"]:
                 self._resolve_message(message)
         for turn in case.get("turns", ()):
-            self._resolve_images(turn)
-            self.resolve_checks(turn.get("expect", ()))
+            if isinstance(turn, Map):
+                self._resolve_images(turn)
+                self.resolve_checks(turn.get("expect", ()))
         self.resolve_checks(case.get("expect", ()))
 
     def resolve_checks(self, checks: Any) -> None:
@@ -136,7 +147,9 @@ class Origin:
             self.allow("run code", place, "stored")
             check["folder"] = os.path.normpath(self.folder / check.get("folder", "."))
             self.files.update(command_files(value, Path(check["folder"])))
-        elif kind == "judge":
+        elif kind in _TEXT_FROM_FILE:
+            if kind == "judge":
+                self._refuse_path_as_text(check, kind)
             self._inline_text(check, kind)
         elif kind in ("json_schema", "contains_json") and _names_file(value):
             path = self.path(value["file"], place)
@@ -173,6 +186,12 @@ class Origin:
         if (kind := _IMAGE_TYPES.get(path.suffix.lower())) is None:
             raise UsageError(f"{name} is not a PNG, JPEG, GIF or WebP image", place)
         return f"data:image/{kind};base64,{base64.b64encode(read_bytes(path, place)).decode()}"
+
+    def _refuse_path_as_text(self, parent: Map, key: str) -> None:
+        text = parent.get(key)
+        if self.trust == "file" and isinstance(text, str) and _PATH.fullmatch(text):
+            hint = f"to read the file, write {{file: {text.removeprefix('file://')}}}"
+            raise UsageError("the model would be sent this path as text", parent.where(key), hint)
 
     def _inline_text(self, parent: Map, key: str) -> None:
         if isinstance(named := parent.get(key), Map):

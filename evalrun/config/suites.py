@@ -91,6 +91,8 @@ def read_suite(
             if selection.sample is not None:
                 draws.append(int(digest("sample", case.id), 16))
     fitting.finish()
+    if total and mistakes.count == before and not written.faulty:
+        maker.finish()
     if selection.sample is not None:
         drawn = sorted(heapq.nsmallest(selection.sample, range(len(draws)), key=draws.__getitem__))
         spool.keep(drawn)

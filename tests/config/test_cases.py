@@ -41,7 +41,8 @@ def test_suite_templates_are_rendered_and_case_data_is_not(project, cases):
     ],
 )
 def test_how_a_prompt_meets_a_cases_own_input(cases, prompt, case, asked):
-    (made,) = cases(f"{{prompt: '{prompt}', expect: [exact: a], cases: [{{{case}}}]}}")
+    other = "{input: a, vars: {q: b}}"
+    made, _ = cases(f"{{prompt: '{prompt}', expect: [exact: a], cases: [{{{case}}}, {other}]}}")
     assert [message.content for message in made.messages] == asked
 
 
@@ -230,3 +231,44 @@ def test_a_row_whose_input_is_a_list_of_messages_is_a_conversation(project, case
     project.write("rows.jsonl", jsonl({"input": messages, "ideal": "Hello"}))
     (case,) = cases("{cases: rows.jsonl, expect: [exact: '{{ ideal }}']}")
     assert said(case) == [("system", "Be brief."), ("user", "Hi")]
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["prompt: prompts/v2.txt", "system: 'file://system'", "expect: [judge: rubric.md]"],
+)
+def test_a_bare_path_is_never_sent_as_text(refused_suite, written):
+    error = refused_suite(f"{{{written}, cases: [{{input: a, expect: [exact: a]}}]}}")
+    assert "to read the file, write {file: " in error
+
+
+def test_a_prompt_that_no_case_would_be_asked_is_refused(project, refused_suite):
+    project.write("rows.csv", "input,town\nWhere?,Oslo\n")
+    error = refused_suite("{prompt: 'Is {{ twon }} big?', expect: [exact: a], cases: rows.csv}")
+    assert "no case would be asked this prompt" in error
+
+
+@pytest.mark.parametrize("kind", ["exact", "f1", "edit_distance"])
+def test_a_reference_may_be_in_a_file(project, cases, kind):
+    project.write("want.txt", "Go to {{ q }}\n")
+    checks = f"expect: [{kind}: {{file: want.txt}}]"
+    (case,) = cases(f"{{{checks}, cases: [{{input: a, vars: {{q: Oslo}}, {checks}}}]}}")
+    assert [check.value for check in case.checks] == ["Go to Oslo", "Go to {{ q }}"]
+
+
+def test_a_turn_may_be_plain_text(cases):
+    short, long = (
+        cases(f"{{cases: [turns: [{first}, {{input: b, expect: [exact: b]}}]]}}")[0]
+        for first in ("007", "{input: 007}")
+    )
+    assert (short.id, short.turns[0]) == (long.id, long.turns[0])
+
+
+def test_a_tool_may_be_in_openais_form(load):
+    definition = {"name": "f", "description": "Does it.", "parameters": {"type": "object"}}
+    suite = {"cases": [{"input": "a", "expect": [{"tool_called": "f"}]}]}
+    ours, theirs = (
+        load({"targets": {"t": "echo"}, "suites": {"s": suite | {"tools": [tool | {"result": 1}]}}})
+        for tool in (definition, {"type": "function", "function": definition})
+    )
+    assert theirs.suites[0].tools == ours.suites[0].tools
