@@ -53,6 +53,10 @@ _OTHER_WORDS = {
     "llm-rubric": "judge",
     "members": "of",
     "strategy": "combo",
+    "choices": "options",
+    "model": "by",
+    "user": "input",
+    "input_schema": "parameters",
 }
 _PARAMS = ("temperature", "top_p", "seed", "max_tokens", "max_completion_tokens", "stop")
 
@@ -81,11 +85,37 @@ def explain(
     else:
         message, hint = _wrong_value(node, error, name, label, definitions)
         found = [(None, Mistake(message, place, hint))]
+    form = _form_of_check(node, error, definitions["check"])
     for key, mistake in found:
         if isinstance(node, Map | Seq):
             node.faulty |= {key}
         like = row_like(mistake.message, mistake.place)
-        mistakes.add(mistake.message, mistake.place, mistake.hint, like=like)
+        mistakes.add(mistake.message, mistake.place, form or mistake.hint, like=like)
+
+
+def _form_of_check(node: Any, error: Any, check: Schema) -> str:
+    """How to write a check that is named rightly, but shaped as people guess that it is."""
+    kinds = check["dependentSchemas"]
+    if error.schema is check and isinstance(node, str):
+        return f"write {node}: true" if node in kinds and _is_flag(node, check) else ""
+    if "propertyNames" in error.absolute_schema_path:
+        is_bound = "length" in node and error.instance in ("min", "max")
+        return "write length: {min: 1, max: 200}" if is_bound else ""
+    kind = error.absolute_path[-1] if len(error.absolute_path) > 1 else None
+    if kind not in kinds or kind == "not":
+        return ""
+    if _is_flag(kind, check) and not node:
+        return f"write {kind}: true"
+    if kind == "contains" and isinstance(node, list):
+        return "for several texts, write contains_any or contains_all"
+    options = kinds[kind]["propertyNames"]["enum"][1:]
+    if isinstance(node, dict) and (inside := [key for key in options if key in node]):
+        return f"options go beside the check: {{{kind}: ..., {inside[0]}: ...}}"
+    return ""
+
+
+def _is_flag(kind: str, check: Schema) -> bool:
+    return bool(check["properties"][kind].get("type") == "boolean")
 
 
 def _unknown_keys(
@@ -189,7 +219,9 @@ def _wrong_value(
     if "number" in types:
         wanted.remove(_TYPES["integer"])
     hint = ""
-    if "string" in types and isinstance(value, dict | list):
+    if label == "'input'" and isinstance(value, list):
+        hint = "write a conversation as input: {messages: [...]}"
+    elif "string" in types and isinstance(value, dict | list):
         hint = "if this is text, put it in quotes"
     elif "array" in types and isinstance(value, dict):
         hint = "start each entry with '- '"
