@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import jinja2
 from jinja2 import meta, nodes
+from jinja2.compiler import CodeGenerator, Frame
+from jinja2.filters import make_attrgetter
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -20,7 +22,18 @@ _MAX_POWER_BITS = 100_000
 _MISSING = re.compile(r"'(.*)' is undefined|.* has no attribute '(.*)'")
 
 
+class _Compiler(CodeGenerator):
+    def visit_Concat(self, node: nodes.Concat, frame: Frame) -> None:
+        """`a ~ b` shows its parts as `{{ a }}{{ b }}` would, not as Python does."""
+        self.write("''.join(map(environment.finalize, (")
+        for part in node.nodes:
+            self.visit(part, frame)
+            self.write(", ")
+        self.write(")))")
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
+    code_generator_class = _Compiler
     intercepted_binops = frozenset({"*", "**"})
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -52,17 +65,23 @@ def _defined(value: Any) -> Any:
     return value
 
 
+def _shown(value: Any) -> str:
+    return value if type(value) is str else as_text(_defined(value))
+
+
+def _join(items: Iterable[Any], d: Any = "", attribute: str | int | None = None) -> str:
+    return _shown(d).join(map(_shown, map(make_attrgetter(_environment, attribute), items)))
+
+
 _environment = _Sandbox(
-    undefined=jinja2.StrictUndefined,
-    keep_trailing_newline=True,
-    finalize=lambda value: value if type(value) is str else as_text(_defined(value)),
+    undefined=jinja2.StrictUndefined, keep_trailing_newline=True, finalize=_shown
 )
 _environment.globals = {name: _environment.globals[name] for name in ("range", "namespace")}
 # Jinja's own `tojson` escapes for HTML, which a prompt does not want.
 _environment.filters["tojson"] = lambda value, indent=None, compact=False: json.dumps(
     _defined(value), ensure_ascii=False, indent=indent, separators=(",", ":") if compact else None
 )
-_environment.filters["fromjson"] = json.loads
+_environment.filters |= {"fromjson": json.loads, "join": _join, "string": _shown}
 
 
 def renderer(source: str) -> Callable[[Variables], str]:

@@ -19,6 +19,10 @@ def test_values_are_never_rendered(template, value):
         ("{% raw %}{{ x }}{% endraw %}", "{{ x }}"),
         ("{{ row }}", '{"items": ["é", true, null]}'),
         ("{{ row.items }}", '["é", true, null]'),
+        ("{{ [row, 1] | join('; ') }}", '{"items": ["é", true, null]}; 1'),
+        ("{{ [row, row] | join(attribute='items.0') }}", "éé"),
+        ("{{ 'A: ' ~ row.items ~ 1 }}", 'A: ["é", true, null]1'),
+        ("{{ row.items | string }}", '["é", true, null]'),
         ("{{ row | tojson(compact=true) }}", '{"items":["é",true,null]}'),
     ],
 )
