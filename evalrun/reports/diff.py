@@ -14,7 +14,7 @@ from evalrun.reports.literal import line
 from evalrun.reports.plain import plain
 from evalrun.reports.tables import Column, painted, paragraphs
 
-_KINDS = ("regressed", "fixed", "added", "removed", "changed", "errored")
+CHANGE_KINDS = ("regressed", "fixed", "added", "removed", "changed", "errored")
 _CHANCE = 0.05
 
 
@@ -26,20 +26,20 @@ def render(
         return literal.json_document({"a": _side(a), "b": _side(b), "pairs": plain(list(pairs))})
     if format == "csv":
         names = ("suite", "target_a", "target_b", "paired", "pass_rate_a", "pass_rate_b", "delta")
-        columns = [*map(Column, (*names, "p_value", "real_drop", *_KINDS, "regraded"))]
+        columns = [*map(Column, (*names, "p_value", "real_drop", *CHANGE_KINDS, "regraded"))]
         columns.insert(len(names), Column("interval", parts=("interval_low", "interval_high")))
         rows = ([fields[column.name] for column in columns] for fields in map(plain, pairs))
         return tables.render(columns, rows, format)
-    sides = [f"A: {_title(a)}", f"B: {_title(b)}"]
+    sides = [f"A: {run_title(a)}", f"B: {run_title(b)}"]
     if a.run.id == b.run.id:
-        sides = [f"A and B: {_title(a)}"]
+        sides = [f"A and B: {run_title(a)}"]
     flips = (lines for pair in pairs for lines in _flips(pair, a, b, limit))
     table = _table(pairs, format)
     if format == "markdown":
-        findings = (literal.bullets(_findings(pair)) for pair in pairs)
+        findings = (literal.bullets(pair_findings(pair)) for pair in pairs)
         blocks = ([literal.code_block(lines)] for lines in flips)
         return paragraphs([literal.bullets(sides), table, *findings, *blocks])
-    findings = (map(line, _findings(pair)) for pair in pairs)
+    findings = (map(line, pair_findings(pair)) for pair in pairs)
     return paragraphs([*flips, map(line, sides), table, *findings])
 
 
@@ -47,7 +47,7 @@ def _side(rows: RunRows) -> dict[str, str]:
     return {"id": rows.run.id, "label": rows.run.label, "status": rows.run.status}
 
 
-def _title(rows: RunRows) -> str:
+def run_title(rows: RunRows) -> str:
     run = rows.run
     facts = [run.label, run.origin, run.started and formats.moment(run.started)]
     facts += [run.git_commit and f"commit {run.git_commit[:8]}"]
@@ -81,7 +81,7 @@ def _table(pairs: Sequence[Pair], format: str) -> Iterator[str]:
     return tables.render(columns, rows, format)
 
 
-def _findings(pair: Pair) -> Iterator[str]:
+def pair_findings(pair: Pair) -> Iterator[str]:
     """A first line, then indented ones."""
     yield f"{cases.subject(pair.suite, _targets(pair))}: {_meaning(pair)}"
     inputs = pair.changed.count - pair.regraded

@@ -21,7 +21,7 @@ def lines(case: CaseInfo, asked: CaseInput, result: Result) -> Iterator[str]:
         yield from _message(message)
     if result.answer:
         yield from _answer(result.answer)
-        yield from _field("took", _took(result, result.answer))
+        yield from _field("took", time_and_cost(result, result.answer))
     yield from _field("error", result.error)
     for check in result.checks:
         yield from _check(check, "  ")
@@ -60,7 +60,7 @@ def _answer(answer: Answer) -> Iterator[str]:
         yield from _field("member", f"{member.name}: {member.error or took}")
 
 
-def _took(result: Result, answer: Answer) -> str:
+def time_and_cost(result: Result, answer: Answer) -> str:
     facts = ["cached"] if answer.cached else []
     if answer.latency is not None:
         facts.append(formats.duration(answer.latency))

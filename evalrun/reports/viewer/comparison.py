@@ -6,7 +6,7 @@ from typing import Any
 from evalrun.analysis.records import Pair
 from evalrun.core.results import Run, RunRows
 from evalrun.reports import formats
-from evalrun.reports.diff import _KINDS, _findings, _title
+from evalrun.reports.diff import CHANGE_KINDS, pair_findings, run_title
 from evalrun.store import StoredRun
 
 
@@ -26,7 +26,7 @@ def document(pairs: Sequence[Pair], a: RunRows, b: RunRows) -> dict[str, Any]:
 
 def _side(rows: RunRows) -> dict[str, str | None]:
     """A baseline has no key, as it keeps no answers."""
-    return {"title": _title(rows), "key": key(rows) if isinstance(rows, StoredRun) else None}
+    return {"title": run_title(rows), "key": key(rows) if isinstance(rows, StoredRun) else None}
 
 
 def _pair(pair: Pair) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def _pair(pair: Pair) -> dict[str, Any]:
         "suite": pair.suite,
         "targets": [pair.target_a, pair.target_b],
         "realDrop": pair.real_drop,
-        "findings": [*_findings(pair)],
+        "findings": [*pair_findings(pair)],
         "figures": [
             ("paired cases", formats.count(pair.paired)),
             ("A", formats.rate(pair.pass_rate_a)),
@@ -42,5 +42,5 @@ def _pair(pair: Pair) -> dict[str, Any]:
             ("points, B less A", formats.points(pair.delta)),
             ("95% interval", formats.points_interval(pair.interval)),
         ],
-        "kinds": {kind: found for kind in _KINDS if (found := getattr(pair, kind)).count},
+        "kinds": {kind: found for kind in CHANGE_KINDS if (found := getattr(pair, kind)).count},
     }

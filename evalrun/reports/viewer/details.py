@@ -10,7 +10,7 @@ from evalrun.core.calls import Answer, Message, Record, ToolCall
 from evalrun.core.results import CaseInfo, CaseInput, CheckResult, Result
 from evalrun.core.text import as_text
 from evalrun.reports import cases, formats
-from evalrun.reports.transcript import _took
+from evalrun.reports.transcript import time_and_cost
 from evalrun.store import StoredRun
 
 CASES_IN_A_BLOCK = 100
@@ -78,7 +78,7 @@ def shown_result(asked: CaseInput, result: Result) -> ShownResult:
     answer = result.answer
     facts = [f"served by {answer.served_by}"] if answer and answer.served_by else []
     facts += [f"score {formats.score(result.score)}"] if result.score not in (None, 0, 1) else []
-    facts += filter(None, [answer and _took(result, answer)])
+    facts += filter(None, [time_and_cost(result, answer) if answer else ""])
     messages = cases.conversation(asked, result)
     steps = [call for message in result.transcript for call in message.tool_calls]
     return ShownResult(
