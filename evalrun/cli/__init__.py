@@ -50,6 +50,13 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Each command owns -f and --db, which people also write before it, as with make."""
+        early = 0
+        while args[early:] and args[early].partition("=")[0] in ("-f", "--evalfile", "--db"):
+            early += 1 if "=" in args[early] else 2
+        return super().parse_args(ctx, args[early:] + args[:early])
+
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:

@@ -98,6 +98,8 @@ class TargetChoice:
         self.added = {spec.name: spec for spec in named}
         self.replaces = bool(selection.models or selection.combos or outputs is not None)
         self._kept = selection.targets or (() if self.replaces else tuple(self.declared))
+        # A declared combo picks among the targets, as --target does.
+        self._picks = bool(selection.combos) and self.added.keys() <= self.declared.keys()
         if not self.declared and not self.replaces and not selection.targets:
             self.added[SUITE_DEFAULT] = book.build("openai", None, SUITE_DEFAULT)
 
@@ -117,4 +119,5 @@ class TargetChoice:
         return list((kept | self.added).values())
 
     def is_replaced(self, name: str) -> bool:
-        return self.replaces and name not in self.added and name not in self._kept
+        is_left_out = name not in self.added and name not in self._kept
+        return self.replaces and is_left_out and not self._picks

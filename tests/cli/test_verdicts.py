@@ -162,3 +162,17 @@ def test_gsm8k_gives_its_published_values(project, gsm8k):
     assert worse["p_value"] == pytest.approx(0.00315, abs=5e-6)
     better = pair("175b_finetuning", "175b_verification")
     assert (better["regressed"], better["fixed"]) == (76, 360)
+
+
+def test_a_declared_combo_skips_the_gates_of_other_targets(project):
+    evalfile = questions(1, "echo", thresholds=[{"target": "t", "min_pass_rate": 1}])
+    evalfile["targets"]["both"] = {"combo": "priority", "of": ["t", "echo"]}
+    project.evalfile(evalfile)
+    gates = project.json("check", "--combo", "both")["gates"]
+    assert {gate["target"]: gate["status"] for gate in gates} == {"both": "pass", "t": "skipped"}
+
+
+def test_the_evalfile_and_store_may_be_named_before_the_command(project):
+    project.write("app/evalfile.yaml", questions(1, "echo"))
+    assert project.run("-f", "app", "--db=mine.db", "check").code == 0
+    assert len(project.json("--db", "mine.db", "list")) == 1
