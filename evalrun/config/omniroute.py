@@ -80,11 +80,20 @@ def _judged_by(function: Callable[..., Any], case: Mapping[str, Any]) -> Callabl
         return bool(await verdict)
 
     def check(output: str) -> Any:
-        verdict = function(output, case)
+        verdict = function(output, case) if _takes_two(function) else function(output)
         return awaited(verdict) if inspect.isawaitable(verdict) else bool(verdict)
 
     check.__qualname__ = getattr(function, "__qualname__", "custom")
     return check
+
+
+def _takes_two(function: Callable[..., Any]) -> bool:
+    """In JavaScript a function may leave out the case, and so it may here."""
+    try:
+        inspect.signature(function).bind("", {})
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _is_theirs(case: Any) -> bool:

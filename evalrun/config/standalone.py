@@ -61,6 +61,8 @@ def compile_case(
 ) -> tuple[Case, dict[str, TargetSpec], tuple[str, ...]]:
     """One case, ours or OmniRoute's, with the judges that it calls and their secrets."""
     written = located(omniroute.with_custom_as_python(case), Place("case"), fields=True)
+    if isinstance(written, Map) and written.get("input") == {}:  # Grading needs none.
+        del written["input"]
     return _compile({"cases": [None]}, omniroute.case_as_saved(written), evalfile, judge)
 
 

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+import evalrun
 from evalrun import config
 from evalrun.core import usercode
 from evalrun.core.errors import UsageError
@@ -154,3 +155,8 @@ def test_the_judge_is_the_one_named_else_the_evalfiles(project):
     assert config.load_judge(evalfile, "ollama:other")[0].model == "other"
     with pytest.raises(UsageError, match="no judge is configured"):
         config.load_judge(None, None)
+
+
+def test_a_custom_strategy_may_leave_out_the_case_and_a_graded_case_its_input():
+    case = {"input": {}, "expected": {"strategy": "custom", "fn": lambda output: output == "a"}}
+    assert [evalrun.evaluate_case(case, text).status for text in "ab"] == ["pass", "fail"]
