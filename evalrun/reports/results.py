@@ -71,12 +71,13 @@ def as_json(case: CaseInfo, result: Result) -> dict[str, Any]:
 
 
 def _check_json(check: CheckResult) -> dict[str, Any]:
+    unmet = f"expected {check.expected}" if check.status == "fail" and check.expected else ""
     return {
         "name": check.name,
         "kind": check.kind,
         "status": check.status,
         "score": check.score,
-        "reason": check.reason,
+        "reason": check.reason or unmet,
         "expected": check.expected,
         "actual": check.actual,
         "gate": check.gate,

@@ -94,3 +94,10 @@ def test_a_failed_turn_is_shown_with_its_own_input_and_answer(project):
     assert "  input:  'bad' (turn 2)\n" in out
     assert "    actual:   'bad'\n" in out
     assert "good!" not in out
+
+
+def test_a_failed_check_always_has_a_reason(project):
+    suite = {"cases": [{"input": "a", "expect": [{"exact": "b"}]}]}
+    project.evalfile({"targets": {"app": "echo"}, "suites": {"s": suite}})
+    project.run("run")
+    assert project.json("results")[0]["checks"][0]["reason"] == "expected exactly 'b'"
