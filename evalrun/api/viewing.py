@@ -40,7 +40,7 @@ def page(
     if previous and not others:
         before = islice(_comparable(workspace, stored), 1)
         small = [run for run in before if run.expected <= MOST_RESULTS_OF_PREVIOUS_RUN]
-        others = [(workspace.store.get(run.id), None) for run in small]
+        others = [(_narrowed(workspace.store.get(run.id), stored.picked), None) for run in small]
     title = f"{wording.verdict(report)[0]}: evalrun {stored.run.label or stored.run.id}"
     return html.render(title, _documents(workspace, report, stored, others))
 
@@ -135,7 +135,11 @@ def _overview(report: Report, stored: StoredRun, others: list[Run]) -> dict[str,
 
 def _picked(workspace: Workspace, ref: str) -> tuple[RunRows, str | None]:
     rows, target = workspace.find_rows(ref)
-    return rows.only(target) if target and isinstance(rows, StoredRun) else rows, target
+    return _narrowed(rows, target) if isinstance(rows, StoredRun) else rows, target
+
+
+def _narrowed(stored: StoredRun, target: str | None) -> StoredRun:
+    return stored.only(target) if target and target in stored.target_numbers else stored
 
 
 def _target_pairs(run: Run) -> list[tuple[int, int]]:

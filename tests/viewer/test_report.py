@@ -68,6 +68,8 @@ def test_an_exported_run_and_one_target_of_it_can_be_shown(project):
     alone = json.dumps(written(project, "run.jsonl@a", "--db", "other.db"))
     assert "hello" in alone
     assert "kept out" not in alone
+    project.run("run")
+    assert "kept out" not in json.dumps(written(project, "latest@a"))
     found = written(project, "latest@b", "--compare", "latest@a")
     (compared,) = (document for name, document in found.items() if "/against/" in name)
     assert compared["pairs"][0]["kinds"]["regressed"]["count"] == 1

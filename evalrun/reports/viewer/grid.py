@@ -71,6 +71,8 @@ class _Column:
         marks = self._marks.get(row.case.id, [])
         if status == "fail" and passes and "flaky" not in marks:
             marks = [*marks, "flaky"]
+        if status == "fail" and "error" in statuses:
+            marks = [*marks, "error"]
         gates = [number for number, counts in self._gates if counts(row)]
         return status, passes, row.repeats, marks, gates
 

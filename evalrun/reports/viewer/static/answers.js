@@ -51,6 +51,8 @@ function questionOf({ input, results }) {
 }
 
 function cellBadges(cell) {
-  const text = cell.repeats > 1 && cell.status !== "missing" ? `${cell.passes}/${cell.repeats} pass` : cell.status;
+  const graded = cell.status === "pass" || cell.status === "fail";
+  const share = `${cell.passes}/${cell.repeats} pass`;
+  const text = cell.repeats === 1 ? cell.status : graded ? share : `${cell.status}, ${share}`;
   return [badge(cell.status, text), cell.marks.map((mark) => h(`span.mark.${toneOf(mark)}`, null, mark))];
 }

@@ -1,6 +1,8 @@
 // The Trends view: pass rate over time, and against cost. A table beside each has the figures.
 
-const CHART = { width: 560, height: 280, left: 46, right: 540, top: 14, bottom: 240 };
+// Charts scale to their card, so on a narrow window they are drawn smaller to keep text readable.
+const CHART_WIDTH = innerWidth < 600 ? 370 : 560;
+const CHART = { width: CHART_WIDTH, height: 280, left: 46, right: CHART_WIDTH - 20, top: 14, bottom: 240 };
 const SERIES_COLOURS = 8;
 
 async function trendsView(run) {
@@ -61,7 +63,7 @@ function historyChart(history, targets, colour) {
   const apart = Math.min(10, (slot * 0.6) / targets.length);
   const x = (index, series = (targets.length - 1) / 2) => CHART.left + slot * (index + 0.5) + (series - (targets.length - 1) / 2) * apart;
   const points = runs.flatMap((run) => run.points.filter(({ target }) => targets.includes(target)));
-  const every = Math.ceil(runs.length / 5);
+  const every = Math.ceil(72 / slot);
   const drawing = chart("Pass rate of each run, with its 95% interval", points, (y) => [
     targets.map((target, series) => {
       const own = runs.map((run, index) => ({ run, at: x(index, series), point: pointOf(run, target) })).filter(({ point }) => point);

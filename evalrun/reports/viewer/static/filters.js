@@ -25,7 +25,9 @@ function selectedColumns(run, state) {
 /** Resolves to null if `stale()` became true while answers were searched. */
 async function selectedRows(run, state, columns, stale) {
   const gate = gateOf(run, state);
-  const fits = (cell) => cell && (!state.status || cell.status === state.status || cell.marks.includes(state.status));
+  // Once a run has ended, its scores count missing results as errors.
+  const statuses = state.status === "error" && !run.live ? ["error", "missing"] : [state.status];
+  const fits = (cell) => cell && (!state.status || statuses.includes(cell.status) || cell.marks.includes(state.status));
   const tests = [
     state.suite && ((row) => run.suiteOf(row) === state.suite),
     state.tag && ((row) => row.tags.includes(state.tag)),

@@ -3,14 +3,17 @@
 const MOST_CALM_GATES = 6;
 
 function overviewView(run) {
+  const failed = run.verdict.status === "fail";
+  const errors = run.errors.length > 0 && section("Errors", h("div.list", null, run.errors.map(errorGroup)));
   return [
     verdictBanner(run),
     run.gates.length > 0 && section("Gates", gateList(run)),
     run.gates.length === 0 && scoreSection(run),
-    run.errors.length > 0 && section("Errors", h("div.list", null, run.errors.map(errorGroup))),
+    !failed && errors,
     run.failures.length > 0 && section(
       [run.gates.length ? "Why" : "First failures", h("a", { href: linkTo({ view: "cases", status: "fail" }) }, "All failing cases")],
       h("div.cards", null, run.failures.map(failureCard))),
+    failed && errors,
     run.gates.length > 0 && scoreSection(run),
     run.changes.length > 0 && section("Regressions and flaky cases", h("div.list", null, run.changes.map(changeNote))),
     run.breakdowns.map(([title, found]) => section(title, scoreTable(found))),
