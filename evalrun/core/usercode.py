@@ -172,8 +172,11 @@ def _import(file: Path) -> ModuleType:
         known = _modules.get(str(file))
         if known and known[0] == changed:
             return known[1]
-        # The name is unique, since two projects may each have a bot.py.
-        name = f"_evalrun_user_{digest(str(file))}"
+        if known:
+            sys.modules.pop(known[1].__name__, None)
+        # Two projects may each have a bot.py, yet what a Dask worker pickles must be found here.
+        source = file.read_bytes()
+        name = f"_evalrun_user_{digest(file.name, source)}"
         spec = importlib.util.spec_from_file_location(name, file)
         if spec is None:
             raise UserCodeError(f"{shown_path(file)} is not a Python file")
@@ -182,7 +185,7 @@ def _import(file: Path) -> ModuleType:
         garbage.collect_as_usual()
         try:
             # From source: bytecode is keyed by whole seconds, so it can miss a quick edit.
-            exec(compile(file.read_bytes(), file, "exec"), vars(module))
+            exec(compile(source, file, "exec"), vars(module))
         except (Exception, SystemExit) as error:
             raise UserCodeError(_describe(f"importing {shown_path(file)}", error)) from None
         _modules[str(file)] = changed, module

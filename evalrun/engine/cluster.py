@@ -34,10 +34,14 @@ _WORKER_WAIT = 60
 async def on_cluster(address: str, plan: Plan, notify: Callable[[str], None]) -> AsyncIterator[int]:
     """Send the user's functions to the cluster. Yields how many calls it can make at once."""
     is_local = address == "local"
-    code = ProjectCode(_code_files(plan), quiet=is_local)
+    code = ProjectCode(_code_files(plan), is_local=is_local)
     async with AsyncExitStack() as stack:
+        # Dask logs tracebacks for what the run reports in its own words.
+        stack.enter_context(distributed.utils.silence_logging_cmgr(logging.CRITICAL))
         try:
             where = await stack.enter_async_context(_local_cluster()) if is_local else address
+            if not is_local:  # A client that is given a malformed address cannot be closed.
+                distributed.comm.get_address_host_port(address)
             client = await stack.enter_async_context(
                 distributed.Client(
                     where, asynchronous=True, set_as_default=False, timeout=_CONNECT_WAIT
@@ -76,6 +80,8 @@ async def _sole_use(
 
 
 async def _run_remotely(client: Any, code_id: str, reference: str, *arguments: Any) -> Any:
+    if client.status != "running":  # It would take the call, and never end it.
+        raise UserCodeError("the connection to the Dask cluster is lost")
     try:
         # Inside a closure, where Dask cannot take the user's data for keys or tasks.
         call = client.submit(lambda: call_on_worker(code_id, reference, *arguments), pure=False)

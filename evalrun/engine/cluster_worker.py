@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import uuid
@@ -12,7 +13,7 @@ from typing import Any
 
 import distributed
 
-from evalrun.core import usercode
+from evalrun.core import imports, usercode
 from evalrun.core.errors import UserCodeError
 
 PLUGIN = "evalrun"
@@ -21,15 +22,16 @@ PLUGIN = "evalrun"
 class ProjectCode(distributed.WorkerPlugin):  # type: ignore[misc]
     """The user's Python files, by folder. Dask hands them to every worker, later ones too."""
 
-    def __init__(self, folders: dict[str, dict[str, bytes]], *, quiet: bool) -> None:
+    def __init__(self, folders: dict[str, dict[str, bytes]], *, is_local: bool) -> None:
         self.id = uuid.uuid4().hex
         self._folders = folders
-        self._quiet = quiet
+        self._is_local = is_local
         self.homes: dict[str, Path] = {}  # Where each folder is, on this worker.
 
     def setup(self, worker: Any) -> None:
-        if self._quiet:  # A local worker shares stdout, which may be carrying JSON.
-            os.dup2(2, 1)
+        if self._is_local:
+            os.dup2(2, 1)  # It shares stdout, which may be carrying JSON.
+            signal.signal(signal.SIGINT, lambda *_: None)  # On Ctrl-C the run will close it.
         self._import_path = list(sys.path)
         self._scratch = Path(tempfile.mkdtemp(dir=worker.local_directory))
         for number, (folder, files) in enumerate(self._folders.items()):
@@ -41,6 +43,7 @@ class ProjectCode(distributed.WorkerPlugin):  # type: ignore[misc]
                     (home / name).parent.mkdir(parents=True, exist_ok=True)
                     (home / name).write_bytes(content)
             self.homes[folder] = home
+        imports.refresh()
         self._forget_imports()
 
     def teardown(self, worker: Any) -> None:

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 
 import distributed
 import pytest
@@ -33,18 +34,18 @@ def dask(folder, *arguments):
     environment = os.environ | {"DASK_TEMPORARY_DIRECTORY": str(folder)}
     with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL) as child:
         try:
-            yield
+            yield child
         finally:
             child.kill()
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    """The address of a scheduler with three workers, of which one test kills one."""
+    """A scheduler with three workers. One test kills a worker, and the last the scheduler."""
     folder = tmp_path_factory.mktemp("cluster")
     (folder / "blind.py").write_text(BLINDNESS)
     with ExitStack() as stack:
-        stack.enter_context(dask(folder, "scheduler", "--port", "0"))
+        scheduler = stack.enter_context(dask(folder, "scheduler", "--port", "0"))
         for _ in range(3):
             worker = ["worker", "--no-nanny", "--nthreads", "1", "--preload", "blind.py"]
             stack.enter_context(dask(folder, *worker))
@@ -52,7 +53,7 @@ def cluster(tmp_path_factory):
         with distributed.Client(scheduler_file=str(folder / "at.json")) as client:
             client.wait_for_workers(3, timeout=60)
             address = client.scheduler.address
-        yield address
+        yield SimpleNamespace(address=address, kill=scheduler.kill)
 
 
 def answers(project):
@@ -98,11 +99,15 @@ def test_targets_checks_and_their_imports_reach_the_workers_and_are_never_stale(
     project.write(
         f"{folder}/bot.py",
         """
-        import sys
+        import dataclasses, sys
         from words.chosen import WORD
 
+        @dataclasses.dataclass
+        class Reply:
+            output: str
+
         def answer(prompt):
-            return WORD + (" in place" if "shared" in __file__ else " from a copy")
+            return Reply(WORD + (" in place" if "shared" in __file__ else " from a copy"))
 
         def grade(answer):
             return "worker" in sys.argv
@@ -113,7 +118,7 @@ def test_targets_checks_and_their_imports_reach_the_workers_and_are_never_stale(
     project.evalfile(evalfile)
     for word in ("first", "the second"):
         project.write(f"{folder}/words/chosen.py", f"WORD = {word!r}")
-        assert counts(project.json("check", "--dask", cluster)) == (6, 0, 0)
+        assert counts(project.json("check", "--dask", cluster.address)) == (6, 0, 0)
         where = "in place" if folder == "shared" else "from a copy"
         assert answers(project) == [f"{word} {where}"] * 6
 
@@ -127,7 +132,9 @@ def test_two_runs_at_once_do_not_mix_their_code(project, cluster):
             "import time\ndef answer(_):\n import side\n time.sleep(0.2)\n return side.NAME",
         )
         project.write(f"{name}/evalfile.yaml", questions(9, BOT, check=name))
-        runs.append(project.start("check", "-f", name, "--dask", cluster, "--format", "json"))
+        runs.append(
+            project.start("check", "-f", name, "--dask", cluster.address, "--format", "json")
+        )
     assert [counts(finish(run).json) for run in runs] == [(9, 0, 0)] * 2
 
 
@@ -146,7 +153,7 @@ def test_a_killed_worker_loses_no_result_and_a_raise_is_only_an_error(project, c
         """,
     )
     project.evalfile(questions(10, BOT))
-    ran = project.run("check", "--dask", cluster)
+    ran = project.run("check", "--dask", cluster.address)
     assert (project.folder / "died").exists()
     assert ran.code == 3
     assert "9 passed, 0 failed, 1 error" in ran.out
@@ -164,10 +171,38 @@ def test_rpm_and_the_budget_hold_across_workers(project, cluster):
         """,
     )
     project.evalfile(questions(20, {**BOT, "rpm": 300}, check="."))
-    ran = project.run("check", "--dask", cluster, "--budget", 5)
+    ran = project.run("check", "--dask", cluster.address, "--budget", 5)
     times = sorted(map(float, answers(project)))
     assert (ran.code, len(times)) == (3, 5)
     assert times[-1] - times[0] > 0.6
+
+
+def test_a_lost_scheduler_ends_the_run_with_no_verdict_and_it_can_be_resumed(project, cluster):
+    project.write(
+        "bot.py",
+        """
+        import pathlib, sys, time
+
+        def answer(prompt):
+            if "worker" in sys.argv:
+                pathlib.Path(__file__).with_name("asked").touch()
+                time.sleep(60)
+            return prompt
+        """,
+    )
+    project.evalfile(questions(10, BOT))
+    running = project.start("check", "--dask", cluster.address)
+    wait_until((project.folder / "asked").exists)
+    cluster.kill()
+    assert finish(running).code == 3
+    assert counts(project.json("check", "--resume", "latest")) == (10, 0, 0)
+
+
+def test_a_malformed_address_gets_one_plain_message(project):
+    project.evalfile(questions(1, "echo"))
+    ran = project.run("check", "--dask", "127.0.0.1")
+    assert (ran.code, len(ran.err.splitlines())) == (2, 2)
+    assert "missing port number" in ran.err
 
 
 def test_an_unreachable_cluster_is_wrong_input_and_leaves_no_run(project):
