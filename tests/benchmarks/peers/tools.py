@@ -45,7 +45,9 @@ def _in_inspect_log(output, project, home):
 _COUNT = _printed(r"(?m)^(\d+)$")
 TOOLS = {
     "evalrun": Tool(
-        "evalrun", "bin/evalrun check --concurrency {in_flight}", _printed(r"([\d,]+) of [\d,]+")
+        "evalrun",
+        "bin/evalrun check --concurrency {in_flight}",
+        _printed(r"([\d,]+) of \S+ passed"),
     ),
     "floor": Tool("evalrun", "bin/python bare_sockets.py", _COUNT),
     "pydantic-evals": Tool("pydantic-evals", "bin/python with_pydantic_evals.py", _COUNT),
