@@ -6,7 +6,7 @@ import click
 
 from evalrun.cli import run_options
 from evalrun.cli.common import command_suffix, format_option, in_workspace, say, show
-from evalrun.cli.running import attend, forecast_and_exit
+from evalrun.cli.running import attend, forecast_and_exit, refuse_dry_run_of
 
 if TYPE_CHECKING:
     from evalrun.api.options import RunOptions
@@ -41,8 +41,8 @@ def save(
 ) -> None:
     """Run SUITEs, ask passing cases again until each is known stable or flaky, and write the file.
 
-    Other suites in the file are kept. Failing cases are fine; on errors it writes nothing and
-    exits 3.
+    What a filter leaves out stays in the file. Failing cases are fine; on errors it writes nothing
+    and exits 3.
     """
     from evalrun.api.gating import save_baseline
     from evalrun.core.text import plural
@@ -50,6 +50,7 @@ def save(
     from evalrun.reports.plain import plain
 
     options = cast("RunOptions", given)
+    refuse_dry_run_of(run, dry_run)
     if dry_run:
         forecast_and_exit(workspace, options, format)
     saved, stored = attend(

@@ -1,0 +1,129 @@
+"""`--run` on a run that the evalfile has moved on from, and what a saved baseline keeps."""
+
+import json
+
+import pytest
+
+from tests.support.evalfiles import model, questions
+from tests.support.server import Reply
+
+CHANGES = {
+    "a case": lambda file: file["suites"]["s"]["cases"].append({"id": "new", "input": "x"}),
+    "a case less": lambda file: file["suites"]["s"]["cases"].pop(),
+    "an input": lambda file: file["suites"]["s"]["cases"][0].update(input="x"),
+    "a tag": lambda file: file["suites"]["s"]["cases"][0].update(tags=["policy"]),
+    "a check": lambda file: file["suites"]["s"].update(expect=[{"contains": "x"}]),
+    "repeats": lambda file: file["suites"]["s"].update(repeats=3),
+    "a suite": lambda file: file["suites"].update(more=file["suites"]["s"]),
+    "a target": lambda file: file["targets"].update(more="echo"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_run_that_is_not_of_todays_cases_and_checks_is_not_gated(project, change):
+    project.evalfile(evalfile := questions(3, "echo"))
+    project.run("run")
+    CHANGES[change](evalfile)
+    project.evalfile(evalfile)
+    ran = project.run("check", "--run", "latest")
+    assert ran.code == 2
+    assert ("evalrun regrade" in ran.err) == (change in ("a case less", "a tag", "a check"))
+
+
+@pytest.mark.parametrize(
+    ("change", "code"),
+    [("a case", 3), ("a tag", 0), ("a check", 1), ("a suite", 2), ("a target", 2)],
+)
+def test_a_regrade_does_not_cover_what_was_never_asked(project, change, code):
+    project.evalfile(evalfile := questions(3, "echo"))
+    project.run("run")
+    CHANGES[change](evalfile)
+    project.evalfile(evalfile)
+    project.run("regrade", "latest")
+    assert project.run("check", "--run", "latest").code == code
+
+
+def test_one_target_of_a_run_can_be_gated_and_regraded(project):
+    project.evalfile(questions(3, "echo") | {"targets": {"a": "echo", "b": "echo"}})
+    project.run("run")
+    assert project.run("check", "--run", "latest@b").code == 0
+    project.run("regrade", "latest@b")
+    assert project.run("check", "--run", "latest").code == 0
+
+
+def test_a_run_is_gated_where_its_judges_address_is_not_set(project, serve):
+    judge = serve(lambda call: '{"reason": "", "pass": true}')
+    evalfile = questions(2, "echo", judge=model(judge, base_url="${JUDGE_URL}"))
+    evalfile["suites"]["s"]["expect"] = [{"judge": "Is polite."}]
+    project.evalfile(evalfile)
+    project.run("run", env={"JUDGE_URL": judge.url})
+    assert project.run("check", "--run", "latest").code == 0
+    evalfile["judge"]["model"] = "stricter"
+    project.evalfile(evalfile)
+    assert project.run("check", "--run", "latest").code == 2
+
+
+def test_gating_the_answers_of_an_older_target_says_so(project, serve):
+    server = serve()
+    project.evalfile(questions(2, model(server)))
+    project.run("run")
+    project.evalfile(questions(2, model(server, model="newer")))
+    assert "has changed since" in project.run("check", "--run", "latest").err
+
+
+@pytest.mark.parametrize("command", [["check"], ["baseline", "save"]])
+def test_a_dry_run_of_a_stored_run_is_refused(project, command):
+    project.evalfile(questions(2, "echo", check="x"))
+    project.run("run")
+    assert project.run(*command, "--run", "latest", "--dry-run").code == 2
+
+
+@pytest.mark.parametrize(("prompt", "code", "calls"), [("{{ input }}", 0, 10), ("q?", 3, 2)])
+def test_a_regraded_run_is_asked_again_if_its_prompt_stands(project, serve, prompt, code, calls):
+    server = serve()
+    project.evalfile(questions(2, model(server), check="x"))
+    project.run("run")
+    evalfile = questions(2, model(server))
+    evalfile["suites"]["s"]["prompt"] = prompt.replace("?", "? {{ input }}")
+    project.evalfile(evalfile)
+    project.run("regrade", "latest")
+    assert project.run("baseline", "save", "--run", "latest").code == code
+    assert len(server.calls) == calls
+
+
+def test_saving_everything_drops_what_the_evalfile_no_longer_has(project):
+    def saved(*arguments):
+        assert project.run("baseline", "save", *arguments).code == 0
+        suites = json.loads((project.folder / "evalrun.baseline.json").read_bytes())["suites"]
+        return {suite: list(targets) for suite, targets in suites.items()}
+
+    evalfile = questions(2, "echo")
+    suite = evalfile["suites"]["s"]
+    project.evalfile({"targets": {"old": "echo"}, "suites": {"s": suite, "gone": suite}})
+    saved()
+    project.evalfile(evalfile)
+    assert saved("s") == {"gone": ["old"], "s": ["old", "t"]}
+    assert saved() == {"s": ["t"]}
+
+
+def test_an_early_stop_with_every_result_in_is_a_whole_run(project, serve):
+    project.evalfile(questions(4, model(serve(), concurrency=8), check="x"))
+    report = project.json("check", "--early-stop")
+    assert (report["verdict"], report["scores"][0]["failed"]) == ("fail", 4)
+    assert report["run"]["status"] == "completed"
+
+
+def test_calls_that_failed_are_counted(project, serve):
+    server = serve(lambda call: Reply(status=500) if call.prompt == "q0" else "q")
+    project.evalfile(questions(3, model(server)))
+    project.run("run")
+    assert project.json("list")[0]["calls"] == len(server.calls) == 3
+
+
+def test_an_answer_that_leaked_a_key_does_not_pass_once_the_store_has_masked_it(project, serve):
+    key = "sk-0123456789abcdefghij"
+    evalfile = questions(1, model(serve(lambda call: key)))
+    evalfile["suites"]["s"]["expect"] = [{"not": {"contains": "sk-"}}]
+    project.evalfile(evalfile)
+    assert project.run("check", env={"OPENAI_API_KEY": key}).code == 1
+    assert project.run("regrade", "latest").code == 3
