@@ -84,11 +84,9 @@ def parse_json(text: str, file: str, builder: Builder) -> None:
     try:
         json.loads(text, parse_int=str)
     except json.JSONDecodeError as error:
-        from evalrun.datasets.json_rows import SLIPS
+        from evalrun.datasets.json_rows import not_json
 
-        place = Place(file, error.lineno, error.colno)
-        hint = SLIPS.get(text[error.pos : error.pos + 1], "")
-        raise UsageError(f"this is not valid JSON: {error.msg.lower()}", place, hint) from None
+        raise not_json(error, Place(file, error.lineno, error.colno)) from None
     except RecursionError:
         raise too_deep(Place(file)) from None
     for found in _JSON_TOKEN.finditer(text):

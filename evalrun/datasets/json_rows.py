@@ -13,7 +13,7 @@ from evalrun.datasets.limits import MAX_DEPTH, MAX_ROW, row_too_long
 from evalrun.datasets.source import Row
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-SLIPS = {
+_SLIPS = {
     **dict.fromkeys("]}", "is there a comma too many before this?"),
     **dict.fromkeys("/#", "JSON has no comments"),
     "`": "remove the Markdown fence",
@@ -57,7 +57,7 @@ def too_deep(place: Place) -> UsageError:
 
 def not_json(error: json.JSONDecodeError, place: Place, hint: str = "") -> UsageError:
     cause = error.msg.removesuffix(" at").removesuffix(" starting")
-    hint = hint or SLIPS.get(error.doc[error.pos : error.pos + 1], "")
+    hint = hint or _SLIPS.get(error.doc[error.pos : error.pos + 1], "")
     return UsageError(f"this is not JSON: {cause[0].lower()}{cause[1:]}", place, hint)
 
 
