@@ -19,6 +19,7 @@ from evalrun.api.workspace import Location, Workspace
 from evalrun.core.baselines import Baseline
 from evalrun.core.calls import Record
 from evalrun.core.errors import UsageError, shown_path
+from evalrun.core.files import require_writable
 from evalrun.core.plan import Plan, Selection
 from evalrun.core.results import CaseRow
 from evalrun.engine import asking
@@ -120,6 +121,7 @@ async def save_baseline(
     else:
         plan = plan_for(workspace, options)
     path = Path(output).absolute() if output else plan.baseline or plan.root / DEFAULT_BASELINE
+    require_writable(path)
     old = baseline_file.read(path) if path.exists() else None
     sure = {name for name, spec in plan.targets.items() if spec.deterministic}
 

@@ -25,14 +25,11 @@ options = common.options(
 
 
 def require_writable(files: dict[str, Any]) -> None:
-    """Refuse a place that cannot take a report now, before any call is paid for."""
-    from evalrun.core.errors import UsageError
+    from evalrun.core.files import require_writable as require
 
     for name in NAMES:
-        if (path := files[name]) and not path.exists():
-            folder = next(parent for parent in path.absolute().parents if parent.exists())
-            if not (folder.is_dir() and os.access(folder, os.W_OK)):
-                raise UsageError(f"cannot write {path}: {folder} is not a writable folder")
+        if files[name]:
+            require(files[name])
 
 
 def write(

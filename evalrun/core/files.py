@@ -30,6 +30,14 @@ def absolute(path: str | Path) -> Path:
     return Path(os.path.normpath(Path(path).absolute()))
 
 
+def require_writable(path: Path) -> None:
+    """Refuse a place that `write_file` could not use now, before any call is paid for."""
+    if path.is_file() or not path.exists():
+        folder = next(parent for parent in path.resolve().parents if parent.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise UsageError(f"cannot write {shown_path(path)}: {folder} is not a writable folder")
+
+
 def write_file(path: Path, chunks: Iterable[str | bytes]) -> None:
     """Write UTF-8, making folders as needed. A failure leaves an older file as it was."""
     try:

@@ -16,6 +16,7 @@ APPLICATION_ID = 0x45565255  # "EVRU"
 _LOCK_WAIT = 60.0
 _HINTS = {
     "SQLITE_FULL": "free some disk space; `evalrun prune` drops old runs",
+    "SQLITE_IOERR_SHMSIZE": "free some disk space: even reading needs a little",
     "SQLITE_CORRUPT": "the file is damaged: move it aside, or name another with --db",
     "SQLITE_NOTADB": "name another file with --db",
 }
