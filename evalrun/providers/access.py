@@ -14,6 +14,12 @@ from evalrun.providers.vendors import VENDORS, Vendor
 # Later versions refuse `temperature` and `top_p` for every model.
 ANTHROPIC_VERSION = "2023-06-01"
 _SIGN_IN_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+_BEDROCK_PATHS = {
+    "converse": "",
+    "chat": "/openai/v1",
+    "responses": "/openai/v1",
+    "messages": "/anthropic",
+}
 _BEARER_VARIABLES = ("ANTHROPIC_AUTH_TOKEN", "AZURE_OPENAI_AD_TOKEN")
 
 
@@ -119,6 +125,8 @@ def _root_path(spec: TargetSpec, api: str, parts: SplitResult) -> str:
     """The path up to the routes. Users write it with or without the version, or with a route."""
     path = re.sub(r"/(chat/completions|responses|messages)$", "", parts.path.rstrip("/"))
     version = spec.settings.get("api_version")
+    if spec.provider == "bedrock" and not path:
+        path = _BEDROCK_PATHS[api]
     if api == "messages":
         return path.removesuffix("/v1") + "/v1"
     if api == "gemini":
@@ -133,8 +141,7 @@ def _root_path(spec: TargetSpec, api: str, parts: SplitResult) -> str:
 def _bedrock_url(api: str, region: str) -> str:
     if api == "converse":
         return f"https://bedrock-runtime.{region}.amazonaws.com"
-    path = "anthropic" if api == "messages" else "openai/v1"
-    return f"https://bedrock-mantle.{region}.api.aws/{path}"
+    return f"https://bedrock-mantle.{region}.api.aws"
 
 
 def _aws_secrets() -> tuple[str, ...]:

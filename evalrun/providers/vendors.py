@@ -17,6 +17,8 @@ class Vendor(Struct, frozen=True, kw_only=True):
     header_variables: dict[str, str] = {}  # Sent wherever the default key may go.
     renames: dict[str, str] = {}  # Of Chat Completions parameters, on the vendor's own hosts.
     reasoning_is_extra: bool = False  # `completion_tokens` leaves the reasoning tokens out.
+    refuses_stream_options: bool = False  # Its streams end with their usage all the same.
+    streams_unasked: bool = False  # Unless it is sent `stream: false`.
     served_by_header: str = ""
     cost_header: str = ""
 
@@ -99,6 +101,7 @@ VENDORS = {
         hosts=r"api\.mistral\.ai",
         price_id="mistral",
         renames={"seed": "random_seed"},
+        refuses_stream_options=True,
     ),
     "together": Vendor(
         url="https://api.together.ai/v1",
@@ -134,6 +137,7 @@ VENDORS = {
             "x-omniroute-compression": "off",
             "x-omniroute-no-memory": "true",
         },
+        streams_unasked=True,
         served_by_header="x-omniroute-model",
         cost_header="x-omniroute-response-cost",
     ),

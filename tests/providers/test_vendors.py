@@ -50,8 +50,11 @@ def test_bedrock_has_the_address_route_and_token_of_the_sdk(serve, monkeypatch, 
     bedrock_sdk(api, base_url=url)[1]()
     monkeypatch.setenv("AWS_BEDROCK_BASE_URL", url)
     assert ask(spec).usage.input == 80
-    theirs, ours = server.calls
+    monkeypatch.setenv("AWS_BEDROCK_BASE_URL", server.origin)
+    ask(spec)
+    theirs, ours, from_the_host_alone = server.calls
     assert (ours.path, ours.json["model"]) == (theirs.path, "m")
+    assert from_the_host_alone.path == theirs.path
     assert ours.headers["authorization"] == theirs.headers["authorization"]
 
 
@@ -165,3 +168,18 @@ def test_deepseek_gets_its_reasoning_back_with_a_tools_result(serve):
     answer = ask(spec)
     ask(spec, messages=(Message(role="assistant", tool_calls=answer.tool_calls, echo=answer.echo),))
     assert server.calls[1].json["messages"][0]["reasoning_content"] == "Hm."
+
+
+@pytest.mark.parametrize(
+    ("preset", "stream", "sent"),
+    [
+        ("groq", False, {}),
+        ("groq", True, {"stream": True, "stream_options": {"include_usage": True}}),
+        ("mistral", True, {"stream": True}),
+        ("omniroute", False, {"stream": False}),
+    ],
+)
+def test_a_preset_is_asked_for_a_stream_as_it_takes_it(serve, preset, stream, sent):
+    server = serve(replying("chat", stream))
+    ask(target(preset, base_url=server.url, stream=stream))
+    assert server.calls[0].json == {"model": "m", "messages": HI, **sent}

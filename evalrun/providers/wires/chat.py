@@ -120,8 +120,10 @@ class Chat(OpenAIWire):
         if request.schema:
             schema = named_schema(request.schema)
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
-        if stream:
-            body |= {"stream": True, "stream_options": {"include_usage": True}}
+        if stream or self.vendor.streams_unasked:
+            body["stream"] = stream
+        if stream and not self.vendor.refuses_stream_options:
+            body["stream_options"] = {"include_usage": True}
         if request.params:
             merged(body, renamed(request.params, self.vendor.renames if self.own_host else {}))
         return "/chat/completions", body

@@ -76,8 +76,8 @@ class Responses(OpenAIWire):
             ]
         if request.schema:
             body["text"] = {"format": {"type": "json_schema", **named_schema(request.schema)}}
-        if stream:
-            body["stream"] = True
+        if stream or self.vendor.streams_unasked:
+            body["stream"] = stream
         return "/responses", merged(body, renamed(request.params, _NAMES))
 
     def _items(self, message: Message) -> list[Json]:
