@@ -99,7 +99,8 @@ def mismatch(reference: str, offered: tuple[str, ...]) -> str:
     function = load(reference)
     try:
         signature = inspect.signature(function)
-        signature.bind(None, **dict.fromkeys(_wanted(function, 1, offered)))
+        values, named = _arguments(function, (None,), dict.fromkeys(offered))
+        signature.bind(*values, **named)
     except TypeError as error:
         names = f", then any of {', '.join(offered)} by name" if offered else ""
         return f"{shown(reference)} cannot be called ({error}): it gets one value{names}"
@@ -132,7 +133,7 @@ async def run_locally(
     reference: str, values: tuple[Any, ...], offered: Mapping[str, Any], timeout: float
 ) -> Any:
     function = _live_functions.get(reference) or load(reference)
-    named = {name: offered[name] for name in _wanted(function, len(values), tuple(offered))}
+    values, named = _arguments(function, values, offered)
     try:
         returned, raised = await threads.run(lambda: function(*values, **named), timeout)
     except TimeoutError:
@@ -152,16 +153,34 @@ def call_here(reference: str, value: Any) -> Any:
         raise UserCodeError(_describe(shown(reference), error)) from None
 
 
+def _arguments(
+    function: Callable[..., Any], values: tuple[Any, ...], offered: Mapping[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    wanted, places = _wanted(function, len(values), tuple(offered))
+    named = {name: offered[name] for name in wanted}
+    if places is None:
+        return values, named
+    return (), named | dict(zip(places, values, strict=False))
+
+
 @lru_cache(maxsize=1024)
-def _wanted(function: Callable[..., Any], taken: int, offered: tuple[str, ...]) -> tuple[str, ...]:
+def _wanted(
+    function: Callable[..., Any], taken: int, offered: tuple[str, ...]
+) -> tuple[tuple[str, ...], tuple[str, ...] | None]:
+    """The offered names that it gets; and the parameters for the values, unless they come first.
+
+    `def answer(messages)` means the messages, wherever that name stands.
+    """
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:
-        return ()
-    filled = {p.name for p in parameters[:taken] if p.kind is not p.KEYWORD_ONLY}
+        return (), None
+    by_name = [p for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
-    names = {p.name for p in parameters}
-    return tuple(name for name in offered if name not in filled and (takes_any or name in names))
+    wanted = tuple(name for name in offered if takes_any or any(p.name == name for p in by_name))
+    if not any(p.name in offered for p in parameters[:taken] if p in by_name):
+        return wanted, None
+    return wanted, tuple(p.name for p in by_name if p.name not in offered and p.default is p.empty)
 
 
 def _import(file: Path) -> ModuleType:

@@ -25,6 +25,21 @@ def test_a_function_gets_only_the_extras_that_it_names(project, kind):
     )
 
 
+@pytest.mark.parametrize(
+    ("parameters", "got"),
+    [
+        ("messages", {"messages": [1]}),
+        ("messages, text", {"messages": [1], "text": "a"}),
+        ("messages, temperature=0", {"messages": [1], "temperature": 0}),
+        ("*, vars", {"vars": 2}),
+        ("vars, /", {"vars": "a"}),
+    ],
+)
+def test_a_parameter_gets_what_it_names_even_in_first_place(project, parameters, got):
+    assert call(project, f"def f({parameters}): return locals()", "a", messages=[1], vars=2) == got
+    assert usercode.mismatch(f"{project.folder / 'code.py'}:f", ("messages", "vars")) == ""
+
+
 @pytest.mark.parametrize("kind", ["def", "async def"])
 @pytest.mark.parametrize(
     ("body", "message"),
