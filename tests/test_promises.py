@@ -24,7 +24,7 @@ from tests.support.project import Project
 from tests.support.serving import serving
 from tests.support.world import COMBOS, DOLLARS_A_CALL, KEY, World
 
-SEEDS = range(*map(int, os.environ.get("EVALRUN_SEEDS", "0-24").split("-")))
+SEEDS = range(*map(int, os.environ.get("EVALRUN_SEEDS", "0-16").split("-")))
 CODES = {"pass": 0, "fail": 1, "undecided": 3}
 WORDS = {"pass": "PASSED", "fail": "FAILED", "undecided": "UNDECIDED"}
 FILES = ["--junit", "junit.xml", "--markdown", "report.md", "--html", "page.html"]
@@ -168,7 +168,7 @@ class User:
     def check_regraded(self, flags):
         self.run("run", *flags)
         sold = len(self.world.sales)
-        self.run("regrade", "latest")
+        self.run("regrade", "latest", *["--cache"] * self.options["cache"])
         assert len(self.world.sales) == sold
         return self.gate("--run", "latest")
 

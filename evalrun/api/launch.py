@@ -72,6 +72,8 @@ class Launch:
         try:
             if self.run.status in UNDER_WAY:
                 self._writer.save(replace(self.run, status="running"))
+            if self._writer.resumed:
+                self._writer.drop_errored_reasks()
             observer.start(self.run, self._writer.tally.total())
             opened = open_session(self.plan, self._writer, self._secrets, self._calling, observer)
             async with opened as session:

@@ -4,6 +4,7 @@ import random
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from itertools import accumulate
 
 from msgspec.structs import replace
@@ -46,7 +47,9 @@ async def ask_again(session: Session, stored: StoredRun, wanted: Wanted) -> None
         at = bisect_left(suite.cases, rows[0].case.position, key=lambda case: case.position)
         await _settle(session, suite, suite.cases[at], rows, wanted)
 
-    await session.work_through(jobs, settle)
+    # Rows left unread by a stop would hold `stored` to the store as it was.
+    with closing(jobs):
+        await session.work_through(jobs, settle)
 
 
 async def ask_until_settled(

@@ -117,6 +117,12 @@ class RunWriter:
         self._answers.clear()
         self._pending_bytes = 0
 
+    def drop_errored_reasks(self) -> None:
+        """So that they are made again."""
+        with explained(self._path):
+            errored = "DELETE FROM results WHERE run = ? AND extra AND status = 'error'"
+            self._connection.execute(errored, [self.stored.key])
+
     def cancel_requested(self) -> bool:
         with explained(self._path):
             asked = "SELECT 1 FROM runs WHERE key = ? AND cancel"
@@ -149,7 +155,6 @@ class RunWriter:
         execute = self._connection.execute
         execute("UPDATE runs SET cancel = 0 WHERE id = ?", [run.id])
         key = int(execute("SELECT key FROM runs WHERE id = ?", [run.id]).fetchall()[0][0])
-        execute("DELETE FROM results WHERE run = ? AND extra AND status = 'error'", [key])
         self._count(key)
         if run.status == "queued":
             del self.tally["error"]  # Each is about to be asked again.

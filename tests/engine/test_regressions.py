@@ -116,3 +116,18 @@ def test_slow_failures_do_not_make_an_early_stop_pass(project, serve):
     target = model(serve(respond), concurrency=200)
     project.evalfile(questions(400, target, thresholds=[{"min_pass_rate": 0.75}]))
     assert project.run("check", "--early-stop").code == 1
+
+
+def test_a_run_stopped_before_its_reasks_is_not_reported_as_running(project, server):
+    answering(server, q1=["no"])
+    priced = model(server, price={"input": 0, "output": 200}, concurrency=1)
+    project.evalfile(questions(10, priced, baseline=BASELINE))
+    report = project.json("check", "--budget", "0.005")
+    assert (report["verdict"], report["run"]["status"]) == ("undecided", "cancelled")
+
+
+def test_gating_a_stored_run_keeps_the_error_of_its_reask(project, server):
+    answering(server, q1=["no", Reply("down", 400)])
+    project.run("run")
+    assert project.run("check", "--run", "latest").code == 3
+    assert [r["case"] for r in project.json("results", "--reasks", "--status=error")] == ["q1"]
