@@ -43,7 +43,7 @@ class Command(Provider):
                 f"{source} must print one JSON value (logs go to stderr), "
                 f"but printed {shorten(printed, 200)!r}"
             ) from None
-        return answer_from(returned, source)
+        return answer_from(returned, source, structured=bool(request.schema))
 
 
 def _json_line(request: Request) -> bytes:

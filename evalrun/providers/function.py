@@ -45,7 +45,7 @@ class Function(Provider):
             )
         except UserCodeError as error:
             raise TargetError(str(error)) from None
-        return answer_from(returned, self._source)
+        return answer_from(returned, self._source, structured=bool(request.schema))
 
 
 def _copied(values: dict[str, object]) -> dict[str, object]:

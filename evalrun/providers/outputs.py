@@ -21,15 +21,18 @@ from evalrun.providers.replies import (
 )
 
 
-def answer_from(returned: Any, source: str) -> Answer:
-    """Text, a dict with `output`, or any other JSON value, which is graded as JSON text."""
+def answer_from(returned: Any, source: str, *, structured: bool = False) -> Answer:
+    """Text, a dict with `output`, or any other JSON value, which is graded as JSON text.
+
+    When JSON was asked for, as it is of a judge, any other dict is that JSON.
+    """
     if isinstance(returned, str):
         _require_modest(len(returned), source)
         return finished(Answer(text=well_formed(returned)))
     if returned is None:
         raise TargetError(f"{source} gave nothing; it must give text or a dict with 'output'")
     data = _plain(returned, source)
-    if not isinstance(data, dict):
+    if not isinstance(data, dict) or (structured and "output" not in data):
         return finished(Answer(text=as_text(data)))
     if "output" not in data and "tool_calls" not in data:
         keys = shorten(", ".join(data), 80) or "none"

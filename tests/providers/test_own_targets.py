@@ -42,6 +42,12 @@ def test_what_is_no_answer_is_never_graded(value, cause):
     assert cause in str(failure(returning(value)))
 
 
+def test_as_a_judge_a_function_or_command_may_give_its_verdict_as_data():
+    command = script("""print('{"pass": true}')""", format="json")
+    for judge in (returning({"pass": True}), command):
+        assert ask(judge, schema={"type": "object"}).text == '{"pass": true}'
+
+
 def test_a_function_gets_what_it_names_and_may_report_more():
     async def answer(text, vars, case_id):
         vars["sizes"].clear()
