@@ -34,7 +34,9 @@ class Exchange:
             from evalrun.providers.aws import Signer
 
             self._signer = Signer(access.region, access.root)
-        headers = {"content-type": "application/json", **access.headers}
+        # Without it, some gateways stream unasked.
+        accept = {} if self._streams else {"accept": "application/json"}
+        headers = {"content-type": "application/json", **accept, **access.headers}
         self.connection = Connection(access.root, headers, access.secrets, access.query)
 
     async def ask(self, request: Request) -> Answer:

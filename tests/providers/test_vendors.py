@@ -183,3 +183,4 @@ def test_a_preset_is_asked_for_a_stream_as_it_takes_it(serve, preset, stream, se
     server = serve(replying("chat", stream))
     ask(target(preset, base_url=server.url, stream=stream))
     assert server.calls[0].json == {"model": "m", "messages": HI, **sent}
+    assert (server.calls[0].headers["accept"] == "application/json") != stream
