@@ -35,27 +35,28 @@ def render(report: Report, stored: RunRows) -> Iterator[str]:
     keys = dict.fromkeys(chain(ran, ((gate.suite, gate.target) for gate in report.gates)))
     groups = [_Group(*key, Blame(report, *key), key in ran) for key in keys]
     # The counts come first in the file, so the light rows are read twice rather than held.
-    counts = [_count(group, stored) for group in groups]
+    tallies = [_tally(group, stored) for group in groups]
     named = {group.suite for group in groups}
     skipped = [suite for suite in report.run.suites if suite.skipped and suite.name not in named]
-    total = sum(counts, Counter(skipped=len(skipped)))
+    total = sum((count for count, _ in tallies), Counter(skipped=len(skipped)))
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
     seconds = max(0.0, wording.elapsed(report.run) or 0.0)
     yield f'<testsuites name="evalrun" {_totals(total)} time="{seconds:.3f}">\n'
-    for group, count in zip(groups, counts, strict=True):
-        yield from _suite(
-            report, cases.subject(group.suite, group.target), count, _tests(group, stored)
-        )
+    for group, (count, took) in zip(groups, tallies, strict=True):
+        name = cases.subject(group.suite, group.target)
+        yield from _suite(report, name, count, took, _tests(group, stored))
     for suite in skipped:
         test = _test(suite.name, "all cases", "skipped", suite.skipped)
-        yield from _suite(report, suite.name, Counter(skipped=1), [test])
+        yield from _suite(report, suite.name, Counter(skipped=1), 0, [test])
     yield "</testsuites>\n"
 
 
-def _suite(report: Report, name: str, count: Counter[str], tests: Iterable[str]) -> Iterator[str]:
+def _suite(
+    report: Report, name: str, count: Counter[str], seconds: float, tests: Iterable[str]
+) -> Iterator[str]:
     yield (
         f'  <testsuite name={_attribute(name)} {_totals(count)} skipped="{count["skipped"]}"'
-        f" timestamp={_attribute(report.run.started[:19])}>\n"
+        f' time="{seconds:.3f}" timestamp={_attribute(report.run.started[:19])}>\n'
         f'    <properties><property name="run" value={_attribute(report.run.id)}/></properties>\n'
     )
     yield from tests
@@ -70,9 +71,17 @@ def _rows(group: _Group, stored: RunRows) -> Iterable[CaseRow]:
     return stored.rows(group.suite, group.target) if group.ran else ()
 
 
-def _count(group: _Group, stored: RunRows) -> Counter[str]:
-    gates = (_GATE_ELEMENTS[gate.status] for gate in group.blame.gates)
-    return Counter(chain(gates, (_element(group.blame, row) for row in _rows(group, stored))))
+def _tally(group: _Group, stored: RunRows) -> tuple[Counter[str], float]:
+    """Its tests by element, and the sum of their times."""
+    count, seconds = Counter(_GATE_ELEMENTS[gate.status] for gate in group.blame.gates), 0.0
+    for row in _rows(group, stored):
+        count[_element(group.blame, row)] += 1
+        seconds += _seconds(row)
+    return count, seconds
+
+
+def _seconds(row: CaseRow) -> float:
+    return sum(outcome.latency or 0 for outcome in row.outcomes)
 
 
 def _element(blame: Blame, row: CaseRow) -> str:
@@ -98,8 +107,7 @@ def _tests(group: _Group, stored: RunRows) -> Iterator[str]:
     for row in _rows(group, stored):
         element = _element(group.blame, row)
         message, lines = _story(group.blame, stored, row, element) if element else ("", [])
-        seconds = sum(outcome.latency or 0 for outcome in row.outcomes)
-        yield _test(owner, cases.case_label(row.case), element, message, lines, seconds)
+        yield _test(owner, cases.case_label(row.case), element, message, lines, _seconds(row))
 
 
 def _gate_test(owner: str, name: str, gate: Gate) -> str:

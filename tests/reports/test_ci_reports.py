@@ -33,6 +33,9 @@ def junit(project, code):
     for element in (root, *root):
         counted = [len(element.findall(f".//{tag}")) for tag in ("testcase", "failure", "error")]
         assert [int(element.get(name)) for name in ("tests", "failures", "errors")] == counted
+    for suite in root:
+        took = sum(float(test.get("time")) for test in suite.iter("testcase"))
+        assert float(suite.get("time")) == pytest.approx(took, abs=0.001 * len(suite))
     return root
 
 
