@@ -26,8 +26,11 @@ class _Step(NamedTuple):
 def tool_called(seen: Seen, spec: CheckSpec) -> Verdict:
     step, calls = _step(spec.value, spec.options.get("args")), seen.subject.answer.tool_calls
     count, times = sum(map(step.fits, calls)), spec.options.get("times")
-    passed = count > 0 if times is None else count == times
-    amount = "a call" if times is None else f"exactly {plural(times, 'call')}"
+    if times is None:
+        least = spec.options.get("least", 1)  # Above 1 for a check that its list repeats.
+        passed, amount = count >= least, "a call" if least == 1 else f"{least} calls"
+    else:
+        passed, amount = count == times, f"exactly {plural(times, 'call')}"
     reason = "" if passed else f"{count:,} matched" if count else _absence(step, calls)
     return Verdict(passed, f"{amount} to {step}", reason, actual=_listed(calls))
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
+from msgspec.structs import replace
+
 from evalrun import checks
 from evalrun.config.documents import Map, bare, entries
 from evalrun.config.mistakes import Mistakes, row_like
@@ -19,7 +21,21 @@ class Judges(Protocol):
 
 
 def check_specs(written: Iterable[Map], judges: Judges) -> tuple[CheckSpec, ...]:
-    return tuple([_check_spec(check, judges) for check in written])
+    specs: list[CheckSpec] = []
+    for check in written:
+        spec = _check_spec(check, judges)
+        specs.append(_after_its_twins(spec, specs) if spec.kind == "tool_called" else spec)
+    return tuple(specs)
+
+
+def _after_its_twins(spec: CheckSpec, earlier: list[CheckSpec]) -> CheckSpec:
+    """A call matches once, so a call that is expected again must be made again."""
+
+    def call_of(check: CheckSpec) -> Any:
+        return check.kind, check.value, check.options.get("args"), check.name
+
+    twins = sum(call_of(other) == call_of(spec) for other in earlier)
+    return replace(spec, options=spec.options | {"least": twins + 1}) if twins else spec
 
 
 def _check_spec(check: Map, judges: Judges) -> CheckSpec:

@@ -160,3 +160,9 @@ def test_the_judge_is_the_one_named_else_the_evalfiles(project):
 def test_a_custom_strategy_may_leave_out_the_case_and_a_graded_case_its_input():
     case = {"input": {}, "expected": {"strategy": "custom", "fn": lambda output: output == "a"}}
     assert [evalrun.evaluate_case(case, text).status for text in "ab"] == ["pass", "fail"]
+
+
+@pytest.mark.parametrize(("calls", "status"), [(1, "fail"), (2, "pass"), (3, "pass")])
+def test_a_call_that_is_expected_twice_must_be_made_twice(calls, status):
+    case = {"expect": [{"tool_called": "lookup"}, {"tool_called": "lookup"}]}
+    assert evalrun.evaluate_case(case, {"tool_calls": ["lookup"] * calls}).status == status
