@@ -46,12 +46,25 @@ def _combo_misfits(combo: Map) -> Iterator[Mistake]:
     for key in ("of", _REQUIRED.get(strategy, "")):
         if key and key not in combo:
             yield Mistake(f"a {strategy} combo needs '{key}'", combo.where("combo"))
-    if "weights" in combo and members and len(combo["weights"]) != members:
-        counts = f"{plural(len(combo['weights']), 'weight')} for {plural(members, 'member')}"
-        yield Mistake(f"this combo has {counts}", combo.where("weights"))
-    elif "weights" in combo and not any(combo["weights"]):
-        yield Mistake("every weight is 0", combo.where("weights"))
+    if "weights" in combo and members and (problem := _weights_problem(combo)):
+        yield Mistake(problem, combo.where("weights"))
     if members and combo.get("quorum", 0) > members:
         yield Mistake(
             f"{plural(members, 'member')} cannot reach this quorum", combo.where("quorum")
         )
+
+
+def weights_of(combo: Map) -> list[float]:
+    """In the order of the members."""
+    written = combo.get("weights", [])
+    return [written[name] for name in combo["of"]] if isinstance(written, Map) else list(written)
+
+
+def _weights_problem(combo: Map) -> str:
+    written, members = combo["weights"], combo["of"]
+    if len(written) != len(members):
+        counts = f"{plural(len(written), 'weight')} for {plural(len(members), 'member')}"
+        return f"this combo has {counts}"
+    if isinstance(written, Map) and (strangers := [key for key in written if key not in members]):
+        return f"there is a weight for '{strangers[0]}', which 'of' does not name"
+    return "" if any(weights_of(combo)) else "every weight is 0"

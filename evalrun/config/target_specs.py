@@ -23,7 +23,7 @@ from evalrun.config.origin import Origin, command_files
 from evalrun.config.prompts import Template, template_of, variables_in
 from evalrun.config.recorded import read_answers
 from evalrun.config.schema import conform, keys_of
-from evalrun.config.target_rules import COMBO_KEYS, OWN_KEYS, misfits
+from evalrun.config.target_rules import COMBO_KEYS, OWN_KEYS, misfits, weights_of
 from evalrun.config.units import as_number
 from evalrun.core import plugins
 from evalrun.core.calls import Message
@@ -276,7 +276,7 @@ class TargetBook:
         return Combo(
             strategy=written["combo"],
             members=tuple(members),
-            weights=tuple(map(float, written.get("weights", ()))),
+            weights=tuple(map(float, weights_of(written))),
             accept=accept,
             extract=refuse_bad_extract(written, self._mistakes),
             quorum=int(written.get("quorum", 0)),

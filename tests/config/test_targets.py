@@ -247,3 +247,10 @@ def test_variables_keep_their_text_under_an_ascii_locale(project, serve):
     locale = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     assert project.run("check", env={**locale, "FROM_SHELL": "é"}).code == 0
     assert server.calls[0].json["user"] == "雪 é"
+
+
+def test_weights_may_go_by_name(load, refused):
+    combo = "w: {combo: weighted, of: [a, b], weights: {b: 1, NAME: 3}}"
+    evalfile = with_targets("a: echo", "b: echo", combo)
+    assert load(evalfile.replace("NAME", "a")).targets["w"].combo.weights == (3, 1)
+    assert "a weight for 'c'" in refused(evalfile.replace("NAME", "c"))
