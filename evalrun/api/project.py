@@ -8,6 +8,7 @@ from evalrun.api.workspace import Workspace
 from evalrun.core.errors import Mistake, UsageError, shown_path
 from evalrun.core.files import write_file
 from evalrun.core.plan import Selection
+from evalrun.engine.describing import all_checks
 from evalrun.store import baseline_file
 
 _STARTER = Path(__file__).parents[1] / "starter"
@@ -44,6 +45,11 @@ def validate(evalfiles: Sequence[str]) -> list[dict[str, Any]]:
                 "suites": len(plan.suites),
                 "cases": sum(suite.total for suite in plan.suites),
                 "targets": len(plan.targets),
+                "cases_with_todo": sum(
+                    any(check.kind == "todo" for check in all_checks(case))
+                    for suite in plan.suites
+                    for case in suite.cases
+                ),
             }
         )
     if mistakes:

@@ -45,6 +45,8 @@ def validate(files: tuple[str, ...], evalfile: str | None, format: str) -> None:
     for each in found:
         counts = [plural(each[f"{noun}s"], noun) for noun in ("suite", "case", "target")]
         show([line(f"{each['evalfile']} is valid: {', '.join(counts)}.") + "\n"])
+        if todo := each["cases_with_todo"]:
+            show([f"A `todo` check is left in {plural(todo, 'case')}; each will be an error.\n"])
 
 
 @click.command()

@@ -136,6 +136,13 @@ def test_a_key_that_the_server_echoes_reaches_no_file_or_output(project, serve):
     assert not any(key in ran.out + ran.err for ran in runs)
 
 
+def test_validate_counts_the_checks_that_are_still_to_be_written(project):
+    evalfile = questions(3, "echo")
+    evalfile["suites"]["s"]["cases"][0]["expect"] = [{"any": [{"todo": "port this"}]}]
+    project.evalfile(evalfile)
+    assert "`todo` check is left in 1 case" in project.run("validate").out
+
+
 def test_init_writes_a_project_that_passes_and_overwrites_nothing(project):
     assert [project.run(command).code for command in ("init", "check", "init")] == [0, 0, 2]
 
