@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 NAMES = ("junit", "markdown", "html")
 
+_INPUT_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".py", ".db")
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 options = common.options(
@@ -25,11 +26,20 @@ options = common.options(
 
 
 def require_writable(files: dict[str, Any]) -> None:
+    from evalrun.core.errors import UsageError
     from evalrun.core.files import require_writable as require
 
-    for name in NAMES:
-        if files[name]:
-            require(files[name])
+    taken: dict[Path, str] = {}
+    for name in filter(files.get, NAMES):
+        path = files[name]
+        require(path)
+        # As when the report's name is left out before that of a suite file.
+        if path.suffix.lower() in _INPUT_SUFFIXES and path.is_file():
+            hint = f"--{name} takes the name of the report to write"
+            raise UsageError(f"the report would replace {path}", hint=hint)
+        is_stream = path.exists() and not path.is_file()
+        if not is_stream and (other := taken.setdefault(path.resolve(), name)) != name:
+            raise UsageError(f"--{other} and --{name} name the same file")
 
 
 def write(

@@ -73,10 +73,13 @@ def test_an_unset_key_is_exit_2_but_a_dry_run_needs_none(project, serve):
     assert 0 < forecast["cost"] < 0.01
 
 
-def test_a_report_that_cannot_be_written_is_exit_2_before_any_call(project, serve):
+@pytest.mark.parametrize(
+    "flags", ["--junit evalfile.yaml/j.xml", "--html evalfile.yaml", "--junit a --markdown ./a"]
+)
+def test_a_report_that_cannot_be_written_is_exit_2_before_any_call(project, serve, flags):
     server = serve()
     project.evalfile(questions(2, model(server)))
-    assert (project.run("check", "--junit", "evalfile.yaml/j.xml").code, server.calls) == (2, [])
+    assert (project.run("check", *flags.split()).code, server.calls) == (2, [])
 
 
 def test_a_bug_is_exit_4_and_finished_results_stay_stored(project, monkeypatch):
