@@ -110,7 +110,7 @@ def _vote(
     rulings = [heard.value for heard in panel if heard.value]
     ayes, silent = sum(one.passed for one in rulings), len(panel) - len(rulings)
     passed = True if 2 * ayes > len(panel) else None if 2 * (ayes + silent) > len(panel) else False
-    score = None if passed is None else sum(one.score for one in rulings) / (len(rulings) or 1)
+    score = None if passed is None else sum(one.score for one in rulings) / len(rulings)
     said = [heard.value.reason if heard.value else heard.error for heard in panel]
     if len(panel) == 1:
         return passed, score, said[0]

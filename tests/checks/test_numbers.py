@@ -41,6 +41,7 @@ def test_the_last_number_is_read_by_value(value, answer):
     ("value", "answer"),
     [
         *[("8", a) for a in ("38", "-8", "8.4", "80", "0.8", ".8", "3/8", "1.2.8", "3,8", ",", "")],
+        ("2", "in m^2"),
         ("-8", "8"),
         ("-5", "3-5"),
         ("0.35", "Out of 200, that is 35%"),
@@ -80,6 +81,7 @@ def test_after_an_extract_the_whole_text_must_be_the_number(part, status):
         ({"relative": 0.5}, "4.71", "pass"),
         ({"relative": 0.5}, "4.72", "fail"),
         ({"tolerance": 0.5, "relative": True}, "1.57", "pass"),
+        ({"tolerance": 0.1, "relative": True}, "3.5", "fail"),
         ({"tolerance": 0.5, "relative": False}, "1.57", "fail"),
     ],
 )
@@ -96,6 +98,19 @@ def test_an_ambiguous_comma_is_refused_and_names_the_option(value):
 @pytest.mark.parametrize("answer", ["1.300,5 €", "etwa 1 300,50", "1300,5."])
 def test_a_decimal_comma_is_read_when_declared(answer):
     assert check({"number": "1300,5", "decimal_mark": ","}, answer).status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("value", "mark", "answer", "status"),
+    [
+        ("1300", ",", "1.300", "pass"),
+        ("1,3", ",", "1.300", "fail"),
+        (1.125, ",", "1,125", "pass"),
+        ("8", ".", "3,8", "pass"),
+    ],
+)
+def test_a_declared_mark_settles_what_could_be_read_two_ways(value, mark, answer, status):
+    assert check({"number": value, "decimal_mark": mark}, answer).status == status
 
 
 @pytest.mark.parametrize("value", ["", "many", "3 or 4", "NaN", "1/0"])
@@ -129,6 +144,10 @@ def test_votes_agree_on_value_and_not_on_spelling():
     assert checks.answer_key("-3", None) != checks.answer_key("3", None)
     assert checks.answer_key("none", "last_number") is None
     assert checks.answer_key(" ", None) is None
+    assert checks.answer_key("-0.0", "none") == "0"
+    assert checks.answer_key("...", None) == "..."
+    assert checks.answer_key("m^2", None) == "m^2"
+    assert checks.extract(r"So \frac{3}{4}.", "last_number") == r"\frac{3}{4}"
 
 
 def test_every_published_gsm8k_label_is_reproduced(gsm8k):

@@ -39,6 +39,21 @@ MISSING = {"contains": "1", "extract": "last_number"}
         ([{"not": {"all": [MISSING, FAIL]}}], None, "pass", 1),
         ([{"not": {"contains": "x", "field": "context"}}], None, "fail", 0),
         ([FAIL, {"any": [PASS, {"todo": "port it"}]}], 0, "error", None),
+        ([{"any": [ERROR, FAIL]}, PASS], 0.75, "error", None),
+        ([{"any": [{"all": [FAIL, ERROR]}, FAIL]}], None, "fail", None),
+        ([{"any": [{"all": [PASS, FAIL]}, ERROR]}], 0.5, "pass", None),
+        ([{"all": [FAIL, ERROR]}], 0.75, "fail", None),
+        ([{"all": [FAIL, ERROR, {**PASS, "gate": False}]}], 0.6, "fail", None),
+        ([PASS, {**FAIL, "weight": 0}], 1, "pass", 1),
+        ([{"all": [PASS, {**FAIL, "gate": False}]}], None, "pass", 1),
+        ([{"any": [FAIL, {**PASS, "gate": False}]}], None, "fail", 0),
+        ([{"all": [PASS, {"todo": "port it", "gate": False}]}], None, "pass", 1),
+        ([{"contains": "x", "field": "context"}], None, "fail", 0),
+        ([{"not": {"contains": "x", "field": "metadata"}}], None, "fail", 0),
+        ([{"not": {"exact": "x", "extract": {"json": "id"}}}], None, "fail", 0),
+        ([{"not": {"all": [MISSING, PASS]}}], None, "fail", 0),
+        ([{"not": {"all": [MISSING, {**FAIL, "gate": False}]}}], None, "fail", 0),
+        ([{"not": {"any": [FAIL, {**MISSING, "gate": False}]}}], None, "pass", 1),
         ([], None, "error", None),
     ],
 )
@@ -86,7 +101,46 @@ def test_the_cases_extract_reaches_only_checks_on_the_answers_text():
     ]
     graded = grade(written, answer, extract="last_number")
     assert [result.status for result in graded.checks] == ["pass"] * 5
-    assert [result.actual for result in graded.checks[:2]] == ["7", None]
+    assert [result.actual for result in graded.checks[:4]] == ["7", None, None, "p\n\nq"]
+
+
+def test_a_groups_extract_does_not_reach_a_check_on_facts():
+    written = {"all": [{"latency": 1}], "extract": "last_number"}
+    assert check(written, Answer(text="none", latency=1)).status == "pass"
+
+
+def test_a_result_keeps_the_checks_name_and_value_and_a_bounded_part_of_the_text():
+    answer = Answer(text="a", context=("p" * 9000,))
+    written = [{**PASS, "name": "own"}, {"length": 9}, MISSING, {**MISSING, "field": "context"}]
+    assert [(c.name, c.value, c.actual) for c in grade(written, answer).checks] == [
+        ("own", "a", None),
+        ("length", "", None),
+        ("contains", "1", None),
+        ("contains", "1", "p" * 1997 + "..."),
+    ]
+
+
+def test_an_error_names_only_the_checks_that_broke():
+    graded = grade([PASS, {"any": [FAIL, {**ERROR, "name": "quick"}]}], "a")
+    assert graded.error == f"any: quick: {check(ERROR, 'a').reason}"
+
+
+@pytest.mark.parametrize(
+    ("written", "text"),
+    [({"contains": "a"}, "a" * 60_000), ({"json_subset": [0] * 60}, str([0] * 60))],
+    ids=["long answer", "long lists"],
+)
+def test_heavy_work_lets_other_cases_go_first(written, text):
+    order = []
+
+    async def graded(name, one, answer):
+        order.append((name, (await checks.grade([spec(one)], subject(answer), {})).status))
+
+    async def race():
+        await asyncio.gather(graded("heavy", written, text), graded("light", PASS, "a"))
+
+    asyncio.run(race())
+    assert order == [("light", "pass"), ("heavy", "pass")]
 
 
 @pytest.mark.parametrize(
