@@ -1,6 +1,7 @@
 """The user's code shares this process, but must not choose its exit code or keep it alive."""
 
 import os
+import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -32,6 +33,7 @@ def owning_the_exit() -> Iterator[None]:
     try:
         yield
     except SystemExit as ending:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C prints no traceback.
         decided.append(ending.code if isinstance(ending.code, int) else 0)
         _divert_stdout()  # Exit handlers and leftover threads may still print.
         if _lingering():

@@ -62,6 +62,15 @@ def test_a_signal_ends_loading_at_once_and_an_apps_handler_cannot_hide_it(projec
     assert finish(process).code == 128 + number
 
 
+@posix
+def test_ctrl_c_on_the_way_out_prints_no_traceback(project):
+    bot(project, "atexit.register(lambda: (pathlib.Path('leaving').touch(), time.sleep(500)))")
+    process = project.start("check")
+    wait_until((project.folder / "leaving").exists)
+    process.send_signal(signal.SIGINT)
+    assert finish(process).code == -signal.SIGINT
+
+
 @pytest.mark.parametrize(("top", "body"), [("raise ValueError(KEY)", "pass"), ("", "int(KEY)")])
 def test_a_key_that_only_the_app_reads_is_masked_too(project, top, body):
     key = "sk-0123456789abcdefghij"
