@@ -42,7 +42,7 @@ def render(
     if format == "markdown":
         names = ("status", "suite", "target", "case", "answer", "reason")
         return tables.render([Column(name) for name in names], _markdown_rows(selected), format)
-    return _table(stored, iter(selected))
+    return _table(stored, selected)
 
 
 def as_json(case: CaseInfo, result: Result) -> dict[str, Any]:
@@ -136,17 +136,16 @@ def _details(stored: RunRows, selected: Selected, format: str) -> Iterator[str]:
         yield "No results.\n"
 
 
-def _table(stored: RunRows, selected: Iterator[tuple[CaseInfo, Result]]) -> Iterator[str]:
+def _table(stored: RunRows, selected: Selected) -> Iterator[str]:
     """Laid out from the run and its first rows: tabulate would hold every row, and slowly."""
-    first = list(islice(selected, _ROWS_MEASURED))
-    if not first:
-        yield "No results.\n"
-        return
     suites = stored.run.suites
     repeated = any(suite.repeats > 1 for suite in suites)
 
-    def label(result: Result) -> str:
-        return f"{result.case} #{result.repeat + 1}" if repeated else result.case
+    rows = (_cells(result, repeated) for _, result in selected)
+    first = list(islice(rows, _ROWS_MEASURED))
+    if not first:
+        yield "No results.\n"
+        return
 
     def width(title: str, names: Iterable[str]) -> int:
         return min(_WIDEST_NAME, max(len(literal.line(name)) for name in chain([title], names)))
@@ -154,18 +153,23 @@ def _table(stored: RunRows, selected: Iterator[tuple[CaseInfo, Result]]) -> Iter
     names = (
         f"{{:{width('suite', (suite.name for suite in suites))}}}  "
         f"{{:{width('target', (name for suite in suites for name in suite.targets))}}}  "
-        f"{{:{width('case', (label(result) for _, result in first))}}}"
+        f"{{:{width('case', (case for _, (_, _, case), _ in first))}}}"
     ).format
     statuses = {status: painted(f"{status:6}", status) for status in ("pass", "fail", "error")}
     titles = f"status  {names('suite', 'target', 'case')}  score  latency  answer, or what is wrong"
     yield click.style(titles, bold=True) + "\n"
-    for _, result in chain(first, selected):
-        answer = result.answer or _NO_ANSWER
-        where = names(*map(literal.line, (result.suite, result.target, label(result))))
-        latency = "cached" if answer.cached else formats.duration(answer.latency)
-        if result.status == "pass":
-            text = cases.answer_text(answer, _WIDEST_TEXT - 10)
-        else:
-            text = literal.line(shorten(cases.why(result), _WIDEST_TEXT))
-        score = formats.score(result.score)
-        yield f"{statuses[result.status]}  {where}  {score:>5}  {latency:>7}  {text}\n"
+    for status, where, rest in chain(first, rows):
+        yield f"{statuses[status]}  {names(*map(literal.line, where))}  {rest}\n"
+
+
+def _cells(result: Result, repeated: bool) -> tuple[str, tuple[str, str, str], str]:
+    """The status, the names, and the rest of a line: small, however long the answer."""
+    answer = result.answer or _NO_ANSWER
+    case = f"{result.case} #{result.repeat + 1}" if repeated else result.case
+    latency = "cached" if answer.cached else formats.duration(answer.latency)
+    if result.status == "pass":
+        text = cases.answer_text(answer, _WIDEST_TEXT - 10)
+    else:
+        text = literal.line(shorten(cases.why(result), _WIDEST_TEXT))
+    rest = f"{formats.score(result.score):>5}  {latency:>7}  {text}"
+    return result.status, (result.suite, result.target, case), rest

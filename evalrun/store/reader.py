@@ -33,6 +33,7 @@ class StoredRun:
         self.run = run
         self.suite_numbers = {suite.name: n for n, suite in enumerate(run.suites)}
         self.target_numbers = {target.name: n for n, target in enumerate(run.targets)}
+        self._indexed: set[str] = set()  # The suites that `find_case` has met.
 
     def only(self, target: str) -> "StoredRun":
         """The run as if it had been given `--target`."""
@@ -156,19 +157,21 @@ class StoredRun:
 
     def find_case(self, suite: str, case_id: str) -> int | None:
         """The position of a case. The first call indexes the suite's ids, on disk."""
-        table = f"temp.ids_{self.key}_{self._suite(suite)}"
+        where = (self.key, self._suite(suite))
         with explained(self.path):
-            self._connection.execute(
-                f"CREATE TABLE IF NOT EXISTS {table} (id PRIMARY KEY, position) WITHOUT ROWID"
-            )
-            if self._one(f"SELECT 1 FROM {table} LIMIT 1", ()) is None:
+            if suite not in self._indexed:
                 self._connection.execute(
-                    f"INSERT OR IGNORE INTO {table} SELECT id, position FROM cases"
-                    " WHERE run = ? AND suite = ? ORDER BY id",
-                    (self.key, self._suite(suite)),
+                    "CREATE TEMP TABLE IF NOT EXISTS ids"
+                    " (run, suite, id, position, PRIMARY KEY (run, suite, id)) WITHOUT ROWID"
                 )
+                self._connection.execute(
+                    "INSERT OR IGNORE INTO ids SELECT run, suite, id, position FROM cases"
+                    " WHERE run = ? AND suite = ? ORDER BY id",
+                    where,
+                )
+                self._indexed.add(suite)
             position: int | None = self._one(
-                f"SELECT position FROM {table} WHERE id = ?", [case_id]
+                "SELECT position FROM ids WHERE run = ? AND suite = ? AND id = ?", (*where, case_id)
             )
             return position
 

@@ -124,6 +124,9 @@ class Store:
     def delete(self, run_ids: Collection[str], *, compact: bool) -> None:
         """Remove runs with their answers. `compact` gives the space back to the disk."""
         with explained(self.path):
+            if compact and not any(self.list_runs(statuses=UNDER_WAY)):
+                # Some builds write zeros over every freed page, which compacting drops anyway.
+                self._connection.execute("PRAGMA secure_delete = FAST")
             with transaction(self._connection):
                 self._connection.execute("CREATE TEMP TABLE doomed (key INTEGER PRIMARY KEY)")
                 self._connection.executemany(

@@ -3,8 +3,7 @@
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +63,7 @@ class RunWriter:
             for info, asked in cases
         )
         # In batches, so that other runs on this store are never kept waiting.
-        while batch := list(islice(rows, _BATCH_ROWS)):
+        while batch := _batch_of_cases(rows):
             with explained(self._path), transaction(self._connection):
                 self._connection.executemany(
                     "INSERT OR IGNORE INTO cases VALUES (?, ?, ?, ?, ?, ?)", batch
@@ -194,6 +193,16 @@ class RunWriter:
 
     def _mask(self, text: str) -> str:
         return self._secrets.mask(well_formed(text))
+
+
+def _batch_of_cases(rows: Iterator[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    batch, size = [], 0
+    for row in rows:
+        batch.append(row)
+        size += len(row[-1])
+        if len(batch) >= _BATCH_ROWS or size >= _BATCH_BYTES:
+            break
+    return batch
 
 
 def _claim(path: Path, run_id: str) -> Claim:
