@@ -11,7 +11,7 @@ from evalrun.analysis.gates import require_gates
 from evalrun.analysis.reasks import Reasks
 from evalrun.analysis.records import Gate, Report
 from evalrun.analysis.report import evaluate, summarize
-from evalrun.analysis.selecting import is_filtered
+from evalrun.analysis.selecting import is_filtered, suites_and_targets
 from evalrun.api.launch import Launch
 from evalrun.api.options import RunOptions, calling_of, selection_of
 from evalrun.api.running import as_it_was, launch, plan_for
@@ -52,7 +52,7 @@ async def check(
 ) -> tuple[Report, StoredRun]:
     if early_stop and (run or options.get("shard")):
         raise UsageError("--early-stop samples a whole new run: it cannot go with --run or --shard")
-    if run:
+    if run is not None:
         return await _check_stored(workspace, run, options, observer, baseline)
     plan = plan_for(workspace, options, gating=True)
     compared = load_baseline(workspace, plan, baseline)
@@ -115,7 +115,7 @@ async def save_baseline(
 ) -> tuple[SavedBaseline, StoredRun]:
     if options.get("shard"):
         raise UsageError("a shard cannot be a baseline", hint="merge the shards, then use --run")
-    if run:
+    if run is not None:
         stored, plan = _stored_with_plan(workspace, run, options, gating=False)
         baselines.require_whole(stored)  # Before anything is paid.
     else:
@@ -164,7 +164,7 @@ async def save_baseline(
 
 def load_baseline(workspace: Workspace, plan: Plan, ref: str | None) -> Baseline | None:
     """What --baseline names, else the evalfile's own."""
-    if ref:
+    if ref is not None:
         found, target = workspace.locate(ref)
         if isinstance(found, Path):
             return baselines.picked(baseline_file.read(found), target)
@@ -195,10 +195,9 @@ async def _ask_again(
 ) -> StoredRun:
     """Make the extra asks that a stored run lacks, of the targets that are still the same."""
     lacking = {
-        (suite.name, target)
-        for suite in stored.run.suites
-        for target in suite.targets
-        if any(wanted(_without_errored_extras(row)) for row in stored.rows(suite.name, target))
+        (suite, target)
+        for suite, target in suites_and_targets(stored.run)
+        if any(wanted(_without_errored_extras(row)) for row in stored.rows(suite, target))
     }
     if not lacking or not _can_be_reopened(stored):
         return stored

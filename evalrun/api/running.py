@@ -25,7 +25,7 @@ def plan_for(
 ) -> Plan:
     """A resumed run is planned with its own selection, but for what `options` sets."""
     selection = selection_of(options)
-    if ref := options.get("resume"):
+    if (ref := options.get("resume")) is not None:
         given = {
             name: value
             for name in Selection.__struct_fields__

@@ -147,7 +147,7 @@ def _target_pairs(run: Run) -> list[tuple[int, int]]:
     numbers = {target.name: number for number, target in enumerate(run.targets)}
     pairs = set()
     for suite in run.suites:
-        own = sorted(numbers[name] for name in suite.targets)
+        own = sorted(numbers[name] for name in suite.targets if suite.cases)
         few = len(own) <= MOST_TARGETS_ALL_PAIRED
         pairs |= {(a, b) for a, b in combinations(own, 2) if few or a == own[0]}
     return sorted(pairs)

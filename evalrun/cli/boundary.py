@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FrameType
 
 import click
@@ -28,15 +28,15 @@ def exit_codes() -> Iterator[None]:
     except (click.ClickException, click.exceptions.Exit, click.Abort):
         raise
     except UsageError as error:
-        click.echo(str(error), err=True)
+        _complain(str(error))
         raise SystemExit(2) from None
     except RunFailed as error:
-        click.echo(str(error), err=True)
+        _complain(str(error))
         raise SystemExit(3) from None
     except KeyboardInterrupt:
         raise SystemExit(128 + (signals[0] if signals else signal.SIGINT)) from None
     except Exception as error:
-        click.echo(_bug_report(error), err=True)
+        _complain(_bug_report(error))
         raise SystemExit(4) from None
 
 
@@ -57,6 +57,12 @@ def _terminating_as_interrupt(signals: list[int]) -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, before)
+
+
+def _complain(message: str) -> None:
+    """With the log's disk full too, an uncaught error would exit 1, as a failed gate does."""
+    with suppress(OSError):
+        click.echo(message, err=True)
 
 
 def _bug_report(error: Exception) -> str:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+MOST = 1_000_000_000  # Of anything that a flag counts.
 _WRITE_SIZE = 1 << 16
 
 

@@ -6,7 +6,7 @@ import click
 
 from evalrun.cli import run_options
 from evalrun.cli.calibrate import judge_budget
-from evalrun.cli.common import format_option, in_workspace, progress, say, show
+from evalrun.cli.common import MOST, format_option, in_workspace, progress, say, show
 
 if TYPE_CHECKING:
     from evalrun.api.workspace import Workspace
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @click.option(
     "--limit",
     metavar="N",
-    type=click.IntRange(0),
+    type=click.IntRange(0, MOST),
     default=10,
     help="Show up to N regressed and N fixed cases. Default 10.",
 )

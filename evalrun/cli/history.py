@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evalrun.cli import report_files
-from evalrun.cli.common import command_suffix, format_option, in_workspace, progress, say, show
+from evalrun.cli.common import (
+    MOST,
+    command_suffix,
+    format_option,
+    in_workspace,
+    progress,
+    say,
+    show,
+)
 from evalrun.cli.moments import moment
 
 if TYPE_CHECKING:
@@ -31,7 +39,7 @@ _RUN_STATUSES = ("queued", "running", "completed", "cancelled", "interrupted", "
 @click.option(
     "--limit",
     metavar="N",
-    type=click.IntRange(0),
+    type=click.IntRange(0, MOST),
     default=50,
     help="At most N runs; 0 for all. Default 50.",
 )
@@ -92,7 +100,7 @@ def get(workspace: "Workspace", ref: str, watch: bool, format: str, **files: Any
 @click.option("--case", "cases", metavar="ID", multiple=True, help="Only this case, in detail.")
 @click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag.")
 @click.option("--reasks", is_flag=True, help="Also the extra asks that settled stability.")
-@click.option("--limit", metavar="N", type=click.IntRange(1), help="At most N results.")
+@click.option("--limit", metavar="N", type=click.IntRange(1, MOST), help="At most N results.")
 @click.option("--detail", is_flag=True, help="With the conversation and every check's reason.")
 @format_option()
 def results(

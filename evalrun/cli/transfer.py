@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evalrun.cli.common import command_suffix, format_option, in_workspace, say, show
+from evalrun.cli.common import MOST, command_suffix, format_option, in_workspace, say, show
 from evalrun.cli.moments import moment
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def merge(workspace: "Workspace", files: tuple[Path, ...], label: str, format: s
 
 @click.command()
 @in_workspace
-@click.option("--keep", metavar="N", type=click.IntRange(0), help="Keep the newest N runs.")
+@click.option("--keep", metavar="N", type=click.IntRange(0, MOST), help="Keep the newest N runs.")
 @click.option(
     "--older-than",
     "before",

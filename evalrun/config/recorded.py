@@ -36,7 +36,7 @@ def read_answers(
                 answers[case_id] = {"output": output, **extras} if extras else output
         elif answer is not None:
             answers[case_id] = as_text(answer)
-    if not places:
+    if not places and isinstance(source, Path):
         raise UsageError("there are no answers here", named_at, _SHAPE)
     return answers, places
 

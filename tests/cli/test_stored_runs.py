@@ -1,10 +1,14 @@
 """`--run` on a run that the evalfile has moved on from, and what a saved baseline keeps."""
 
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from tests.support.evalfiles import model, questions
+from tests.support.project import COMMAND
 from tests.support.server import Reply
 
 CHANGES = {
@@ -127,3 +131,52 @@ def test_an_answer_that_leaked_a_key_does_not_pass_once_the_store_has_masked_it(
     project.evalfile(evalfile)
     assert project.run("check", env={"OPENAI_API_KEY": key}).code == 1
     assert project.run("regrade", "latest").code == 3
+
+
+def test_a_run_that_skipped_a_suite_with_its_target_can_be_used_everywhere(project):
+    evalfile = questions(2, "echo", baseline="base.json")
+    evalfile["targets"]["u"] = "echo"
+    evalfile["suites"] = {name: evalfile["suites"]["s"] | {"targets": [name]} for name in "tu"}
+    project.evalfile(evalfile)
+    project.run("baseline", "save")
+    files = ["--html=page.html", "--junit=junit.xml", "--markdown=report.md"]
+    for command in (
+        ["check", "t", *files],
+        ["check", "--run", "latest", *files],
+        ["baseline", "save", "--run", "latest"],
+        ["regrade", "latest", *files],
+        ["check", "--run", "latest"],
+        ["results", "--detail"],
+        ["diff", "--exit-code"],
+        ["export", "-o", "run.jsonl"],
+        ["merge", "run.jsonl"],
+    ):
+        ran = project.run(*command)
+        assert ran.code == 0, (command, ran.err)
+
+
+def test_graded_outputs_can_be_gated_and_regraded_without_their_file(project):
+    project.evalfile(questions(2, "echo"))
+    answers = project.write("answers.json", {"q0": "q", "q1": "x"})
+    project.run("run", "--outputs", answers)
+    answers.unlink()
+    assert project.run("check", "--run", "latest").code == 1
+    project.evalfile(questions(2, "echo", check="x"))
+    assert project.json("regrade", "latest")["scores"][0]["passed"] == 1
+
+
+@pytest.mark.parametrize("flag", ["--baseline", "--run", "--resume"])
+def test_an_empty_ref_as_from_an_unset_variable_is_refused(project, flag):
+    project.evalfile(questions(2, "echo"))
+    assert project.run("check", flag, "").code == 2
+
+
+def test_a_count_beyond_all_use_is_a_mistake_and_no_bug(project):
+    assert project.run("list", "--limit", 10**20).code == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it writes to /dev/full")
+def test_a_mistake_is_no_failed_gate_when_the_logs_disk_is_full(project):
+    with Path("/dev/full").open("w") as full:
+        ran = subprocess.run([COMMAND, "check"], cwd=project.folder, stderr=full)
+    assert ran.returncode not in (0, 1)

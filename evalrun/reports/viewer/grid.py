@@ -33,7 +33,7 @@ def rows(report: Report, stored: RunRows) -> Iterator[bytes]:
     comma = b""
     for number, suite in enumerate(stored.run.suites):
         columns = [_Column(report, suite.name, target) for target in suite.targets]
-        streams = [stored.rows(suite.name, target) for target in suite.targets]
+        streams = [stored.rows(suite.name, target) for target in suite.targets if suite.cases]
         for across in zip(*streams, strict=True):
             cells = {row.target: c.cell(row) for c, row in zip(columns, across, strict=True)}
             case = across[0].case
