@@ -101,7 +101,7 @@ def _form_of_check(node: Any, error: Any, check: Schema) -> str:
     if "propertyNames" in error.absolute_schema_path:
         is_bound = "length" in node and error.instance in ("min", "max")
         return "write length: {min: 1, max: 200}" if is_bound else ""
-    kind = error.absolute_path[-1] if len(error.absolute_path) > 1 else None
+    kind = error.absolute_path[-1] if len(error.absolute_path) > 1 else ""
     if kind not in kinds or kind == "not":
         return ""
     if _is_flag(kind, check) and not node:
@@ -143,7 +143,7 @@ def _unknown_keys(
             hint = f"checks go in a list: expect: [{{{key}: ...}}]"
         elif noun == "check" and key.startswith(("not_", "not-")):
             hint = f"write not: {{{key[4:]}: ...}}"
-        elif homes and name != "check":
+        elif homes and name != "check" and key != "file":
             hint = f"it belongs {' or '.join(homes)}: check the indentation"
         elif not hint.startswith("did"):
             if node[key] is None and node.place.length:

@@ -125,7 +125,7 @@ def _usage(given: Any, source: str) -> Usage | None:
         cache_write=first("cache_write"),
         reasoning=first("reasoning", "completion_tokens_details.reasoning_tokens"),
     )
-    if usage is None:
+    if usage is None and first("total", "total_tokens") is None:  # A total alone has no price.
         raise _wrong(source, "usage", "token counts: {input, output}")
     return usage
 

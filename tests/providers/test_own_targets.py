@@ -42,6 +42,11 @@ def test_what_is_no_answer_is_never_graded(value, cause):
     assert cause in str(failure(returning(value)))
 
 
+def test_a_total_alone_is_unknown_usage_and_costs_no_answer():
+    answer = ask(returning({"output": "a", "usage": {"total_tokens": 7}}))
+    assert (answer.text, answer.usage) == ("a", None)
+
+
 def test_as_a_judge_a_function_or_command_may_give_its_verdict_as_data():
     command = script("""print('{"pass": true}')""", format="json")
     for judge in (returning({"pass": True}), command):
