@@ -1,6 +1,7 @@
 """Every command, the Python API and the HTTP routes: python -m tests.benchmarks.breadth --help
 
-Times are the least of several tries; a command's is its CPU time.
+Times are the least of several tries; CPU time, but over HTTP wall time. What lists recent runs
+returns up to its limit of them from the large store, and one from the small.
 """
 
 import json
@@ -40,13 +41,16 @@ def slowly(prompt):
 """
 
 # Those that only read come first, so that the small store still holds one run.
+# What comes before a semicolon is not timed, and {} is a new name each time.
 COMMANDS = [
     *("--help", "schema", "validate", "lint", "suites list", "suites get sums"),
     *("list", "list --format json", "get", "results", "scorecard", "cancel latest"),
     *("diff latest latest", "export -o run.jsonl", "report", "frontier", "prune --keep 5000"),
     *("check --dry-run", "check", "run", "check --run latest", "regrade latest", "merge run.jsonl"),
-    *("baseline save -o base.json", "check --baseline base.json", "suites create --file s.json"),
+    *("baseline save -o base.json", "check --baseline base.json"),
+    *("suites create --file s.json", "suites create --file s.json; suites delete posted"),
     *("calibrate labels.csv --rubric Right", "import promptfoo p.json -o p.yaml --force"),
+    "init {}",
 ]
 ON_EACH_SHAPE = [
     *("validate", "lint", "check", "get", "results", "scorecard", "diff latest latest"),
@@ -66,6 +70,7 @@ CALLS = {
 }
 ROUTES = [
     *("/api/evals", "/api/evals/latest", "/api/evals/scorecard", "/api/evals/suites", "/"),
+    *("/api/viewer/runs", "/api/viewer/runs/latest", "/api/viewer/runs/latest/grid"),
     ("/api/evals", {"suiteId": "sums", "outputs": {"case-0": "0"}}),
     ("/api/evals/suites", POSTED),
     ("/api/evals", {"suiteId": "sums"}),
@@ -77,14 +82,19 @@ def least(measure, tries):
     return min(measure() for _ in range(tries))
 
 
-def wall(function, *arguments):
-    started = time.perf_counter()
+def timed(clock, function, *arguments):
+    started = clock()
     function(*arguments)
-    return time.perf_counter() - started
+    return clock() - started
 
 
 def command_time(folder, command, tries):
-    return least(lambda: cost_in(folder, COMMAND, *command.split()).cpu, tries)
+    def once():
+        steps = command.format(time.time_ns()).split(";")
+        costs = [cost_in(folder, COMMAND, *step.split()) for step in steps]
+        return costs[-1].cpu
+
+    return least(once, tries)
 
 
 @cache
@@ -136,7 +146,7 @@ def commands(scratch, runs, tries, **_):
 def python(scratch, runs, tries, **_):
     def times_in(folder):
         return {
-            name: least(lambda call=call: wall(call, folder), 10 * tries)
+            name: least(lambda call=call: timed(time.process_time, call, folder), 10 * tries)
             for name, call in CALLS.items()
         }
 
@@ -158,7 +168,8 @@ def route_time(client, route, tries):
     def ask():
         client.request(method, path, json=body).raise_for_status()
 
-    return f"{method} {path} {' '.join(body or ())}".strip(), least(lambda: wall(ask), tries)
+    name = f"{method} {path} {' '.join(body or ())}".strip()
+    return name, least(lambda: timed(time.perf_counter, ask), tries)
 
 
 def polling(scratch, **_):
@@ -171,6 +182,7 @@ def polling(scratch, **_):
     def poll(address):
         """As fast as it is answered, until the run ends. Any error ends the benchmark."""
         times = []
+        # This is plain HTTP, and loading certificates 50 times would outlast much of the run.
         with httpx.Client(timeout=60, trust_env=False, verify=False) as own:
             while True:
                 reply = own.get(address).raise_for_status()
