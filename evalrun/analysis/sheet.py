@@ -33,15 +33,15 @@ class Sheet:
     def add(self, row: CaseRow, counts: Counts, score: float) -> None:
         """Takes the row with what `counted` gives for it."""
         case = row.case
-        for tally, state, seen_score in self._entries(row, counts, score):
+        for tally, seen, state, seen_score in self._entries(row, counts, score):
             tally.cases[state].add(case.position, case.id)
             tally.score += seen_score
             if tally.metered:
-                tally.meter(row)
+                tally.meter(seen)
 
     def withdraw(self, unanswered: CaseRow) -> None:
         """Takes back a row that was added with no outcomes, now that it has some."""
-        for tally, state, _ in self._entries(unanswered, *counted(unanswered)):
+        for tally, _, state, _ in self._entries(unanswered, *counted(unanswered)):
             tally.cases[state].count -= 1
 
     def selecting(self, row: CaseRow) -> tuple[int, ...]:
@@ -113,7 +113,8 @@ class Sheet:
 
     def _entries(
         self, row: CaseRow, counts: Counts, score: float
-    ) -> Iterator[tuple[Tally, State, float]]:
+    ) -> Iterator[tuple[Tally, CaseRow, State, float]]:
+        """Each tally that the row enters, with the row as that tally sees it."""
         case, pairing, seen = row.case, self.pairing, row
         before = pairing.before(case) if pairing else None
         for check, tally in self._tallies_for(case.tags, case.check_names, before is not None):
@@ -122,9 +123,9 @@ class Sheet:
                 counts, score = counted(seen)
             if pairing and before and (record := record_of(before, check)):
                 standing = pairing.standing(seen, before, record)
-                yield tally, (counts, record.passed, record.asked, standing), score
+                yield tally, seen, (counts, record.passed, record.asked, standing), score
             else:
-                yield tally, (counts, 0, 0, None), score
+                yield tally, seen, (counts, 0, 0, None), score
 
     def _find_tallies(
         self, tags: tuple[str, ...], check_names: tuple[str, ...], paired: bool

@@ -217,7 +217,9 @@ def test_cost_is_of_target_and_judge_and_unknown_is_never_zero(last, status, sai
 
 
 def test_an_unknown_cost_has_no_value():
-    assert judged([priced(None)], rule("max_cost", 1)).gates[0].value is None
+    gate = judged([priced(None)], rule("max_cost", 1)).gates[0]
+    assert gate.value is None
+    assert gate.reason.startswith("The cost is unknown;")
 
 
 def test_excused_errors_leave_latency_and_cost():
@@ -255,7 +257,7 @@ def test_a_suite_without_the_tag_gets_no_gate_for_it():
 @pytest.mark.parametrize("selector", [{"tags": ("new",)}, {"suites": ("new",)}, {"check": "new"}])
 def test_a_threshold_that_selects_nothing_of_a_whole_run_is_refused(selector):
     with pytest.raises(UsageError, match="min_score selects no case"):
-        judged("P", rule("min_score", 1, **selector))
+        judged("P", ANY_RATE, rule("min_score", 1, **selector))
 
 
 @pytest.mark.parametrize("judge", [require_gates, evaluate])
@@ -318,6 +320,7 @@ def test_the_drift_of_adding_a_million_scores_is_forgiven():
         {"filtered": 1},
         {"other_suites": [SuiteInfo(name="other", targets=("t",), cases=0, total=0)]},
         {"selection": Selection(changed="main")},
+        {"selection": Selection(outputs="answers.json")},
         *(
             {"selection": Selection(**{option: ("x",)})}
             for option in ("suites", "tags", "cases", "targets", "models", "combos")
@@ -334,3 +337,69 @@ def test_each_error_limit_counts_only_its_own_cases():
     gates = judged(cases, *limits).gates
     assert [gate.status for gate in gates] == ["undecided", "pass", "undecided"]
     assert gates[2].reason.startswith("8 of 10 passed")
+
+
+def test_a_filter_on_one_suite_of_two_is_a_filter():
+    narrowed = SuiteInfo(name="other", targets=(), cases=1, total=1, filtered_targets=("u",))
+    report = judged("P", rule("min_score", 1, targets=("u",)), other_suites=[narrowed])
+    assert (report.verdict, report.gates[1].reason) == ("pass", "Skipped: a filter left it out.")
+
+
+def test_a_threshold_on_a_check_ignores_the_other_named_checks():
+    checks = CheckOutcome("facts", "fail", 0.0), CheckOutcome("tone", "pass", 1.0)
+    both = case([Outcome("fail", checks=checks)], check_names=("facts", "tone"))
+    gates = judged([both], *(rule("min_score", 1, check=name) for name in ("facts", "tone"))).gates
+    assert [gate.status for gate in gates[:2]] == ["fail", "pass"]
+
+
+@pytest.mark.parametrize(
+    ("of_case", "of_check", "status"),
+    [(None, 0.9, "pass"), (None, 0.1, "fail"), (1, None, "undecided")],
+)
+def test_a_checks_score_is_in_doubt_only_if_that_check_lacks_one(of_case, of_check, status):
+    asked = Outcome("pass", of_case, checks=(CheckOutcome("tone", "pass", of_check),))
+    report = judged([case([asked], check_names=("tone",))], rule("min_score", 0.5, check="tone"))
+    assert report.gates[0].status == status
+
+
+def test_an_error_limit_on_other_cases_leaves_a_gate_decided():
+    cases = [case("E", tags=("x",)), case("F", tags=("y",))]
+    limits = rule("min_pass_rate", 1, tags=("y",)), rule("max_error_rate", 0, tags=("x",))
+    assert judged(cases, *limits).gates[0].status == "fail"
+
+
+def test_an_error_limit_may_span_cases_with_and_without_a_gated_check():
+    limits = rule("min_pass_rate", 1, check="tone"), rule("max_error_rate", 0)
+    assert judged([toned("pass", "pass"), "P"], *limits).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("cases", "thresholds", "ending"),
+    [
+        ("F", [], "By default, cases with no min_* threshold must pass."),
+        ("F", [rule("min_pass_rate", 1)], "the minimum is 100%."),
+        ("PE", [ANY_RATE], "1 error cannot change the verdict."),
+        ("EE", [ANY_RATE, rule("max_error_rate", 1)], "No result has a grade: 2 errors."),
+        ("PE", [rule("min_pass_rate", 1), rule("max_error_rate", 0)], "could change the verdict."),
+        ("PF", [rule("min_score", 0)], "is 50%; the minimum is 0%."),
+        (
+            [timed(1), timed(1, "fail")],
+            [rule("min_score", 0.5)],
+            "is between 0% and 100%; the minimum is 50%. "
+            "An errored check leaves 2 results without a score.",
+        ),
+        ("PF", [rule("min_case_pass_rate", 1)], "Below it: c1."),
+        ("EE", [rule("max_error_rate", 1)], "2 of 2 had no grade (100%); the maximum is 100%."),
+        ("P-", [rule("max_error_rate", 1)], "That counts 1 missing result."),
+        ("P", [rule("max_p95_latency", 2)], "No result has a latency."),
+        ([timed(1), "P"], [rule("max_p95_latency", 2)], "no latency could change the verdict."),
+        (
+            [timed(9), timed(9), *[timed(1)] * 17, "P"],
+            [rule("max_p95_latency", 2)],
+            "1 result with no latency cannot change the verdict.",
+        ),
+        ("P", [rule("max_cost", 1)], "is $0.00; the maximum is $1.00."),
+    ],
+)
+def test_a_gate_says_what_it_found(cases, thresholds, ending):
+    assert judged(cases, *thresholds).gates[0].reason.endswith(ending)
