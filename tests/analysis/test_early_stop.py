@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from evalrun.analysis.early_stop import EarlyStop
 from evalrun.analysis.report import evaluate
 from evalrun.core.results import CheckOutcome, Outcome
+from evalrun.stats.sequential import MeanAbove
 from tests.analysis.rows import Rows, case, many, rule, saved, stable
 from tests.benchmarks.gates import stop_early
 
@@ -27,6 +28,7 @@ def test_a_clear_rate_is_settled_by_a_sample(name, pattern, verdict):
     report, asked = stopped(pattern * 250, rule(name, 0.5))
     assert (report.verdict, 35 < asked < 65) == (verdict, True)
     assert f"after {asked} of 1,000 cases" in report.gates[0].reason
+    assert report.gates[0].reason.endswith("the minimum is 50%.")
     assert report.gates[0].value == report.scores[0].pass_rate
     assert (report.scores[0].total, report.scores[0].not_asked) == (asked, 1000 - asked)
 
@@ -98,7 +100,9 @@ def test_a_check_whose_judge_is_mostly_down_is_not_settled():
 
     thresholds = HALF, rule("min_pass_rate", 0.5, check="tone"), rule("max_error_rate", 0.2)
     assert stopped([toned("pass")] * 400, *thresholds)[1] < 100
-    assert stopped([toned("error"), toned("pass")] * 200, *thresholds)[0].verdict == "undecided"
+    for own in ([], [rule("max_error_rate", 0.9, check="tone")]):
+        report, _ = stopped([toned("error"), toned("pass")] * 200, *thresholds, *own)
+        assert report.verdict == "undecided"
 
 
 @pytest.mark.parametrize(("slow", "verdict"), [(2, "pass"), (3, "fail"), (None, "undecided")])
@@ -170,3 +174,46 @@ def test_only_a_case_that_the_baseline_lacks_stops_the_run_by_failing_once():
     now = [case("F", "P"), "P", "P", "F", "P"]
     report, asked = stopped(now, baseline=saved(stable(3)))
     assert (report.verdict, asked) == ("fail", 4)
+
+
+@pytest.mark.parametrize("pattern", ["PPPF", "FFFP"])
+def test_either_verdict_is_settled_at_a_risk_of_one_in_200(pattern):
+    test, needed = MeanAbove(1000, 0.5), 0
+    while test.evidence < 200:
+        test.observe(needed % 4 < 3)
+        needed += 1
+    assert stopped(pattern * 250, HALF)[1] == needed
+
+
+def test_what_is_settled_stays_settled():
+    rows = Rows("P" * 100)
+    watcher = EarlyStop(rows, [HALF], None)
+    every = [watcher.settled for row in rows.rows("s", "t") if watcher.observe([row])]
+    assert every[0] == every[-1]
+
+
+@pytest.mark.parametrize(
+    ("status", "score", "verdict"),
+    [("pass", 0.2, "fail"), ("fail", 0.8, "pass"), ("pass", None, "undecided")],
+)
+def test_a_mean_score_is_settled_by_scores_and_not_by_passes(status, score, verdict):
+    report, asked = stopped(many(200, [Outcome(status, score)]), rule("min_score", 0.5))
+    assert (report.verdict, asked < 200) == (verdict, score is not None)
+
+
+@pytest.mark.parametrize("other", [rule("max_error_rate", 0.2), rule("min_score", 0)])
+def test_errors_hold_back_a_failure_only_when_they_are_over_an_error_limit(other):
+    report, asked = stopped("EFFFF" * 100, HALF, other)
+    assert (report.verdict, asked < 100) == ("fail", True)
+
+
+def test_tolerated_errors_weigh_the_same_whatever_the_repeats():
+    limits = HALF, rule("max_error_rate", 0.9)
+    twice = [ask * 2 for ask in "PPPFEE"]
+    assert stopped(twice * 200, *limits)[1] == stopped("PPPFEE" * 200, *limits)[1]
+
+
+def test_slow_errors_count_against_a_latency_sample_though_they_are_tolerated():
+    limits = rule("min_pass_rate", 0), rule("max_p95_latency", 2), rule("max_error_rate", 0.5)
+    cases = [*many(14, [Outcome("pass", latency=1)]), case([Outcome("error", latency=9)])] * 20
+    assert stopped(cases, *limits)[0].verdict == "fail"

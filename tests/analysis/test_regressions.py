@@ -10,7 +10,7 @@ from evalrun.analysis.reasks import Reasks
 from evalrun.analysis.report import evaluate
 from evalrun.core.errors import UsageError
 from evalrun.core.plan import Selection
-from evalrun.core.results import CheckOutcome, Outcome
+from evalrun.core.results import CheckOutcome, Outcome, SuiteInfo
 from tests.analysis.rows import Rows, case, many, rule, saved, stable
 from tests.benchmarks import gates as simulation
 
@@ -96,6 +96,7 @@ def test_nothing_is_asked_again_without_a_baseline_or_for_a_new_case():
     assert not Reasks(Rows("F").run, (), None).wanted(case("F"))
     assert not wanted(stable(id="old"), "F")
     assert not wanted(stable(), case("F", input_hash="edited"))
+    assert not wanted(stable(id="old"), toned("F"), rule("max_drop", 0, check="tone"))
 
 
 def test_fixed_cases_do_not_hide_a_broken_one():
@@ -346,6 +347,7 @@ def test_unstable_named_checks_raise_the_reasks_only_when_they_are_gated():
     now, on_tone = toned("F", "FFFFF"), rule("max_regressions", 0, check="tone")
     assert wanted(before, now, on_tone)
     assert not wanted([*stable(), *before], case("F", "FFFFF"))
+    assert not wanted([*stable(), *before], case("F", "FFFFF"), rule("min_score", 0, check="tone"))
 
 
 @pytest.mark.parametrize(
@@ -383,3 +385,58 @@ def test_a_drop_gate_that_holds_says_why(now, said):
 @pytest.mark.parametrize("chosen", [Selection(combos=("t",)), Selection(outputs="answers.json")])
 def test_a_combo_or_outputs_file_pairs_with_the_only_target(chosen):
     assert judged(stable(target="old"), [BROKEN], selection=chosen).verdict == "fail"
+
+
+def test_each_named_check_is_compared_with_its_own_record():
+    def ask(facts, tone):
+        checks = CheckOutcome("facts", facts, None), CheckOutcome("tone", tone, None)
+        return case([Outcome("fail", checks=checks)], check_names=("facts", "tone"))
+
+    limits = [rule("max_regressions", 0, check=name) for name in ("facts", "tone")]
+    baseline = saved([ask("fail", "pass")], recorded=True)
+    gates = evaluate(Rows([ask("fail", "fail")], recorded=True), limits, baseline).gates
+    assert [gate.status for gate in gates[:2]] == ["pass", "fail"]
+
+
+def test_a_reask_does_not_stand_in_for_a_check_that_had_no_grade():
+    on_tone = rule("max_regressions", 0, check="tone")
+    report = judged([toned("P", "PPPP")] * 2, [toned("E", "P"), toned("P")], on_tone)
+    assert report.gates[0].status == "undecided"
+
+
+def test_a_new_case_or_a_new_check_has_nothing_to_regress_from():
+    on_tone = rule("max_regressions", 0, check="tone")
+    before = [toned("P", "PPPP"), case("F")]
+    report = judged(before, [toned("P"), toned("F"), toned("F")], on_tone, ANY_RATE)
+    assert report.gates[0].reason == "No confirmed regression in 1 case."
+    assert not wanted([case("F")], toned("F"), on_tone)
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "said"),
+    [
+        (stable(2), [BROKEN, "P"], "1 of 2 cases regressed for certain (50%: c0);"),
+        (lucky(4), "FPPP", "The pass rate of 4 paired cases fell by 25%; the maximum is 25%."),
+        (lucky(2), [case("P", grading_hash="new"), "P"], "The pass rate of 1 paired case is"),
+        (lucky(1), [case("P", grading_hash="new")], "No case has comparable grades on both sides."),
+    ],
+)
+def test_a_drop_gate_says_what_it_compared(before, now, said):
+    assert judged(before, now, rule("max_drop", 0.25)).gates[0].reason.startswith(said)
+
+
+def test_a_failing_new_case_is_told_why_it_must_pass():
+    gate = judged(stable(), "PF").gates[0]
+    assert gate.reason.endswith("By default, cases that the baseline lacks must pass.")
+
+
+def test_a_run_in_which_nothing_changed_need_not_pair_with_the_baseline():
+    skipped = SuiteInfo(name="s", targets=("t",), cases=0, total=0, skipped="unchanged")
+    report = judged(stable(), [], other_suites=[skipped], selection=Selection(changed="main"))
+    assert (report.verdict, report.changes) == ("pass", ())
+
+
+def test_a_target_that_a_filter_left_out_of_one_suite_is_not_removed():
+    other = SuiteInfo(name="other", targets=(), cases=1, total=1, filtered_targets=("u",))
+    report = judged(stable() + stable(suite="other", target="u"), "P", other_suites=[other])
+    assert [each.suite for each in report.changes] == ["s"]

@@ -33,7 +33,8 @@ def test_a_shard_answers_only_for_its_share():
     report = summarize(Rows("-P--F-", shard=(2, 3)))
     assert (report.verdict, report.scores[0].total) == ("pass", 2)
     assert summarize(Rows("-P----", shard=(2, 3))).verdict == "undecided"
-    assert summarize(Rows("-", shard=(2, 3))).scores[0].interval == (0, 1)
+    (empty,) = summarize(Rows(["--"], shard=(2, 3))).scores
+    assert (empty.pass_rate, empty.interval, empty.pass_at_k) == (0, (0, 1), None)
 
 
 def test_repeats_name_failing_and_flaky_cases_and_count_cases_in_the_interval():
@@ -43,11 +44,13 @@ def test_repeats_name_failing_and_flaky_cases_and_count_cases_in_the_interval():
     score = score_of("PFF", "PPP", "PPF", "FFF", "PFF", "EEE", "PPE", "PPP")
     assert (score.flaky.ids, score.failing.ids) == (("c0", "c2", "c4"), ("c3",))
     assert (score.pass_at_k, score.pass_all_k) == (0.75, 0.25)
+    assert score_of("PF", "FF").pass_at_k == 0.5
 
 
 def test_long_lists_of_cases_are_cut_but_counted():
     flaky = score_of(*["PFF", "PPF"] * 1100).flaky
     assert (flaky.count, flaky.ids) == (2200, tuple(f"c{n}" for n in range(MOST_CASES_LISTED)))
+    assert score_of(*["PF"] * 2200).flaky == flaky
 
 
 def test_target_and_judge_are_costed_apart_and_a_cached_answer_is_no_new_spend():
@@ -58,6 +61,16 @@ def test_target_and_judge_are_costed_apart_and_a_cached_answer_is_no_new_spend()
     assert (score.target_cost, score.judge_cost, score.cost, score.cached) == (1, 0.25, 1.25, 1)
     assert (score.usage, score.judge_usage) == (Usage(input=160, output=80), Usage(input=7))
     assert (score.mean_latency, score.p50_latency, score.p95_latency) == (3, 1, 8)
+
+
+def test_a_free_model_still_counts_tokens_and_a_cost_needs_none():
+    free = score_of(Outcome("pass", usage=Usage(input=3), judge_usage=Usage(input=4)))
+    assert (free.usage, free.judge_usage, free.cost) == (Usage(input=3), Usage(input=4), 0)
+    assert score_of(Outcome("pass", target_cost=1, judge_cost=1)).cost == 2
+
+
+def test_the_first_token_is_the_median_of_the_streamed_answers():
+    assert score_of(*(Outcome("pass", first_token=t) for t in (3, None, 1, 2))).p50_first_token == 2
 
 
 def test_an_unknown_cost_is_never_zero():
@@ -98,6 +111,12 @@ def test_members_of_a_combo_have_their_share_cost_and_latency():
         ("big", 0.5, 1, 2, 0, 16, 4),
         ("gateway's pick", 0.25, 1, 1, 0, None, 2),
     ]
+
+
+def test_a_members_billed_error_is_costed_and_its_unpriced_answer_is_unknown():
+    calls = MemberCall(name="billed", error="cut", cost=2), MemberCall(name="unpriced")
+    members = score_of(Outcome("error", members=calls)).members
+    assert [(m.name, m.cost) for m in members] == [("billed", 2), ("unpriced", None)]
 
 
 def test_a_scorecard_pools_results_over_runs():

@@ -89,6 +89,7 @@ def test_mcnemar_and_the_paired_test_of_one_ask(regressed, fixed):
 
 
 @given(SAME_REPEATS)
+@example([(2, 2, 0, 2)] * 5 + [(0, 2, 2, 2)])
 def test_paired_test_with_repeats_is_the_exact_sign_flip_test(cases):
     gains = np.array([after - before for before, _, after, _ in cases])
     for alternative, test in [
@@ -154,6 +155,14 @@ def test_the_detectable_drop_is_caught_about_95_times_in_100(cases, noisy, limit
     lost, won, _ = np.random.default_rng(1).multinomial(cases, [gain + drop, gain, 0], 20_000).T
     caught = (stats.binom.cdf(won, lost + won, 0.5) <= 0.01) & (lost - won > limit * cases)
     assert 0.93 < caught.mean() < (0.97 if noisy else 0.999)
+
+
+def test_with_one_case_only_a_total_drop_is_detectable():
+    assert paired.detectable_drop({(1, 1, 1, 1): 1}, 0.01) == 1
+
+
+def test_nothing_has_no_percentile():
+    assert summaries.percentile([], 95) is None
 
 
 @given(st.lists(st.floats(0, 100), min_size=1, max_size=60), st.sampled_from([50, 95]))

@@ -3,8 +3,9 @@ import random
 from itertools import combinations
 
 import pytest
+from scipy.stats import hypergeom
 
-from evalrun.stats.sequential import MeanAbove
+from evalrun.stats.sequential import _BETS, MeanAbove
 
 
 def path(values, limit):
@@ -20,6 +21,16 @@ def test_at_the_limit_the_evidence_averages_one_over_every_order(ones):
     for step in zip(*(path(order, ones / 12) for order in orders), strict=True):
         assert sum(step) / len(step) == pytest.approx(1)
         assert min(step) > 0
+
+
+def test_on_passes_and_failures_the_evidence_is_a_mean_of_likelihood_ratios():
+    test = MeanAbove(5000, 0.6)
+    assert test.evidence == 1
+    for value in [1, 1, 0, 1] * 10:
+        test.observe(value)
+    supposed = [hypergeom.pmf(30, 5000, 3000 + round(2000 * bet), 40) for bet in _BETS]
+    ratio = sum(supposed) / len(_BETS) / hypergeom.pmf(30, 5000, 3000, 40)
+    assert test.evidence == pytest.approx(ratio)
 
 
 def test_looking_after_every_draw_keeps_the_error_rate():
