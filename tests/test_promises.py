@@ -116,10 +116,10 @@ class User:
             way = "plain"  # Only the results tell which cases were drawn.
         whole = not options and not world.down and way in ("plain", "python", "stored")
         self.begin(options | {"cache": rng.random() < 0.4})
-        calls = len(world.server.calls)
         run_id = getattr(self, f"check_{way}")(_flags(self.options))
         if self.options["cache"] and self.cached_version == world.version and not self.baseline:
-            assert len(world.server.calls) == calls
+            assert len(world.sales) == self.sold
+            assert world.judge_leaks or len(world.judged) == self.judged
         self.cached_version = world.version if whole else None
 
         world.down = set()
@@ -285,7 +285,7 @@ class User:
         for (_, case), count in bought.items():
             assert count <= world.repeats + len(self.reasks[case]) + bool(slack and self.baseline)
         judged = world.judged[self.judged :]
-        assert len(judged) == len(set(judged))
+        assert world.judge_leaks or len(judged) == len(set(judged))
 
 
 def _flags(options):

@@ -1,5 +1,6 @@
 """A random project, and the scripted models behind it, which remember all that they sold."""
 
+import json
 import re
 import threading
 from collections import Counter
@@ -42,6 +43,8 @@ class World:
         self._asked, self._lock = Counter(), threading.Lock()
         self.repeats = rng.choice([1, 1, 2, 3])
         self.has_judge = rng.random() < 0.5
+        # A reply that holds a key is never reused, so such a judge may be paid again.
+        self.judge_leaks = self.has_judge and seed % 3 == 0
         self.has_baseline = rng.random() < 0.55
         self.targets = ["a", "b", *rng.sample(sorted(COMBOS), rng.randint(0, 2))]
         self.suites = {
@@ -117,7 +120,8 @@ class World:
         with self._lock:
             if judged:
                 self.judged.append(judged[0])
-                return f'{{"reason": "so it is", "pass": {str("kind" in judged[0]).lower()}}}'
+                reason = KEY if self.judge_leaks else "so it is"
+                return json.dumps({"reason": reason, "pass": "kind" in judged[0]})
             answers = _ANSWERS[self._habits[name, case]]
             words = answers[self._asked[name, case] % len(answers)]
             self._asked[name, case] += 1
