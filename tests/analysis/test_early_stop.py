@@ -87,6 +87,7 @@ def test_tolerated_errors_leave_the_sample_and_too_many_settle_nothing():
     report, asked = stopped("PPPPE" * 200, high, tolerant)
     assert (report.verdict, asked < 200) == ("pass", True)
     assert report.gates[1].value == pytest.approx(0.2, abs=0.02)
+    assert report.gates[1].reason.endswith("the maximum is 40%.")
     assert stopped("PPPPPPFEE" * 100, high, tolerant)[0].verdict == "fail"
     for pattern in ("EP", "EF"):
         report, asked = stopped(pattern * 200, high, tolerant)
@@ -189,7 +190,7 @@ def test_what_is_settled_stays_settled():
     rows = Rows("P" * 100)
     watcher = EarlyStop(rows, [HALF], None)
     every = [watcher.settled for row in rows.rows("s", "t") if watcher.observe([row])]
-    assert every[0] == every[-1]
+    assert (len(every) > 50, every[0]) == (True, every[-1])
 
 
 @pytest.mark.parametrize(

@@ -291,6 +291,14 @@ def test_a_plain_run_serves_an_explicit_max_drop_only():
     assert evaluate(Rows("F" * 8), [rule("max_drop", 0)], plain).verdict == "fail"
 
 
+def test_a_plain_run_is_not_blamed_for_a_rule_that_selects_only_new_cases():
+    limits = rule("max_drop", 0), rule("max_regressions", 0, tags=("new",))
+    with pytest.raises(UsageError, match="max_regressions selects no case"):
+        require_gates(
+            Rows(["-", case("-", tags=("new",))]), limits, from_run(Rows("P"), settled=False)
+        )
+
+
 def test_a_plain_run_of_a_recorded_target_knows_its_stable_cases():
     plain = from_run(Rows("PEF", recorded=True), settled=False)
     verdicts = [

@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from evalrun.analysis.records import MOST_CASES_LISTED
 from evalrun.analysis.report import summarize
@@ -117,6 +118,12 @@ def test_a_members_billed_error_is_costed_and_its_unpriced_answer_is_unknown():
     calls = MemberCall(name="billed", error="cut", cost=2), MemberCall(name="unpriced")
     members = score_of(Outcome("error", members=calls)).members
     assert [(m.name, m.cost) for m in members] == [("billed", 2), ("unpriced", None)]
+
+
+def test_a_member_has_no_share_of_an_empty_shard():
+    rows = Rows("-", shard=(2, 3))
+    rows.run = replace(rows.run, targets=(replace(rows.run.targets[0], members=("big",)),))
+    assert [(m.name, m.share) for m in summarize(rows).scores[0].members] == [("big", 0)]
 
 
 def test_a_scorecard_pools_results_over_runs():

@@ -74,7 +74,7 @@ TABLE = [
     (
         {"choice": "B"},
         [
-            *("B", "(b)", "**B.**", "B) Lima, not A", "I think B.", r"\boxed{\text{B}}"),
+            *("B", "(b)", "**b**", "**B.**", "B) Lima, not A", "I think B.", r"\boxed{\text{B}}"),
             *("A is wrong, so B", "The answer is A. No: the answer is (B).", "A tough one: B"),
             "A) no\nB) yes\nAnswer: B",
         ],

@@ -58,6 +58,7 @@ def test_what_was_expected(written, expected):
         ({"contains_all": ["a"]}, "a", ""),
         ({"contains_all": ["a", "b"]}, "a", "missing 'b'"),
         ({"number": "1", "decimal_mark": "."}, "1.300,5", "read 5"),
+        ({"number": "1", "extract": {"regex": ":(.*)"}}, "A: 2", "read 2"),
         ({"choice": "A"}, "B", "it picks 'B'"),
         ({"choice": "A"}, "B or C", "it names several options: B, C"),
         ({"choice": "A"}, "No idea", "it picks no option"),

@@ -120,6 +120,16 @@ def test_a_result_keeps_the_checks_name_and_value_and_a_bounded_part_of_the_text
     ]
 
 
+def test_any_has_the_best_score_of_its_checks():
+    assert check({"any": [{"all": [PASS, FAIL]}, FAIL]}, "a").score == 0.5
+
+
+def test_a_named_function_runs_once():
+    seen = []
+    own = {"python": usercode.reference_to(lambda answer: not seen.append(answer)), "name": "own"}
+    assert (check(own, "a").status, seen) == ("pass", ["a"])
+
+
 def test_an_error_names_only_the_checks_that_broke():
     graded = grade([PASS, {"any": [FAIL, {**ERROR, "name": "quick"}]}], "a")
     assert graded.error == f"any: quick: {check(ERROR, 'a').reason}"
