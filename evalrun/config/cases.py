@@ -207,9 +207,7 @@ class CaseMaker:
         refuse_invalid(specs, self._mistakes)
         return specs
 
-    def _turn(self, turn: Map | str) -> Turn:
-        if isinstance(turn, str):
-            return Turn(message=Message(role="user", content=turn), checks=())
+    def _turn(self, turn: Map) -> Turn:
         message = Message(role="user", content=turn["input"], images=tuple(turn.get("images", ())))
         return Turn(message=message, checks=self._own_checks(turn))
 

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
-from evalrun.config.documents import Map, Seq
+from evalrun.config.documents import Map, Seq, located
 from evalrun.config.mistakes import Mistakes
 from evalrun.config.reading import read_bytes, read_document, read_text
 from evalrun.config.schema import check_kind, check_kinds, free_form
@@ -123,8 +123,11 @@ class Origin:
         if isinstance(case.get("input"), Map):
             for message in case["input"]["messages"]:
                 self._resolve_message(message)
-        for turn in case.get("turns", ()):
-            if isinstance(turn, Map):
+        turns = case.get("turns", ())
+        for index, turn in enumerate(turns):
+            if isinstance(turn, str):
+                turns[index] = located({"input": turn}, turns.where(index), loose=False)
+            else:
                 self._resolve_images(turn)
                 self.resolve_checks(turn.get("expect", ()))
         self.resolve_checks(case.get("expect", ()))

@@ -89,6 +89,21 @@ def test_a_suite_file_needs_no_evalfile(project, serve, flags, variable, asked):
     assert (project.folder / ".evalrun" / "runs.db").is_file()
 
 
+def test_a_stored_suite_keeps_its_short_forms_working(project):
+    project.write("want.txt", "second\n")
+    project.write(
+        "talk.yaml",
+        """
+        tools: [{type: function, function: {name: weather}, result: cold}]
+        cases: [turns: [first, {input: second, expect: [exact: {file: want.txt}]}]]
+        """,
+    )
+    assert project.run("suites", "create", "--file", "talk.yaml").code == 0
+    (project.folder / "want.txt").unlink()
+    assert project.run("check", "talk", "--model", "echo").code == 0
+    assert "first" in project.run("suites", "get", "talk").out
+
+
 def test_outputs_are_graded_in_place_of_calls(project, serve):
     server = serve()
     project.evalfile(questions(3, model(server)))
