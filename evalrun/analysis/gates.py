@@ -92,7 +92,9 @@ class Gates:
     def _baseline_mistakes(self, baseline: Baseline) -> Iterator[Mistake]:
         name = f"the baseline {baseline.source}".rstrip()
         paired = [sheet for sheet in self.sheets.values() if sheet.paired_evidence().cases]
-        if not paired:
+        # --case may name only cases that were just written.
+        known = any(sheet.pairing and sheet.pairing.cases for sheet in self.sheets.values())
+        if not paired and not (known and self._run.selection.cases):
             yield Mistake(f"{name} pairs with no case of this run", hint=self._mend(baseline))
         for sheet in paired:
             if (

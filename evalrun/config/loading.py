@@ -85,6 +85,9 @@ class _Loading:
         self._read: dict[str, tuple[Suite, Facts]] = {}
 
     def plan(self, calling: bool | Literal["judges"], gating: bool) -> Plan:
+        # A stored run's outputs are in its results, so it is planned with none.
+        if calling is True and self._selection.outputs == {}:
+            self._mistakes.add("there are no answers in outputs")
         running = [name for name in self._selected if self._choice.chosen(self._listed[name])]
         for name in running:
             self._facts(name)

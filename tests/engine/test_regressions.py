@@ -131,3 +131,10 @@ def test_gating_a_stored_run_keeps_the_error_of_its_reask(project, server):
     project.run("run")
     assert project.run("check", "--run", "latest").code == 3
     assert [r["case"] for r in project.json("results", "--reasks", "--status=error")] == ["q1"]
+
+
+def test_a_new_case_can_be_checked_alone(project, server):
+    project.evalfile(questions(11, model(server), baseline=BASELINE))
+    assert project.run("check", "--case", "q10").code == 0
+    answering(server, q10=["no"])
+    assert project.run("check", "--case", "q10").code == 1
