@@ -73,7 +73,8 @@ def results(
 def scorecard(workspace: Workspace, refs: Sequence[str]) -> Scorecard:
     from evalrun.analysis.scorecard import scorecard as pooled
 
-    reports = [report_of(workspace.find_run(ref)) for ref in refs] or newest_scores(workspace)
+    named = {(run.run.id, run.picked): run for run in map(workspace.find_run, refs)}
+    reports = [*map(report_of, named.values())] or newest_scores(workspace)
     if not reports:
         raise UsageError("there is no completed run to score", hint="`evalrun run` makes one")
     return pooled(reports)

@@ -37,16 +37,19 @@ def format_option(*formats: str) -> Callable[[Command], Command]:
     return click.option("--format", type=choices, default="table", help="How to print it.")
 
 
+evalfile_option = click.option(
+    "-f",
+    "--evalfile",
+    metavar="FILE_OR_DIR",
+    type=click.Path(),
+    help="The evalfile. Default: the nearest one upward.",
+)
+
+
 def in_workspace(command: Callable[..., None]) -> Callable[..., None]:
     """Add -f and --db, and pass the command the Workspace that they name."""
 
-    @click.option(
-        "-f",
-        "--evalfile",
-        metavar="FILE_OR_DIR",
-        type=click.Path(),
-        help="The evalfile. Default: the nearest one upward.",
-    )
+    @evalfile_option
     @click.option(
         "--db",
         metavar="FILE",

@@ -135,6 +135,7 @@ def scorecard(workspace: "Workspace", refs: tuple[str, ...], format: str) -> Non
 @click.command()
 @click.argument("ref")
 @in_workspace
+@click.option("--yes", is_flag=True, expose_value=False, help="As in OmniRoute; nothing is asked.")
 @format_option("table", "json")
 def cancel(workspace: "Workspace", ref: str, format: str) -> None:
     """Stop run REF, in whichever process it runs. Its results are kept, and it can be resumed."""

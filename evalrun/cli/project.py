@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from evalrun.cli.common import format_option, progress, shell_word, show
+from evalrun.cli.common import evalfile_option, format_option, progress, shell_word, show
 
 
 @click.command()
@@ -20,13 +20,7 @@ def init(folder: Path) -> None:
 
 @click.command()
 @click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path())
-@click.option(
-    "-f",
-    "--evalfile",
-    metavar="FILE_OR_DIR",
-    type=click.Path(),
-    help="The evalfile. Default: the nearest one upward.",
-)
+@evalfile_option
 @format_option("table", "json")
 def validate(files: tuple[str, ...], evalfile: str | None, format: str) -> None:
     """Find every mistake in the evalfile and its case files. It calls nothing and needs no key.

@@ -53,7 +53,7 @@ def test_results_filters(project, runs):
 
 
 def test_a_scorecard_pools_the_named_runs_or_takes_the_newest(project, runs):
-    assert project.json("scorecard", *runs)["overall"]["passed"] == 69
+    assert project.json("scorecard", *runs, "latest")["overall"]["passed"] == 69
     assert project.json("scorecard")["overall"]["passed"] == 10
 
 

@@ -65,7 +65,7 @@ def test_by_command_line(project, gateway):
     assert project.json("run", "shop", "--tag", "policy", "-m", "big")["scores"][0]["total"] == 1
 
     stuck = project.json("run", "shop", "--model", "stuck", "--detach")["run"]["id"]
-    assert project.json("cancel", stuck)["status"] == "cancelled"
+    assert project.json("cancel", stuck, "--yes")["status"] == "cancelled"
     assert project.run("suites", "delete", "shop").code == 0
     assert (project.run("run", "shop").code, len(project.json("list"))) == (2, 3)
 
