@@ -1,0 +1,53 @@
+"""What a released version stored opens, whole, in every later one.
+
+Each folder under formats/ was written by the release of that format version, and is never edited.
+`printed.json` has what that release printed for it; later ones may add fields, and lose none.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+VERSIONS = sorted((Path(__file__).parent / "formats").iterdir())
+
+
+@pytest.fixture(params=VERSIONS, ids=lambda folder: folder.name)
+def printed(request, project):
+    shutil.copytree(request.param, project.folder, dirs_exist_ok=True)
+    return json.loads((request.param / "printed.json").read_text("utf-8"))
+
+
+def assert_holds(now, then, path="$"):
+    if isinstance(then, dict):
+        for key in then:
+            assert_holds(now[key], then[key], f"{path}.{key}")
+    elif isinstance(then, list):
+        for number, pair in enumerate(zip(now, then, strict=True)):
+            assert_holds(*pair, f"{path}.{number}")
+    else:
+        assert now == then, path
+
+
+@pytest.mark.parametrize("ref", ["latest", "export.jsonl"])
+def test_a_run_opens_whole(project, printed, ref):
+    assert_holds(project.json("get", ref, "--db", "runs.db"), printed["get"])
+    results = project.json("results", ref, "--detail", "--reasks", "--db", "runs.db")
+    assert_holds(results, printed["results"])
+
+
+def test_the_store_keeps_its_history_and_suites_and_takes_new_runs(project, printed):
+    assert_holds(project.json("list", "--db", "runs.db"), printed["list"])
+    assert project.json("run", "kept", "--model", "echo", "--db", "runs.db")["scores"][0]["passed"]
+
+
+def test_the_store_keeps_its_paid_answers(project, printed):
+    report = project.json("run", "--offline", "--db", "runs.db")
+    assert (report["verdict"], report["run"]["spend"]["calls"]) == ("pass", 0)
+
+
+def test_the_baseline_still_pairs_with_every_case(project, printed):
+    report = project.json("check")
+    assert report["verdict"] == "pass"
+    assert_holds(report["changes"], printed["get"]["changes"])
