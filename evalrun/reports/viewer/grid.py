@@ -29,10 +29,11 @@ def rows(report: Report, stored: RunRows) -> Iterator[bytes]:
     A cell is [status, passes, repeats, marks, numbers of the gates that it counts against].
     """
     order = [target.name for target in stored.run.targets]
+    numbers = {id(gate): number for number, gate in enumerate(report.gates)}
     yield b"["
     comma = b""
     for number, suite in enumerate(stored.run.suites):
-        columns = [_Column(report, suite.name, target) for target in suite.targets]
+        columns = [_Column(report, suite.name, target, numbers) for target in suite.targets]
         streams = [stored.rows(suite.name, target) for target in suite.targets if suite.cases]
         for across in zip(*streams, strict=True):
             cells = {row.target: c.cell(row) for c, row in zip(columns, across, strict=True)}
@@ -50,17 +51,16 @@ def marks_of(changes: BaselineChanges) -> list[str]:
 class _Column:
     """One suite on one target."""
 
-    def __init__(self, report: Report, suite: str, target: str) -> None:
+    def __init__(self, report: Report, suite: str, target: str, numbers: dict[int, int]) -> None:
         self._marks: dict[str, list[str]] = {}
-        for changes in report.changes:
-            if (changes.suite, changes.target) == (suite, target):
-                for mark, field in MARKS.items():
-                    for case in getattr(changes, field).ids:
-                        self._marks.setdefault(case, []).append(mark)
+        if changes := report.changes_of(suite, target):
+            for mark, field in MARKS.items():
+                for case in getattr(changes, field).ids:
+                    self._marks.setdefault(case, []).append(mark)
         self._gates = [
-            (number, _counts_against(report, gate))
-            for number, gate in enumerate(report.gates)
-            if (gate.suite, gate.target) == (suite, target) and gate.status in ("fail", "undecided")
+            (numbers[id(gate)], _counts_against(report, gate))
+            for gate in report.gates_of(suite, target)
+            if gate.status in ("fail", "undecided")
         ]
 
     def cell(self, row: CaseRow) -> tuple[Any, ...]:
@@ -79,8 +79,10 @@ class _Column:
 
 def _counts_against(report: Report, gate: Gate) -> Callable[[CaseRow], object]:
     # Blame names a case's first failed gate, so for it this gate is the only one that failed.
-    alone = tuple(each if each is gate else replace(each, status="pass") for each in report.gates)
-    blame = Blame(replace(report, gates=alone), gate.suite, gate.target)
+    key = gate.suite, gate.target
+    alone = tuple(g if g is gate else replace(g, status="pass") for g in report.gates_of(*key))
+    changes = tuple(filter(None, [report.changes_of(*key)]))
+    blame = Blame(replace(report, gates=alone, changes=changes), *key)
     if gate.status == "fail":
         return blame.gate_for
 

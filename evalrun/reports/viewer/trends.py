@@ -11,26 +11,36 @@ from evalrun.reports import formats
 
 def document(report: Report, stored: RunRows, earlier: Sequence[Report]) -> list[dict[str, Any]]:
     """An entry for each suite. `earlier` runs come oldest first."""
+    runs = [_runs_by_suite(each) for each in (*earlier, report)]
     return [
         {
             "suite": suite,
-            "history": [run for each in (*earlier, report) if (run := _run(each, suite))["points"]],
-            "costs": [_priced(score, stored) for score in report.scores if score.suite == suite],
+            "history": [run[suite] for run in runs if suite in run],
+            "costs": [_priced(score, stored) for score in scores],
         }
-        for suite in dict.fromkeys(score.suite for score in report.scores)
+        for suite, scores in _scores_by_suite(report).items()
     ]
 
 
-def _run(report: Report, suite: str) -> dict[str, Any]:
+def _scores_by_suite(report: Report) -> dict[str, list[Score]]:
+    found: dict[str, list[Score]] = {}
+    for score in report.scores:
+        found.setdefault(score.suite, []).append(score)
+    return found
+
+
+def _runs_by_suite(report: Report) -> dict[str, dict[str, Any]]:
     run = report.run
-    scores = [score for score in report.scores if score.suite == suite]
+    filtered = {suite.name for suite in run.suites if suite.cases < suite.total}
     return {
-        "id": run.id,
-        "label": run.label,
-        "started": run.started,
-        "partial": any(each.name == suite and each.cases < each.total for each in run.suites)
-        or any(score.errors or score.not_asked for score in scores),
-        "points": [*map(_point, scores)],
+        suite: {
+            "id": run.id,
+            "label": run.label,
+            "started": run.started,
+            "partial": suite in filtered or any(each.errors or each.not_asked for each in scores),
+            "points": [*map(_point, scores)],
+        }
+        for suite, scores in _scores_by_suite(report).items()
     }
 
 
