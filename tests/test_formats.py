@@ -50,4 +50,5 @@ def test_the_store_keeps_its_paid_answers(project, printed):
 def test_the_baseline_still_pairs_with_every_case(project, printed):
     report = project.json("check")
     assert report["verdict"] == "pass"
-    assert_holds(report["changes"], printed["get"]["changes"])
+    for now, then in zip(report["changes"], printed["get"]["changes"], strict=True):
+        assert (now["paired"], now["regraded"]) == (then["paired"], 0)
