@@ -20,11 +20,19 @@ _LONGEST_DRAIN = 0.05  # Seconds, about what a new TLS connection costs.
 
 class Connection:
     def __init__(
-        self, url: str, headers: Mapping[str, str], secrets: Iterable[str], query: str
+        self,
+        url: str,
+        headers: Mapping[str, str],
+        secrets: Iterable[str],
+        query: str,
+        *,
+        streams: bool = False,
     ) -> None:
         parts = urls.parse(url)
         origin = urls.origin(parts) if parts else ""
-        self._transport = Transport(origin, {"user-agent": f"evalrun/{__version__}", **headers})
+        self._transport = Transport(
+            origin, {"user-agent": f"evalrun/{__version__}", **headers}, streams=streams
+        )
         self._secrets = Secrets([*secrets, query])
 
     async def send(

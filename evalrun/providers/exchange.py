@@ -37,7 +37,9 @@ class Exchange:
         # Without it, some gateways stream unasked.
         accept = {} if self._streams else {"accept": "application/json"}
         headers = {"content-type": "application/json", **accept, **access.headers}
-        self.connection = Connection(access.root, headers, access.secrets, access.query)
+        self.connection = Connection(
+            access.root, headers, access.secrets, access.query, streams=self._streams
+        )
 
     async def ask(self, request: Request) -> Answer:
         if self._access.problem:

@@ -36,8 +36,9 @@ _PROXY_VARIABLES = ("HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy")
 class Transport(httpx.AsyncBaseTransport):
     """Sends to one origin and follows no redirect. Bodies arrive decompressed and bounded."""
 
-    def __init__(self, origin: str, headers: dict[str, str]) -> None:
+    def __init__(self, origin: str, headers: dict[str, str], *, streams: bool) -> None:
         self._origin = origin
+        self._streams = streams
         self._headers = headers
         self._client: Client | None = None
 
@@ -49,8 +50,9 @@ class Transport(httpx.AsyncBaseTransport):
                 builder = builder.headers(request.headers.multi_items())
             if content := b"".join(request.stream):  # type: ignore[arg-type]
                 builder = builder.body_bytes(content)
-            # With no buffer, the first token of a stream is seen when it arrives.
-            call = builder.streamed_read_buffer_limit(0).build_streamed()
+            if self._streams:  # With no buffer, the first token is seen when it arrives.
+                builder = builder.streamed_read_buffer_limit(0)
+            call = builder.build_streamed()
             response = await call.__aenter__()
         except PyreqwestError as error:
             raise _translated(error, self._origin) from None
@@ -77,6 +79,8 @@ class Transport(httpx.AsyncBaseTransport):
         return (
             ClientBuilder()
             .default_headers(self._headers)
+            # A lone thread would send nothing while it waits for the GIL to hand over a reply.
+            .runtime_multithreaded(True)
             .follow_redirects(False)
             .connect_timeout(_CONNECT_TIMEOUT)
             .pool_idle_timeout(_IDLE_TIMEOUT)
