@@ -207,6 +207,7 @@ async def _ask_again(
         observer.notice(f"{suite} on {target} has changed since the run, so it is not asked again")
     if not lacking & askable:
         return stored
+    stored = workspace.kept(stored)
     whole = stored.refreshed().run
     with Launch(stored.path, plan, whole, calling_of(options), reopen=True) as reopened:
         async with reopened.under_way(observer) as session:

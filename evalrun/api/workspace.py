@@ -36,6 +36,7 @@ class Workspace:
             *(("--db", os.fspath(db)) if db else ()),
         ]
         self.launched = ""  # The id of the run that was last started here.
+        self._exports: dict[Path, Path] = {}  # The file behind each scratch store.
         self._open = ExitStack()
 
     def __enter__(self) -> Self:
@@ -113,6 +114,19 @@ class Workspace:
             raise UsageError(f"there is no file {shown_path(name)}")
         return self.store.get(name), None
 
+    def kept(self, stored: StoredRun) -> StoredRun:
+        """The run in the project's own store, where answers bought for it will last."""
+        if stored.path not in self._exports:
+            return stored
+        from evalrun.engine.merging import restore
+
+        if not self.writable_store.find(stored.run.id):
+            restore(self._exports[stored.path], self.db)
+        own = self.store.get(stored.run.id)
+        if own.run.finished != stored.run.finished:  # It was resumed after the export.
+            return stored
+        return own.only(stored.picked) if stored.picked else own
+
     def _exported(self, path: Path) -> StoredRun:
         from tempfile import TemporaryDirectory
 
@@ -120,6 +134,7 @@ class Workspace:
 
         scratch = Path(self._open.enter_context(TemporaryDirectory())) / "runs.db"
         run_id = restore(path, scratch)
+        self._exports[scratch] = path
         return self._open.enter_context(Store(scratch)).get(run_id)
 
 

@@ -67,6 +67,16 @@ def test_a_stored_run_is_not_asked_again_of_a_target_that_has_changed(project, s
     assert (project.run("check", "--run", "latest").code, len(server.calls)) == (3, 10)
 
 
+def test_the_reasks_of_an_exported_run_are_bought_once(project, server):
+    answering(server, q1=["no"])
+    project.run("run", "--db", "elsewhere.db")
+    project.run("export", "-o", "run.jsonl", "--db", "elsewhere.db")
+    assert project.run("check", "--run", "run.jsonl").code == 1
+    bought = len(server.calls)
+    assert bought > 10
+    assert (project.run("check", "--run", "run.jsonl").code, len(server.calls)) == (1, bought)
+
+
 def test_a_missing_baseline_is_exit_2_before_any_call(project, server):
     (project.folder / BASELINE).unlink()
     ran = project.run("check")
