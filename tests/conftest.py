@@ -1,5 +1,6 @@
 import os
 import re
+import signal
 from unittest import mock
 
 import pytest
@@ -10,6 +11,10 @@ from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+# A shell's background jobs ignore Ctrl-C, and the commands that tests interrupt would inherit that.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _OUTSIDE = re.compile(
     r"(OPENAI|ANTHROPIC|GOOGLE|GEMINI|AZURE|AWS|OMNIROUTE|LITELLM|OLLAMA|GITHUB)_.*"
