@@ -9,9 +9,8 @@ from evalrun import checks, config
 from evalrun.analysis import frontier as analysis
 from evalrun.analysis.frontier_records import Frontier
 from evalrun.api.workspace import Workspace, run_blocking
-from evalrun.config.check_specs import walk
 from evalrun.core.errors import UsageError, did_you_mean
-from evalrun.core.plan import CheckSpec
+from evalrun.core.plan import CheckSpec, walk
 
 
 def frontier(

@@ -29,7 +29,7 @@ class Launch:
     def __init__(
         self, db: Path, plan: Plan, run: Run, calling: Calling, *, reopen: bool = False
     ) -> None:
-        specs = [*plan.targets.values(), *plan.judges.values()]
+        specs = plan.called
         if not calling.offline:
             targets.require_keys(specs)
         self.plan = plan

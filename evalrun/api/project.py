@@ -7,8 +7,7 @@ from typing import Any
 from evalrun.api.workspace import Workspace
 from evalrun.core.errors import Mistake, UsageError, shown_path
 from evalrun.core.files import write_file
-from evalrun.core.plan import Selection
-from evalrun.engine.describing import all_checks
+from evalrun.core.plan import Selection, all_checks
 from evalrun.store import baseline_file
 
 _STARTER = Path(__file__).parents[1] / "starter"

@@ -9,10 +9,8 @@ from evalrun.config.check_specs import (
     Judges,
     check_specs,
     check_variables,
-    every_check,
     refuse_bad_extract,
     refuse_invalid,
-    walk,
 )
 from evalrun.config.documents import Map
 from evalrun.config.fingerprints import Fingerprints
@@ -25,7 +23,7 @@ from evalrun.core import prompts
 from evalrun.core.calls import Message
 from evalrun.core.codec import digest
 from evalrun.core.errors import Place, did_you_mean
-from evalrun.core.plan import Case, CheckSpec, Turn
+from evalrun.core.plan import Case, CheckSpec, Turn, every_check, walk
 from evalrun.core.templates import TemplateError
 
 _TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}

@@ -1,6 +1,6 @@
 """Resolved `expect` entries as CheckSpecs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from evalrun.config.prompts import variables_in
 from evalrun.config.schema import COMMON_OPTIONS, check_kind
 from evalrun.config.units import as_number
 from evalrun.core.errors import Place
-from evalrun.core.plan import CheckSpec, Turn
+from evalrun.core.plan import CheckSpec, walk
 
 
 class Judges(Protocol):
@@ -66,18 +66,6 @@ def _check_spec(check: Map, judges: Judges) -> CheckSpec:
         judges=panel,
         place=place,
     )
-
-
-def every_check(specs: tuple[CheckSpec, ...], turns: tuple[Turn, ...]) -> tuple[CheckSpec, ...]:
-    return specs + tuple(check for turn in turns for check in turn.checks) if turns else specs
-
-
-def walk(specs: Iterable[CheckSpec]) -> Iterator[CheckSpec]:
-    """Each check, and each check inside one."""
-    for spec in specs:
-        yield spec
-        if spec.children:
-            yield from walk(spec.children)
 
 
 def check_variables(spec: CheckSpec, mistakes: Mistakes) -> frozenset[str]:

@@ -1,8 +1,7 @@
 """Looking through a target and the targets inside it."""
 
 from evalrun import providers
-from evalrun.config.check_specs import walk
-from evalrun.core.plan import TargetSpec
+from evalrun.core.plan import TargetSpec, walk
 
 
 def family(spec: TargetSpec) -> list[TargetSpec]:

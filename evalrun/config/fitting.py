@@ -2,7 +2,6 @@
 
 from evalrun import checks, providers
 from evalrun.config.cases import report_unrendered
-from evalrun.config.check_specs import walk
 from evalrun.config.families import family, lacks_model
 from evalrun.config.mistakes import Mistakes
 from evalrun.config.prompts import Template
@@ -10,7 +9,7 @@ from evalrun.config.target_specs import TargetBook
 from evalrun.core import prompts
 from evalrun.core.calls import Request
 from evalrun.core.errors import Place
-from evalrun.core.plan import Case, TargetSpec
+from evalrun.core.plan import Case, TargetSpec, walk
 from evalrun.core.templates import TemplateError
 
 SUITE_DEFAULT = "suite-default"

@@ -6,7 +6,6 @@ from typing import Any
 
 from evalrun.config import omniroute, sources
 from evalrun.config.cases import CaseMaker
-from evalrun.config.check_specs import every_check, walk
 from evalrun.config.documents import Map, bare, located
 from evalrun.config.fingerprints import Fingerprints
 from evalrun.config.loading import open_book, unset_in
@@ -20,7 +19,7 @@ from evalrun.config.suites import read_tools
 from evalrun.config.target_specs import TargetBook
 from evalrun.core.errors import Place, UsageError
 from evalrun.core.files import absolute
-from evalrun.core.plan import Case, CheckSpec, TargetSpec
+from evalrun.core.plan import Case, CheckSpec, TargetSpec, all_checks
 
 Judged = tuple[dict[str, TargetSpec], tuple[str, ...]]  # The judges to call, and their secrets.
 
@@ -119,8 +118,9 @@ def _compile(
     if variables:
         found[0][0]["vars"] = dict(variables)
     made = maker.make(found[0], 0)
-    specs = every_check(made.checks, made.turns)
-    return made, *_judged({name for spec in walk(specs) for name in spec.judges}, book, mistakes)
+    return made, *_judged(
+        {name for spec in all_checks(made) for name in spec.judges}, book, mistakes
+    )
 
 
 def _judged(names: set[str], book: TargetBook, mistakes: Mistakes) -> Judged:

@@ -8,7 +8,6 @@ from typing import Any
 from msgspec import Struct
 
 from evalrun.config.cases import CaseMaker
-from evalrun.config.check_specs import every_check, walk
 from evalrun.config.documents import Map, bare, entries
 from evalrun.config.families import family
 from evalrun.config.fitting import Fitting
@@ -22,7 +21,7 @@ from evalrun.core import usercode
 from evalrun.core.calls import Tool
 from evalrun.core.codec import digest
 from evalrun.core.errors import Place
-from evalrun.core.plan import Case, Selection, Suite, TargetSpec
+from evalrun.core.plan import Case, Selection, Suite, TargetSpec, all_checks
 from evalrun.core.text import as_text
 
 
@@ -129,7 +128,7 @@ class _Census:
         self._last: Any = None
 
     def count(self, case: Case, is_kept: bool) -> None:
-        specs = list(walk(every_check(case.checks, case.turns)))
+        specs = list(all_checks(case))
         kind = (case.tags, is_kept, [(c.name, c.judges) for c in specs])
         if kind == self._last:
             return

@@ -1,6 +1,6 @@
 """A plan: the evalfile checked, resolved and narrowed to what one run will do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,23 @@ class Case(Record, frozen=True, kw_only=True):
     input_hash: str = ""  # Of the case's own input; the suite's prompt is no part of it.
     grading_hash: str = ""  # Of its checks, their code and their judges; not of their places.
     place: Place | None = None
+
+
+def every_check(specs: tuple[CheckSpec, ...], turns: tuple[Turn, ...]) -> tuple[CheckSpec, ...]:
+    return specs + tuple(check for turn in turns for check in turn.checks) if turns else specs
+
+
+def walk(specs: Iterable[CheckSpec]) -> Iterator[CheckSpec]:
+    """Each check, and each check inside one."""
+    for spec in specs:
+        yield spec
+        if spec.children:
+            yield from walk(spec.children)
+
+
+def all_checks(case: Case) -> Iterator[CheckSpec]:
+    """The checks of a case and of its turns, at any depth."""
+    return walk(every_check(case.checks, case.turns))
 
 
 class Price(Record, frozen=True, kw_only=True):
@@ -162,3 +179,8 @@ class Plan(Record, frozen=True, kw_only=True):
     baseline: Path | None = None
     secrets: tuple[str, ...] = ()
     selection: Selection = Selection()
+
+    @property
+    def called(self) -> list[TargetSpec]:
+        """The targets and the judges."""
+        return [*self.targets.values(), *self.judges.values()]

@@ -15,8 +15,7 @@ from typing import Any
 from evalrun import targets
 from evalrun.core import usercode
 from evalrun.core.errors import UsageError, UserCodeError, missing_extra, shown_path
-from evalrun.core.plan import Plan
-from evalrun.engine.describing import all_checks
+from evalrun.core.plan import Plan, all_checks
 
 try:
     import distributed
@@ -122,7 +121,7 @@ def _code_files(plan: Plan) -> dict[str, dict[str, bytes]]:
 
 
 def _references(plan: Plan) -> Iterator[str]:
-    for spec in (*plan.targets.values(), *plan.judges.values()):
+    for spec in plan.called:
         functions = (leaf.settings.get("function") for leaf in targets.leaves(spec))
         yield from filter(None, functions)
     for suite in plan.suites:

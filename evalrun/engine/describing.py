@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from evalrun.core.plan import Case, CheckSpec, Plan, Suite, TargetSpec
+from evalrun.core.plan import Case, Plan, Suite, TargetSpec, all_checks
 from evalrun.core.results import CaseInfo, CaseInput, Run, SuiteInfo, TargetInfo
 from evalrun.core.version import __version__
 from evalrun.store.runs import new_run_id, timestamp
@@ -44,14 +44,6 @@ def stored_case(case: Case) -> tuple[CaseInfo, CaseInput]:
     )
     variables = {} if case.messages else case.vars
     return info, CaseInput(messages=case.messages, vars=variables, extract=case.extract)
-
-
-def all_checks(case: Case) -> list[CheckSpec]:
-    """The checks of a case and of its turns, at any depth."""
-    found = [*case.checks, *(check for turn in case.turns for check in turn.checks)]
-    for check in found:
-        found += check.children
-    return found
 
 
 def differences(before: Run, now: Run) -> Iterator[str]:

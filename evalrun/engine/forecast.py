@@ -3,9 +3,8 @@
 from msgspec.structs import replace
 
 from evalrun.core.calls import Message, Record, Request, total_cost
-from evalrun.core.plan import Plan
+from evalrun.core.plan import Plan, all_checks
 from evalrun.core.results import share_of
-from evalrun.engine.describing import all_checks
 from evalrun.engine.examiner import Ask
 from evalrun.targets import estimate
 

@@ -7,10 +7,9 @@ from random import Random
 
 from evalrun import checks
 from evalrun.analysis.lint import Finding, Lint, Probe, Unlinted
-from evalrun.config.check_specs import walk
 from evalrun.core.calls import Answer, Message, Request, Target, last_user_text
 from evalrun.core.errors import Stopped, TargetError
-from evalrun.core.plan import Case, CheckSpec, Plan, Suite
+from evalrun.core.plan import Case, CheckSpec, Plan, Suite, walk
 from evalrun.core.results import CheckResult
 from evalrun.core.text import as_text
 from evalrun.engine.judging import Judging, open_judges

@@ -59,7 +59,6 @@ class Session:
         self.writer = writer
         self.targets = targets
         self.examiner = Examiner(plan, targets, writer.stored.run.id)
-        self.cancelled = False
         self.settled = False  # Whether an early stop is what stopped it.
         self._observer = observer
         self._free = {name for name, spec in plan.targets.items() if spec.deterministic}
@@ -117,7 +116,6 @@ class Session:
     async def _wait_for_cancel(self) -> None:
         while not self.writer.cancel_requested():
             await asyncio.sleep(_CANCEL_POLL)
-        self.cancelled = True
         self.targets.stop(CANCELLED)
 
 

@@ -63,7 +63,7 @@ class RunQueue:
         """Queue all of the runs, or none."""
         plans = [running.plan_for(workspace, options) for options in wanted]
         for plan in plans:
-            targets.require_keys([*plan.targets.values(), *plan.judges.values()])
+            targets.require_keys(plan.called)
         with self._adding:
             if len(self._runs) + len(plans) > MAX_RUNNING + MAX_QUEUED:
                 raise HTTPException(429, f"{MAX_QUEUED} runs are waiting", {"Retry-After": "5"})
