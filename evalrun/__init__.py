@@ -5,15 +5,6 @@ from evalrun.core.version import __version__
 TYPE_CHECKING = False  # Importing `typing` would be most of the cost of `import evalrun`.
 if TYPE_CHECKING:
     from evalrun.analysis.records import Gate, Pair, Report, Score
-    from evalrun.api.omniroute import (
-        create_scorecard,
-        evaluate_case,
-        get_suite,
-        list_suites,
-        register_suite,
-        run_suite,
-        save_run,
-    )
     from evalrun.api.public import (
         cancel,
         check,
@@ -27,6 +18,15 @@ if TYPE_CHECKING:
         run_async,
         save_baseline,
         scorecard,
+    )
+    from evalrun.compat.omniroute.library import (
+        create_scorecard,
+        evaluate_case,
+        get_suite,
+        list_suites,
+        register_suite,
+        run_suite,
+        save_run,
     )
     from evalrun.core.calls import Answer, Message, Request, ToolCall, Usage
     from evalrun.core.errors import EvalrunError, TargetError, UsageError
@@ -78,7 +78,7 @@ _HOMES = (
     "core.results",
     "analysis.records",
     "api.public",
-    "api.omniroute",
+    "compat.omniroute.library",
 )
 
 

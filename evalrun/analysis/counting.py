@@ -12,7 +12,7 @@ from evalrun.core.results import CaseRow, Outcome, Status
 Counts = tuple[int, int, int, int]  # One case's results: passed, failed, errors, missing.
 
 
-class Bin:
+class CaseList:
     """How many cases are in some state, and the first of them."""
 
     __slots__ = ("count", "first")
@@ -27,7 +27,7 @@ class Bin:
             self.first.append((position, case))
 
 
-def listed(bins: Iterable[Bin]) -> Cases:
+def listed(bins: Iterable[CaseList]) -> Cases:
     """The cases of several bins, in case order."""
     bins = list(bins)
     first = islice(merge(*(each.first for each in bins)), MOST_CASES_LISTED)

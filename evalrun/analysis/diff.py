@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from evalrun.analysis.counting import Bin, counted, listed
-from evalrun.analysis.pairing import FALSE_ALARMS
+from evalrun.analysis.counting import CaseList, counted, listed
 from evalrun.analysis.records import Pair
 from evalrun.analysis.selecting import left_out, suites_and_targets
 from evalrun.core.errors import UsageError, did_you_mean
 from evalrun.core.results import CaseRow, Run, RunRows
 from evalrun.stats import paired
+from evalrun.stats.paired import FALSE_ALARMS
 
 
 def compare(
@@ -101,7 +101,7 @@ def _compare(a: _Side, b: _Side, suite: str, target_a: str, target_b: str) -> tu
     """The pair, and the one-sided p-value of a drop."""
     whole_a, whole_b = suite not in a.filtered, suite not in b.filtered
     pairs: Counter[tuple[int, int, int, int]] = Counter()
-    bins: defaultdict[str, Bin] = defaultdict(Bin)
+    bins: defaultdict[str, CaseList] = defaultdict(CaseList)
     regraded = 0
     both = _join(a.rows(suite, target_a), b.rows(suite, target_b))
     for order, (row_a, row_b) in enumerate(both):

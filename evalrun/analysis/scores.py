@@ -1,22 +1,24 @@
-"""The score of one suite on one target, gathered a row at a time."""
+"""The score of one suite on one target, gathered a row at a time, and of several runs pooled."""
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from math import fsum
 
-from evalrun.analysis.counting import Bin, Counts, counted, listed, narrowed
-from evalrun.analysis.records import MemberShare, Score, Slice
+from evalrun.analysis.counting import CaseList, Counts, counted, listed, narrowed
+from evalrun.analysis.records import MemberShare, Report, Score, Scorecard, Slice
 from evalrun.core.calls import Usage, total_cost
 from evalrun.core.results import CaseRow, Outcome
-from evalrun.stats.intervals import clustered
+from evalrun.stats.intervals import clustered, wilson
 from evalrun.stats.summaries import pass_all_k, pass_at_k, percentile
+
+_Pooled = tuple[Score | Slice, int]  # With its repeats.
 
 
 class Scorer:
     def __init__(self, suite: str, target: str, repeats: int, members: tuple[str, ...]) -> None:
         self._suite, self._target, self._repeats = suite, target, repeats
-        self._cases: defaultdict[Counts, Bin] = defaultdict(Bin)
+        self._cases: defaultdict[Counts, CaseList] = defaultdict(CaseList)
         self._score = 0.0
         self._tags: defaultdict[str, _Part] = defaultdict(_Part)
         self._checks: defaultdict[str, _Part] = defaultdict(_Part)
@@ -177,4 +179,45 @@ def _slice(name: str, cases: Mapping[Counts, int], score: float, repeats: int) -
         pass_rate=passed / total if total else 0.0,
         interval=clustered(by_passes, repeats),
         score=score / (passed + failed) if passed + failed else None,
+    )
+
+
+def scorecard(reports: Sequence[Report]) -> Scorecard:
+    scores = tuple(score for report in reports for score in report.scores)
+    return Scorecard(
+        runs=tuple(report.run.id for report in reports),
+        overall=_pooled("overall", [(score, score.repeats) for score in scores]),
+        suites=_by_name((score.suite, (score, score.repeats)) for score in scores),
+        targets=_by_name((score.target, (score, score.repeats)) for score in scores),
+        tags=_by_name((tag.name, (tag, score.repeats)) for score in scores for tag in score.tags),
+        checks=_by_name((c.name, (c, score.repeats)) for score in scores for c in score.checks),
+        scores=scores,
+        cost=total_cost(score.cost for score in scores),
+    )
+
+
+def _by_name(parts: Iterable[tuple[str, _Pooled]]) -> tuple[Slice, ...]:
+    groups: dict[str, list[_Pooled]] = {}
+    for name, part in parts:
+        groups.setdefault(name, []).append(part)
+    return tuple(_pooled(name, group) for name, group in groups.items())
+
+
+def _pooled(name: str, group: list[_Pooled]) -> Slice:
+    parts = [part for part, _ in group]
+    total, passed = sum(part.total for part in parts), sum(part.passed for part in parts)
+    graded = passed + sum(part.failed for part in parts)
+    rate = passed / total if total else 0.0
+    # How far repeats agreed is no longer known, so a case's repeats count as one result.
+    cases = sum(part.total // repeats for part, repeats in group)
+    points = sum((part.score or 0.0) * (part.passed + part.failed) for part in parts)
+    return Slice(
+        name=name,
+        total=total,
+        passed=passed,
+        failed=graded - passed,
+        errors=total - graded,
+        pass_rate=rate,
+        interval=parts[0].interval if len(parts) == 1 else wilson(rate * cases, cases),
+        score=points / graded if graded else None,
     )

@@ -6,15 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from evalrun.analysis import baselines
-from evalrun.analysis.gates import require_gates
-from evalrun.analysis.reasks import Reasks
 from evalrun.analysis.records import Gate, Report
-from evalrun.analysis.report import evaluate, summarize
 from evalrun.analysis.selecting import is_filtered, suites_and_targets
-from evalrun.api.launch import Launch
 from evalrun.api.options import RunOptions, calling_of, selection_of
-from evalrun.api.running import as_it_was, launch, plan_for
+from evalrun.api.running import Launch, as_it_was, launch, plan_for
 from evalrun.api.workspace import Location, Workspace
 from evalrun.core.baselines import Baseline
 from evalrun.core.calls import Record
@@ -22,9 +17,12 @@ from evalrun.core.errors import UsageError, shown_path
 from evalrun.core.files import require_writable
 from evalrun.core.plan import Plan, Selection
 from evalrun.core.results import CaseRow
-from evalrun.engine import asking
+from evalrun.engine import passes
 from evalrun.engine.describing import unchanged_part
 from evalrun.engine.session import Observer
+from evalrun.gates import baselines
+from evalrun.gates.pairing import Reasks
+from evalrun.gates.verdict import evaluate, require_gates, summarize
 from evalrun.store import StoredRun, baseline_file
 from evalrun.store.runs import UNDER_WAY
 
@@ -67,15 +65,15 @@ async def check(
         settled: tuple[Gate, ...] = ()
         async with started.under_way(observer) as session:
             if early_stop and not started.run.shard:
-                from evalrun.analysis.early_stop import EarlyStop
+                from evalrun.gates.early_stop import EarlyStop
 
                 watch = EarlyStop(started.stored, plan.thresholds, compared)
-                await asking.ask_until_settled(session, wanted, watch.observe)
+                await passes.ask_until_settled(session, wanted, watch.observe)
                 settled = watch.settled
             else:
-                await asking.ask_all(session)
+                await passes.ask_all(session)
                 if compared:
-                    await asking.ask_again(session, started.stored, wanted)
+                    await passes.ask_again(session, started.stored, wanted)
         report = evaluate(started.stored, plan.thresholds, compared, settled=settled)
         started.conclude(report, gated=True)
     return report, workspace.store.get(report.run.id)
@@ -86,11 +84,11 @@ async def _check_stored(
 ) -> tuple[Report, StoredRun]:
     """Today's gates on a stored run. Only suspected regressions are asked again."""
     stored, plan = _stored_with_plan(workspace, ref, options, gating=True)
-    from evalrun.engine import outdated
+    from evalrun.engine import describing
 
-    if gaps := list(outdated.gaps(plan, stored)):
+    if gaps := list(describing.gaps(plan, stored)):
         raise UsageError(gaps)
-    for subject in outdated.asked_otherwise(plan, stored.run):
+    for subject in describing.asked_otherwise(plan, stored.run):
         observer.notice(f"{subject} has changed since the run: this verdict is on its old answers")
     compared = load_baseline(workspace, plan, baseline)
     require_gates(stored, plan.thresholds, compared)
@@ -135,9 +133,9 @@ async def save_baseline(
     else:
         with launch(workspace, plan, options, origin="baseline save") as started:
             async with started.under_way(observer) as session:
-                await asking.ask_all(session)
+                await passes.ask_all(session)
                 if not session.writer.tally["error"]:
-                    await asking.ask_again(session, started.stored, wanted)
+                    await passes.ask_again(session, started.stored, wanted)
             report = summarize(started.stored)
             started.conclude(report, gated=False)
         stored = workspace.store.get(report.run.id)
@@ -191,7 +189,7 @@ async def _ask_again(
     plan: Plan,
     options: RunOptions,
     observer: Observer,
-    wanted: asking.Wanted,
+    wanted: passes.Wanted,
 ) -> StoredRun:
     """Make the extra asks that a stored run lacks, of the targets that are still the same."""
     lacking = {
@@ -211,7 +209,7 @@ async def _ask_again(
     whole = stored.refreshed().run
     with Launch(stored.path, plan, whole, calling_of(options), reopen=True) as reopened:
         async with reopened.under_way(observer) as session:
-            await asking.ask_again(session, reopened.stored, wanted)
+            await passes.ask_again(session, reopened.stored, wanted)
         reopened.conclude(summarize(reopened.stored), gated=False)
     return stored.refreshed().only(stored.picked) if stored.picked else stored.refreshed()
 

@@ -1,9 +1,10 @@
-"""Reading, comparing, stopping and removing stored runs."""
+"""Reading, comparing, exporting, stopping and removing stored runs."""
 
 import time
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -12,13 +13,15 @@ from msgspec.structs import replace
 from evalrun.analysis.records import Pair, Report, Scorecard
 from evalrun.api.workspace import Workspace
 from evalrun.core.errors import UsageError
+from evalrun.core.files import write_file
 from evalrun.core.results import CaseInfo, Result, RunRows
-from evalrun.store import RunEntry, StoredRun
+from evalrun.store import RunEntry, StoredRun, export_file
 from evalrun.store.database import explained
 from evalrun.store.runs import UNDER_WAY, timestamp
 
 if TYPE_CHECKING:
     from evalrun.engine.session import Observer
+
 
 RECENT_RUNS = 50
 _CANCEL_WAIT = 10.0
@@ -28,7 +31,7 @@ def report_of(stored: StoredRun) -> Report:
     """What the run came to, with its gates if any were applied; for an unfinished one, so far."""
     saved = None if stored.picked else stored.saved_report()
     if saved is None:
-        from evalrun.analysis.report import summarize
+        from evalrun.gates.verdict import summarize
 
         return summarize(stored)
     with explained(stored.path):
@@ -71,7 +74,7 @@ def results(
 
 
 def scorecard(workspace: Workspace, refs: Sequence[str]) -> Scorecard:
-    from evalrun.analysis.scorecard import scorecard as pooled
+    from evalrun.analysis.scores import scorecard as pooled
 
     named = {(run.run.id, run.picked): run for run in map(workspace.find_run, refs)}
     reports = [*map(report_of, named.values())] or newest_scores(workspace)
@@ -137,3 +140,23 @@ def prunable(workspace: Workspace, *, keep: int | None, before: datetime | None)
 
 def _entry(workspace: Workspace, run_id: str) -> RunEntry:
     return workspace.store.entry(workspace.store.get(run_id))
+
+
+def export(workspace: Workspace, ref: str, output: Path) -> str:
+    stored = workspace.find_run(ref)
+    if stored.run.status in UNDER_WAY:
+        hint = f"wait for it with `evalrun get {stored.run.id} --watch`"
+        raise UsageError(f"run {stored.run.id} is still {stored.run.status}", hint=hint)
+    if output.resolve() == stored.path.resolve():
+        raise UsageError(f"{output} is the store itself")
+    report = report_of(stored)
+    write_file(output, export_file.lines(stored, report, report.verdict if report.gates else None))
+    return stored.run.id
+
+
+def merge(workspace: Workspace, files: Sequence[Path], label: str) -> tuple[Report, StoredRun]:
+    from evalrun.engine import merging
+
+    run_id = merging.merge(files, workspace.db, label)
+    stored = workspace.writable_store.get(run_id)
+    return report_of(stored), stored

@@ -14,8 +14,8 @@ from evalrun.api.workspace import Workspace
 from evalrun.core.codec import digest, encode
 from evalrun.core.errors import UsageError
 from evalrun.core.results import Run, RunRows
-from evalrun.reports import formats, html, runs, wording
-from evalrun.reports.viewer import comparison, details, grid, overview, trends
+from evalrun.reports import formats, html, listings, wording
+from evalrun.reports.viewer import details, grid, history, overview
 from evalrun.store import StoredRun
 from evalrun.store.runs import UNDER_WAY
 
@@ -50,7 +50,7 @@ def served_page() -> str:
 
 
 def listed_runs(workspace: Workspace, most: int) -> list[dict[str, Any]]:
-    found = map(runs.as_json, islice(workspace.store.list_runs(), most))
+    found = map(listings.as_json, islice(workspace.store.list_runs(), most))
     return [
         run | {"rate": formats.rate(run["pass_rate"] if run["done"] >= run["total"] else None)}
         for run in found
@@ -81,12 +81,12 @@ def block_of(stored: StoredRun, suite: int, number: int) -> dict[int, Any]:
 
 def trends_of(workspace: Workspace, report: Report, stored: StoredRun) -> list[dict[str, Any]]:
     earlier = [report_of(workspace.store.get(run.id)) for run in _earlier(workspace, stored.run)]
-    return trends.document(report, stored, earlier[::-1])
+    return history.trends(report, stored, earlier[::-1])
 
 
 def compare_runs(stored: StoredRun, other: RunRows, target: str | None = None) -> dict[str, Any]:
     pairs = compare(other, stored, target_a=target, target_b=stored.picked)
-    return comparison.document(pairs, other, stored)
+    return history.comparison(pairs, other, stored)
 
 
 def compare_targets(stored: StoredRun, a: int, b: int) -> dict[str, Any]:
@@ -94,7 +94,7 @@ def compare_targets(stored: StoredRun, a: int, b: int) -> dict[str, Any]:
     if max(a, b) >= len(names):
         raise UsageError(f"run {stored.run.id} has no target number {max(a, b)}")
     pairs = compare(stored, stored, target_a=names[a], target_b=names[b])
-    return comparison.document(pairs, stored, stored)
+    return history.comparison(pairs, stored, stored)
 
 
 def _documents(
@@ -103,7 +103,7 @@ def _documents(
     stored: StoredRun,
     others: list[tuple[RunRows, str | None]],
 ) -> Iterator[html.Document]:
-    key = comparison.key(stored)
+    key = history.key(stored)
     yield "start", [encode(key)]
     yield from _run_documents(report, stored, [other.run for other, _ in others])
     yield f"runs/{key}/trends", [encode(trends_of(workspace, report, stored))]
@@ -111,12 +111,12 @@ def _documents(
         yield f"runs/{key}/targets/{a}/{b}", [encode(compare_targets(stored, a, b))]
     for other, target in others:
         yield f"runs/{key}/against/{other.run.id}", [encode(compare_runs(stored, other, target))]
-        if isinstance(other, StoredRun) and comparison.key(other) != key:
+        if isinstance(other, StoredRun) and history.key(other) != key:
             yield from _run_documents(report_of(other), other, [])
 
 
 def _run_documents(report: Report, stored: StoredRun, others: list[Run]) -> Iterator[html.Document]:
-    name = f"runs/{comparison.key(stored)}"
+    name = f"runs/{history.key(stored)}"
     yield name, [encode(_overview(report, stored, others))]
     yield f"{name}/grid", grid.rows(report, stored)
     for index, suite in enumerate(stored.run.suites):
@@ -126,11 +126,11 @@ def _run_documents(report: Report, stored: StoredRun, others: list[Run]) -> Iter
 
 def _overview(report: Report, stored: StoredRun, others: list[Run]) -> dict[str, Any]:
     names = [target.name for target in stored.run.targets]
-    offers = [(f"against/{run.id}", comparison.label(run)) for run in others]
+    offers = [(f"against/{run.id}", history.label(run)) for run in others]
     offers += [
         (f"targets/{a}/{b}", f"{names[a]} → {names[b]}") for a, b in _target_pairs(stored.run)
     ]
-    return overview.document(report, stored) | {"key": comparison.key(stored), "offers": offers}
+    return overview.document(report, stored) | {"key": history.key(stored), "offers": offers}
 
 
 def _picked(workspace: Workspace, ref: str) -> tuple[RunRows, str | None]:

@@ -87,7 +87,7 @@ class Workspace:
         """What a REF names, which may also be a baseline file, and the target that it picks."""
         found, target = self.locate(ref)
         if isinstance(found, Path):
-            from evalrun.analysis.baselines import BaselineRows
+            from evalrun.gates.baselines import BaselineRows
 
             rows: RunRows = BaselineRows(baseline_file.read(found))
         else:

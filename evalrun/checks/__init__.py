@@ -3,8 +3,7 @@
 from evalrun.checks.extraction import answer_key, extract, validate_extract
 from evalrun.checks.grading import grade
 from evalrun.checks.records import Grade, Subject
-from evalrun.checks.registry import KINDS, needs, validate
-from evalrun.checks.rendering import render, templates
+from evalrun.checks.registry import KINDS, needs, render, templates, validate
 from evalrun.checks.status import combine
 
 __all__ = [

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from evalrun.checks import deadline
 from evalrun.checks.extraction import field_text, find, not_found
-from evalrun.checks.records import Check, Grade, Seen, Subject, Verdict
+from evalrun.checks.records import Check, CheckInput, CheckVerdict, Grade, Subject
 from evalrun.checks.registry import GROUPS, check_for, needs
 from evalrun.checks.status import NOTHING, combine, group_verdict
 from evalrun.core.calls import Target
@@ -19,7 +19,7 @@ from evalrun.core.text import shorten
 
 _LONGEST_ON_LOOP = 50_000  # Characters.
 _LONGEST_KEPT = 2000
-_UNASKED = Verdict(None, "", "not asked: cheaper checks settled the case")
+_UNASKED = CheckVerdict(None, "", "not asked: cheaper checks settled the case")
 
 _T = TypeVar("_T")
 
@@ -113,20 +113,20 @@ async def _run(spec: CheckSpec, scope: _Scope) -> CheckResult:
             verdict, narrowed = _apply(check, spec, scope)
         except TimeoutError:
             verdict, narrowed = await deadline.off_loop(lambda: _apply(check, spec, scope))
-        if not isinstance(verdict, Verdict):
+        if not isinstance(verdict, CheckVerdict):
             verdict = await verdict
     except Stopped:
         raise
     except EvalrunError as error:
-        return _result(spec, Verdict(None, "", str(error)))
+        return _result(spec, CheckVerdict(None, "", str(error)))
     except Exception as error:  # An answer that breaks a library costs its own case only.
-        return _result(spec, Verdict(None, "", f"{type(error).__name__}: {error}"))
+        return _result(spec, CheckVerdict(None, "", f"{type(error).__name__}: {error}"))
     return _result(spec, verdict, narrowed)
 
 
 def _apply(
     check: Check, spec: CheckSpec, scope: _Scope
-) -> tuple[Verdict | Awaitable[Verdict], str | None]:
+) -> tuple[CheckVerdict | Awaitable[CheckVerdict], str | None]:
     """The verdict, and the text that was looked at if that is not the whole answer."""
     subject = scope.subject
     text: str | None = subject.answer.text
@@ -136,7 +136,9 @@ def _apply(
     elif not extract and check.reads == "text":
         extract = subject.case.extract
     if text is None:
-        return Verdict(False, f"an answer with {field}", f"{NOTHING}the target gave none"), None
+        return CheckVerdict(
+            False, f"an answer with {field}", f"{NOTHING}the target gave none"
+        ), None
     if len(text) > _LONGEST_ON_LOOP:
         deadline.leave_loop()
     extracted = bool(extract) and extract != "none"
@@ -144,8 +146,8 @@ def _apply(
         whole, text = text, find(text, extract)
         if text is None:
             expected, reason = not_found(extract)
-            return Verdict(False, expected, NOTHING + reason), whole if field else None
-    verdict = check.run(Seen(text, extracted, subject, scope.judges), spec)
+            return CheckVerdict(False, expected, NOTHING + reason), whole if field else None
+    verdict = check.run(CheckInput(text, extracted, subject, scope.judges), spec)
     return verdict, text if extracted or field else None
 
 
@@ -157,7 +159,7 @@ def _group(spec: CheckSpec, children: Sequence[CheckResult]) -> CheckResult:
 
 def _result(
     spec: CheckSpec,
-    verdict: Verdict,
+    verdict: CheckVerdict,
     narrowed: str | None = None,
     *,
     children: tuple[CheckResult, ...] = (),

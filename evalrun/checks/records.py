@@ -31,7 +31,7 @@ class Grade(Struct, frozen=True):
     error: str = ""
 
 
-class Seen(Struct, frozen=True):
+class CheckInput(Struct, frozen=True):
     """What one check looks at: `text` is the answer after `field` and `extract`."""
 
     text: str
@@ -40,7 +40,7 @@ class Seen(Struct, frozen=True):
     judges: Mapping[str, Target]
 
 
-class Verdict(Struct, frozen=True):
+class CheckVerdict(Struct, frozen=True):
     passed: bool | None  # None: no grade could be had, and `reason` says why.
     expected: str
     reason: str = ""
@@ -54,7 +54,7 @@ class Verdict(Struct, frozen=True):
 class Check(Struct, frozen=True):
     """A registry entry."""
 
-    run: Callable[[Seen, CheckSpec], Verdict | Awaitable[Verdict]]
+    run: Callable[[CheckInput, CheckSpec], CheckVerdict | Awaitable[CheckVerdict]]
     # Says why a check is refused, by returning the reason or raising Ungradable.
     validate: Callable[[CheckSpec], str] = lambda spec: ""
     # "text": the answer, narrowed by the case's extract. "whole": only the check's own extract
@@ -76,11 +76,11 @@ def reaches(score: float, least: float) -> bool:
     return score >= least - 1e-9
 
 
-def scored(score: float, measure: str, spec: CheckSpec, default_min: float) -> Verdict:
+def scored(score: float, measure: str, spec: CheckSpec, default_min: float) -> CheckVerdict:
     """The verdict on a score against the check's reference text."""
     least, score = spec.options.get("min", default_min), min(1.0, max(0.0, score))
     expected = f"{measure} of at least {least:g} against {quoted(spec.value)}"
-    return Verdict(reaches(score, least), expected, f"{measure} is {score:.4g}", score)
+    return CheckVerdict(reaches(score, least), expected, f"{measure} is {score:.4g}", score)
 
 
 def refuse_blank(spec: CheckSpec) -> str:

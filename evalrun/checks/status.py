@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from evalrun.checks.records import Grade, Verdict, reaches
+from evalrun.checks.records import CheckVerdict, Grade, reaches
 from evalrun.core.calls import total_cost, total_usage
 from evalrun.core.plan import CheckSpec
 from evalrun.core.results import CheckResult
@@ -36,7 +36,7 @@ def combine(results: Sequence[CheckResult], pass_score: float | None) -> Grade:
     return Grade("pass" if passed else "fail", score, checks)
 
 
-def group_verdict(spec: CheckSpec, children: Sequence[CheckResult]) -> Verdict:
+def group_verdict(spec: CheckSpec, children: Sequence[CheckResult]) -> CheckVerdict:
     """The verdict of `not`, `any` or `all`."""
     gating = [child for child in children if child.gate]
     parts = [_expected(child) for child in gating]
@@ -59,7 +59,7 @@ def group_verdict(spec: CheckSpec, children: Sequence[CheckResult]) -> Verdict:
             reason = "" if score is None else f"the score is {score:.4g}"
         elif passed is False:
             reason = "missed: " + "; ".join(c.expected for c in gating if c.status == "fail")
-    return Verdict(
+    return CheckVerdict(
         passed,
         shorten(expected, 500),
         _errors(gating) if passed is None else reason,

@@ -9,29 +9,29 @@ from evalrun.core.version import __version__
 
 # A command's module is imported only to run it, so its line in `--help` is kept here.
 COMMANDS = {
-    "check": ("running:check", "Run the suites, apply the gates, and exit by the verdict."),
-    "run": ("running:run", "Run the suites and store the results, with no gates."),
-    "diff": ("comparing:diff", "Show what changed between two runs."),
-    "baseline": ("baselines:baseline", "Save the baseline that `check` compares against."),
-    "init": ("project:init", "Write a small working project to start from."),
-    "validate": ("project:validate", "Find every mistake in the evalfile, calling nothing."),
-    "lint": ("lint:lint", "Find checks that cannot fail."),
-    "list": ("history:list_runs", "List stored runs."),
-    "get": ("history:get", "Show one run's scores and gates."),
-    "results": ("history:results", "Show one run's results, case by case."),
-    "scorecard": ("history:scorecard", "Pool several runs by suite, target and tag."),
-    "report": ("viewing:report", "Write a run as one self-contained HTML page."),
-    "cancel": ("history:cancel", "Stop a run in another process, keeping its results."),
-    "regrade": ("running:regrade", "Apply today's checks to stored answers."),
-    "frontier": ("frontier:frontier", "Weigh targets and combos of them, with no new calls."),
-    "calibrate": ("calibrate:calibrate", "Measure a judge against your own labels."),
-    "suites": ("suites:suites", "List, show, store and delete suites."),
-    "import": ("importing:import_", "Turn a promptfoo project into an evalfile."),
-    "export": ("transfer:export", "Write a run to a file."),
-    "merge": ("transfer:merge", "Store exported shards as one run."),
-    "prune": ("transfer:prune", "Remove old runs from the store."),
-    "serve": ("serving:serve", "Serve the viewer and the HTTP API."),
-    "schema": ("project:schema", "Print the evalfile's JSON Schema."),
+    "check": ("cli.running:check", "Run the suites, apply the gates, and exit by the verdict."),
+    "run": ("cli.running:run", "Run the suites and store the results, with no gates."),
+    "diff": ("cli.history:diff", "Show what changed between two runs."),
+    "baseline": ("cli.running:baseline", "Save the baseline that `check` compares against."),
+    "init": ("cli.project:init", "Write a small working project to start from."),
+    "validate": ("cli.project:validate", "Find every mistake in the evalfile, calling nothing."),
+    "lint": ("advice.lint:command", "Find checks that cannot fail."),
+    "list": ("cli.history:list_runs", "List stored runs."),
+    "get": ("cli.history:get", "Show one run's scores and gates."),
+    "results": ("cli.history:results", "Show one run's results, case by case."),
+    "scorecard": ("cli.history:scorecard", "Pool several runs by suite, target and tag."),
+    "report": ("cli.history:report", "Write a run as one self-contained HTML page."),
+    "cancel": ("cli.history:cancel", "Stop a run in another process, keeping its results."),
+    "regrade": ("cli.running:regrade", "Apply today's checks to stored answers."),
+    "frontier": ("advice.frontier:command", "Weigh targets and combos of them, with no new calls."),
+    "calibrate": ("advice.calibrate:command", "Measure a judge against your own labels."),
+    "suites": ("cli.suites:suites", "List, show, store and delete suites."),
+    "import": ("cli.project:import_", "Turn a promptfoo project into an evalfile."),
+    "export": ("cli.transfer:export", "Write a run to a file."),
+    "merge": ("cli.transfer:merge", "Store exported shards as one run."),
+    "prune": ("cli.transfer:prune", "Remove old runs from the store."),
+    "serve": ("cli.project:serve", "Serve the viewer and the HTTP API."),
+    "schema": ("cli.project:schema", "Print the evalfile's JSON Schema."),
 }
 
 
@@ -43,7 +43,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         module, _, name = COMMANDS[cmd_name][0].partition(":")
-        command: click.Command = getattr(import_module(f"evalrun.cli.{module}"), name)
+        command: click.Command = getattr(import_module(f"evalrun.{module}"), name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -1,25 +1,28 @@
-"""`list`, `get`, `results`, `scorecard` and `cancel`."""
+"""Commands that read stored runs, or stop one."""
 
 from datetime import datetime
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from evalrun import flags
 from evalrun.cli import report_files
-from evalrun.cli.common import (
+from evalrun.flags import (
     MOST,
     command_suffix,
     format_option,
     in_workspace,
+    moment,
     progress,
     say,
     show,
 )
-from evalrun.cli.moments import moment
 
 if TYPE_CHECKING:
     from evalrun.api.workspace import Workspace
+
 
 _RUN_STATUSES = ("queued", "running", "completed", "cancelled", "interrupted", "failed")
 
@@ -54,10 +57,10 @@ def list_runs(
     format: str,
 ) -> None:
     """List stored runs, newest first."""
-    from evalrun.reports.runs import render
+    from evalrun.reports.listings import render_runs
 
     found = workspace.store.list_runs(suite=suite, statuses=statuses, since=since, until=until)
-    show(render(islice(found, limit or None), format))
+    show(render_runs(islice(found, limit or None), format))
     if next(found, None):
         say(f"Only the newest {limit} are shown; --limit 0 shows all.")
 
@@ -127,9 +130,9 @@ def scorecard(workspace: "Workspace", refs: tuple[str, ...], format: str) -> Non
     With no REF, it takes the newest completed run of each suite and target, among the last 50.
     """
     from evalrun.api import history
-    from evalrun.reports.scorecard import render
+    from evalrun.reports.listings import render_scorecard
 
-    show(render(history.scorecard(workspace, refs), format))
+    show(render_scorecard(history.scorecard(workspace, refs), format))
 
 
 @click.command()
@@ -140,8 +143,8 @@ def scorecard(workspace: "Workspace", refs: tuple[str, ...], format: str) -> Non
 def cancel(workspace: "Workspace", ref: str, format: str) -> None:
     """Stop run REF, in whichever process it runs. Its results are kept, and it can be resumed."""
     from evalrun.api import history
+    from evalrun.reports.listings import as_json
     from evalrun.reports.literal import json_document
-    from evalrun.reports.runs import as_json
     from evalrun.store.runs import UNDER_WAY
 
     entry = history.cancel(workspace, ref)
@@ -156,3 +159,100 @@ def cancel(workspace: "Workspace", ref: str, format: str) -> None:
         else [f"Run {run.id} {state}, with {kept}.\n"]
     )
     raise SystemExit(3 if run.status in UNDER_WAY else 0)
+
+
+@click.command()
+@click.argument("a", default="latest~1")
+@click.argument("b", default="latest")
+@in_workspace
+@click.option("--exit-code", is_flag=True, help="Exit 1 when B is worse than A beyond chance.")
+@click.option(
+    "--limit",
+    metavar="N",
+    type=click.IntRange(0, MOST),
+    default=10,
+    help="Show up to N regressed and N fixed cases. Default 10.",
+)
+@click.option(
+    "--prefer",
+    "rubric",
+    metavar="RUBRIC",
+    help="Also ask a judge which side's answer better meets this, for each case, in both orders.",
+)
+@flags.judge
+@flags.judge_budget
+@flags.cache
+@format_option()
+def diff(
+    workspace: "Workspace",
+    a: str,
+    b: str,
+    exit_code: bool,
+    limit: int,
+    rubric: str | None,
+    judge: str | None,
+    budget: float | None,
+    cache: bool,
+    format: str,
+) -> None:
+    """Compare run B with run A, case by case (default: the last two).
+
+    Each is an id or its prefix, latest, latest~1, a label, or an exported or baseline file.
+    REF@target picks one target, so that two targets of one run can be compared.
+    """
+    from evalrun.api import history
+    from evalrun.reports.diff import render
+
+    if rubric is None and (judge or cache or budget is not None):
+        raise click.UsageError("--judge, --budget and --cache apply only with --prefer")
+    pairs, rows_a, rows_b = history.diff(workspace, a, b)
+    chunks = render(pairs, rows_a, rows_b, format, limit=limit)
+    dropped = any(pair.real_drop for pair in pairs)
+    undecided = any(not pair.paired or pair.errored.count for pair in pairs)
+    if rubric is not None:
+        from evalrun.advice import prefer as report
+        from evalrun.advice.prefer import prefer
+
+        with progress(quiet=True):
+            found = prefer(
+                workspace, a, b, rubric, judge=judge, budget=budget, cache=cache, notify=say
+            )
+        chunks = report.render(found, chunks, format, limit=limit)
+        dropped |= any(pair.winner == "A" for pair in found.pairs)
+        undecided |= any(pair.errored.count for pair in found.pairs)
+    show(chunks)
+    if exit_code and (dropped or undecided):
+        raise SystemExit(1 if dropped else 3)
+
+
+@click.command()
+@click.argument("ref", default="latest")
+@in_workspace
+@click.option(
+    "-o",
+    "--output",
+    default="evalrun-report.html",
+    show_default=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to write.",
+)
+@click.option(
+    "--compare",
+    metavar="REF",
+    help="The run to set beside it. Default: the previous one, unless that is large.",
+)
+@click.option("--no-compare", is_flag=True, help="Leave the previous run's answers out.")
+def report(
+    workspace: "Workspace", ref: str, output: Path, compare: str | None, no_compare: bool
+) -> None:
+    """Write run REF (default: latest) as one HTML page that needs no server and no network."""
+    from evalrun.api.history import report_of
+    from evalrun.api.viewing import page
+    from evalrun.core.files import write_file
+
+    if compare and no_compare:
+        raise click.UsageError("give --compare or --no-compare, not both")
+    stored = workspace.find_run(ref)
+    chunks = page(workspace, report_of(stored), stored, against=compare, previous=not no_compare)
+    write_file(output, chunks)
+    say(f"Wrote run {stored.run.id} to {output}.")

@@ -2,11 +2,12 @@
 
 import os
 import signal
-import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager
 from typing import NoReturn
+
+from evalrun.flags import divert_stdout
 
 _WAIT_FOR_THREADS = 2.0
 
@@ -35,43 +36,12 @@ def owning_the_exit() -> Iterator[None]:
     except SystemExit as ending:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # A second Ctrl-C prints no traceback.
         decided.append(ending.code if isinstance(ending.code, int) else 0)
-        _divert_stdout()  # Exit handlers and leftover threads may still print.
+        divert_stdout()  # Exit handlers and leftover threads may still print.
         if _lingering():
             timer = threading.Timer(_WAIT_FOR_THREADS, leave_threads)
             timer.daemon = True
             timer.start()
         raise
-
-
-@contextmanager
-def stdout_to_stderr() -> Iterator[None]:
-    """Also what child processes and compiled libraries print."""
-    kept = _divert_stdout()
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        if kept is not None:
-            _flush()
-            os.dup2(kept, 1)
-            os.close(kept)
-
-
-def _divert_stdout() -> int | None:
-    """Returns the real one, or None when a stream is closed."""
-    _flush()
-    try:
-        kept = os.dup(1)
-        os.dup2(2, 1)
-    except OSError:
-        return None
-    return kept
-
-
-def _flush() -> None:
-    with suppress(OSError, ValueError):
-        if sys.__stdout__:
-            sys.__stdout__.flush()
 
 
 def _lingering() -> bool:

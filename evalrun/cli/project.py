@@ -1,10 +1,25 @@
-"""`init`, `validate` and `schema`."""
+"""`init`, `import`, `validate`, `schema` and `serve`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from evalrun.cli.common import evalfile_option, format_option, progress, shell_word, show
+from evalrun.flags import (
+    evalfile_option,
+    format_option,
+    in_workspace,
+    progress,
+    say,
+    shell_word,
+    show,
+)
+
+if TYPE_CHECKING:
+    from evalrun.api.workspace import Workspace
+
+
+_MOST_SHOWN = 100
 
 
 @click.command()
@@ -49,3 +64,81 @@ def schema() -> None:
     from evalrun.config import schema_text
 
     show([schema_text()])
+
+
+@click.group("import")
+def import_() -> None:
+    """Turn another tool's project into an evalfile."""
+
+
+@import_.command()
+@click.argument("config", default=".")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    default="evalfile.yaml",
+    show_default=True,
+    help="What to write.",
+)
+@click.option("--force", is_flag=True, help="Replace files that exist.")
+def promptfoo(config: str, output: str, force: bool) -> None:
+    """Import the promptfoo project of CONFIG (default: promptfooconfig.yaml).
+
+    Whatever cannot be carried is listed, and marked in the evalfile as a `todo` check.
+    """
+    from evalrun.compat.promptfoo.project import import_promptfoo
+    from evalrun.core.errors import shown_path
+    from evalrun.core.text import plural
+    from evalrun.reports.literal import line
+
+    imported = import_promptfoo(config, output, force=force)
+    todos = [finding for finding in imported.findings if finding.todo]
+    notes = [finding for finding in imported.findings if not finding.todo]
+    lines = []
+    for word, findings in (("todo", todos), ("note", notes)):
+        lines += [f"{found.place}: {word}: {found.message}" for found in findings[:_MOST_SHOWN]]
+        if len(findings) > _MOST_SHOWN:
+            lines.append(f"... and {len(findings) - _MOST_SHOWN:,} more")
+    evalfile, *beside = map(shown_path, imported.files)
+    counts = {"case": imported.cases, "suite": imported.suites, "target": imported.targets}
+    sizes = ", ".join(plural(count, noun) for noun, count in counts.items())
+    lines.append(f"Wrote {', '.join([evalfile, *beside])}: {sizes}.")
+    if todos:
+        lines.append(
+            f"{plural(len(todos), 'thing')} could not be carried. "
+            "Each is a `todo` check, which is an error until you replace it."
+        )
+    option = "" if evalfile == "evalfile.yaml" else f" -f {shell_word(evalfile)}"
+    lines.append(f"Next: evalrun check{option} --dry-run")
+    show(line(text) + "\n" for text in lines)
+
+
+@click.command()
+@in_workspace
+@click.option(
+    "--host", default="127.0.0.1", help="The address to bind. Any but loopback needs a token."
+)
+@click.option("--port", type=click.IntRange(0, 65535), default=20128, help="Default 20128.")
+@click.option(
+    "--token", envvar="EVALRUN_TOKEN", help="Require this bearer token. Default: EVALRUN_TOKEN."
+)
+@click.option(
+    "--allow-host",
+    "allowed",
+    metavar="NAME",
+    multiple=True,
+    help="Also answer to this host name, as behind a proxy. Repeatable.",
+)
+def serve(
+    workspace: "Workspace", host: str, port: int, token: str | None, allowed: tuple[str, ...]
+) -> None:
+    """Serve the viewer and OmniRoute's eval routes, on the same store as the commands."""
+    from evalrun.core.errors import missing_extra
+
+    try:
+        from evalrun.server.app import serve as serve_until_stopped
+    except ModuleNotFoundError:
+        raise missing_extra("evalrun serve", "server") from None
+
+    serve_until_stopped(workspace, host, port, token, allowed, say)

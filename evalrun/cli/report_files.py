@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalrun.cli import common
+from evalrun import flags
 
 if TYPE_CHECKING:
     from evalrun.analysis.records import Report
@@ -18,7 +18,7 @@ NAMES = ("junit", "markdown", "html")
 _INPUT_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".py", ".db")
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
-options = common.options(
+options = flags.options(
     click.option("--junit", type=_FILE, help="Also write a JUnit XML report."),
     click.option("--markdown", type=_FILE, help="Also write a report for a pull request."),
     click.option("--html", type=_FILE, help="Also write a self-contained page."),
@@ -54,7 +54,7 @@ def write(
     if files["markdown"]:
         from evalrun.reports import markdown
 
-        suffix = common.command_suffix(workspace)
+        suffix = flags.command_suffix(workspace)
         write_file(files["markdown"], markdown.render(report, stored, command_suffix=suffix))
     if files["html"]:
         from evalrun.api.viewing import page
@@ -74,4 +74,4 @@ def tell_github(report: "Report", stored: "StoredRun", suffix: str) -> None:
             with Path(summary).open("a", encoding="utf-8", errors="replace") as file:
                 file.writelines(markdown.render(report, stored, command_suffix=suffix))
         except OSError as error:
-            common.say(f"warning: cannot write the step summary: {error.strerror}")
+            flags.say(f"warning: cannot write the step summary: {error.strerror}")

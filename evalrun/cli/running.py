@@ -1,12 +1,13 @@
-"""`check`, `run` and `regrade`."""
+"""`check`, `run`, `regrade` and `baseline`."""
 
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import click
 
-from evalrun.cli import report_files, run_options
-from evalrun.cli.common import command_suffix, format_option, in_workspace, progress, say, show
+from evalrun import flags
+from evalrun.cli import report_files
+from evalrun.flags import command_suffix, format_option, in_workspace, progress, say, show
 
 if TYPE_CHECKING:
     from evalrun.analysis.records import Report
@@ -15,12 +16,13 @@ if TYPE_CHECKING:
     from evalrun.engine.session import Observer
     from evalrun.store import StoredRun
 
+
 T = TypeVar("T")
 
 
 @click.command()
 @in_workspace
-@run_options.running
+@flags.running
 @click.option("--run", metavar="REF", help="Gate this stored run, in place of making one.")
 @click.option("--baseline", metavar="REF", help="Compare with this, not the evalfile's baseline.")
 @click.option("--early-stop", is_flag=True, help="Stop as soon as the verdict is settled.")
@@ -55,7 +57,7 @@ def check(
 
 @click.command()
 @in_workspace
-@run_options.running
+@flags.running
 @click.option("--watch", is_flag=True, help="Show progress from the start, and wait for the end.")
 @click.option("--detach", is_flag=True, help="Run in the background, and print the run's id.")
 @report_files.options
@@ -99,10 +101,10 @@ def run(workspace: "Workspace", watch: bool, detach: bool, **given: Any) -> None
 @click.command()
 @click.argument("ref")
 @in_workspace
-@run_options.judge
-@run_options.calling
-@run_options.label
-@run_options.quiet
+@flags.judge
+@flags.calling
+@flags.label
+@flags.quiet
 @report_files.options
 @format_option()
 def regrade(workspace: "Workspace", ref: str, **given: Any) -> None:
@@ -153,11 +155,13 @@ def refuse_dry_run_of(run: str | None, dry_run: bool) -> None:
 def forecast_and_exit(workspace: "Workspace", options: "RunOptions", format: str) -> None:
     from evalrun.api import running
     from evalrun.api.workspace import run_blocking
-    from evalrun.reports import forecast
+    from evalrun.reports import listings
 
     with progress(quiet=True):
         found = run_blocking(running.dry_run(workspace, options))
-    show(forecast.render(found.results, found.calls, found.judge_calls, found.cost, format))
+    show(
+        listings.render_forecast(found.results, found.calls, found.judge_calls, found.cost, format)
+    )
     raise SystemExit(0)
 
 
@@ -182,3 +186,67 @@ def _conclude(
     report_files.write(workspace, report, stored, output)
     report_files.tell_github(report, stored, suffix)
     raise SystemExit(report.exit_code)
+
+
+@click.group()
+def baseline() -> None:
+    """Save the baseline that `check` compares against."""
+
+
+@baseline.command()
+@in_workspace
+@flags.running
+@click.option("--run", metavar="REF", help="Start from this stored run.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    type=click.Path(dir_okay=False),
+    help="Write here, not to the evalfile's baseline.",
+)
+@format_option("table", "json")
+def save(
+    workspace: "Workspace",
+    run: str | None,
+    output: str | None,
+    dry_run: bool,
+    quiet: bool,
+    format: str,
+    **given: Any,
+) -> None:
+    """Run SUITEs, ask passing cases again until each is known stable or flaky, and write the file.
+
+    What a filter leaves out stays in the file. Failing cases are fine; on errors it writes nothing
+    and exits 3.
+    """
+    from evalrun.api.gating import save_baseline
+    from evalrun.core.text import plural
+    from evalrun.reports import check, literal, tables
+    from evalrun.reports.formats import plain
+
+    options = cast("RunOptions", given)
+    refuse_dry_run_of(run, dry_run)
+    if dry_run:
+        forecast_and_exit(workspace, options, format)
+    saved, stored = attend(
+        workspace,
+        lambda observer: save_baseline(workspace, options, observer, run=run, output=output),
+        resumed_by=None if run else "baseline save",
+        quiet=quiet,
+    )
+    suffix = command_suffix(workspace)
+    if format == "json":
+        fields = {name: value for name, value in plain(saved).items() if name != "report"}
+        show(literal.json_document(check.as_json(saved.report) | {"baseline": fields}))
+    elif saved.unfinished or not quiet:
+        show([*tables.paragraphs(check.sections(saved.report, stored, suffix)), "\n"])
+    if saved.unfinished:
+        say(f"NOT SAVED: errors or a stop left {plural(saved.unfinished, 'case')} unsettled.")
+        if not run:
+            say(f"Go on with: evalrun baseline save --resume {stored.run.id}{suffix}")
+        raise SystemExit(3)
+    if format == "table":
+        counts = f"{saved.stable:,} stable, {saved.flaky:,} flaky, {saved.failing:,} failing"
+        show([literal.line(f"Saved {saved.file}: {counts}. Commit it.") + "\n"])
+    if not saved.declared:
+        say("For `check` to use it, name it under `baseline:` in the evalfile, or pass --baseline.")

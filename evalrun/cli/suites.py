@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evalrun.cli.common import (
+from evalrun.flags import (
     command_suffix,
     format_option,
     in_workspace,
@@ -31,7 +31,7 @@ def suites() -> None:
 def list_suites(workspace: "Workspace", format: str) -> None:
     """List the declared, built-in and stored suites."""
     from evalrun.api import suites as api
-    from evalrun.reports import suites as report
+    from evalrun.reports import listings as report
 
     with progress(quiet=True):
         found = api.list_suites(workspace)
@@ -45,11 +45,11 @@ def list_suites(workspace: "Workspace", format: str) -> None:
 def get(workspace: "Workspace", suite: str, format: str) -> None:
     """Show the cases of SUITE."""
     from evalrun.api import suites as api
-    from evalrun.reports import suites as report
+    from evalrun.reports import listings as report
 
     with progress(quiet=True):
         entry = api.get_suite(workspace, suite)
-    show(report.render(_fields(entry, "settings") | entry.settings, format))
+    show(report.render_suites(_fields(entry, "settings") | entry.settings, format))
 
 
 @suites.command()

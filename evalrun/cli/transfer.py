@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evalrun.cli.common import MOST, command_suffix, format_option, in_workspace, say, show
-from evalrun.cli.moments import moment
+from evalrun.flags import MOST, command_suffix, format_option, in_workspace, moment, say, show
 
 if TYPE_CHECKING:
     from evalrun.api.workspace import Workspace
@@ -25,9 +24,9 @@ if TYPE_CHECKING:
 )
 def export(workspace: "Workspace", ref: str, output: Path) -> None:
     """Write run REF (default: latest), whole, as JSON Lines. The file can stand for it as a REF."""
-    from evalrun.api import transfer
+    from evalrun.api import history
 
-    say(f"Wrote run {transfer.export(workspace, ref, output)} to {output}.")
+    say(f"Wrote run {history.export(workspace, ref, output)} to {output}.")
 
 
 @click.command()
@@ -40,10 +39,10 @@ def merge(workspace: "Workspace", files: tuple[Path, ...], label: str, format: s
 
     A missing, repeated or mismatched shard is refused. Exits 3 when a shard did not finish.
     """
-    from evalrun.api import transfer
+    from evalrun.api import history
     from evalrun.reports.check import render
 
-    report, stored = transfer.merge(workspace, files, label)
+    report, stored = history.merge(workspace, files, label)
     show(render(report, stored, format, command_suffix=command_suffix(workspace)))
     raise SystemExit(0 if stored.run.status == "completed" else 3)
 
@@ -63,11 +62,11 @@ def prune(workspace: "Workspace", keep: int | None, before: datetime | None, dry
     """Remove old runs, with their cached answers. Labelled and running ones are kept."""
     from evalrun.api import history
     from evalrun.core.text import plural
-    from evalrun.reports.runs import render
+    from evalrun.reports.listings import render_runs
 
     doomed = history.prunable(workspace, keep=keep, before=before)
     if doomed and dry_run:
-        show(render(doomed, "table"))
+        show(render_runs(doomed, "table"))
     elif doomed:
         workspace.writable_store.delete([entry.run.id for entry in doomed], compact=True)
     show([f"{'Would remove' if dry_run else 'Removed'} {plural(len(doomed), 'run')}.\n"])

@@ -1,7 +1,7 @@
 """From an evalfile and its case files to a Plan, with every mistake found before the first call."""
 
+from evalrun.config.document.schema import schema_text
 from evalrun.config.loading import load
-from evalrun.config.schema import schema_text
 from evalrun.config.sources import builtin_names, builtin_path
 from evalrun.config.standalone import (
     compile_case,
@@ -12,7 +12,7 @@ from evalrun.config.standalone import (
     read_suite_file,
     validate_suite,
 )
-from evalrun.config.target_specs import is_provider
+from evalrun.config.targets import is_provider
 from evalrun.core.files import find_evalfile
 
 __all__ = [

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from evalrun.config.documents import Map, Plain, Seq
-from evalrun.config.reading import read_text
+from evalrun.config.document.nodes import Map, Plain, Seq
+from evalrun.config.document.parsing import read_text
 from evalrun.core.errors import Mistake, Place, UsageError
 from evalrun.core.secrets import MASK
 from evalrun.core.templates import is_template

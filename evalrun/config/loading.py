@@ -7,14 +7,12 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from evalrun.config import sources
-from evalrun.config.choosing import TargetChoice, choose_suites
-from evalrun.config.documents import Map
+from evalrun.config.document.nodes import Map, Mistakes
 from evalrun.config.environment import keys_in_environment
-from evalrun.config.families import family, judges_of
-from evalrun.config.mistakes import Mistakes
+from evalrun.config.selection import TargetChoice, choose_suites
 from evalrun.config.sources import Source
 from evalrun.config.suites import Facts, read_suite
-from evalrun.config.target_specs import TargetBook
+from evalrun.config.targets import TargetReader, family, judges_of
 from evalrun.config.thresholds import read_thresholds, refuse_split_tags
 from evalrun.core import imports
 from evalrun.core.errors import Mistake, UsageError, did_you_mean
@@ -40,18 +38,18 @@ def load(
 
 def open_book(
     evalfile: Path | None, judge: str | None, mistakes: Mistakes
-) -> tuple[Map, TargetBook]:
+) -> tuple[Map, TargetReader]:
     """The evalfile's content and its targets, with `judge` in place of its own."""
     imports.refresh()
     written, origin = sources.read_evalfile(evalfile, mistakes)
     mistakes.secrets.update(keys_in_environment())
-    book = TargetBook(written, origin)
+    book = TargetReader(written, origin)
     if judge is not None:
         book.defaults["judge"] = book.for_model(judge, "openai"), None
     return written, book
 
 
-def unset_in(specs: Iterable[TargetSpec], book: TargetBook) -> list[Mistake]:
+def unset_in(specs: Iterable[TargetSpec], book: TargetReader) -> list[Mistake]:
     return [m for spec in specs for part in family(spec) for m in book.needs(part).unset]
 
 
@@ -184,7 +182,7 @@ class _Loading:
     def _unchanged(self, running: list[str]) -> set[str]:
         if self._selection.changed is None:
             return set()
-        from evalrun.config.changes import Changes
+        from evalrun.config.selection import Changes
 
         changes = Changes(self._selection.changed, self._book.origin.folder)
         for pattern, place in (each for name in running for each in self._facts(name).paths):

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from evalrun.config.documents import Map, Plain, Seq
-from evalrun.config.schema import keys_of
+from evalrun.config.document.nodes import Map, Plain, Seq
+from evalrun.config.document.schema import keys_of
 from evalrun.core.errors import UsageError
 from evalrun.core.plan import CheckSpec
 

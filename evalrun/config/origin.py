@@ -9,10 +9,9 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
-from evalrun.config.documents import Map, Seq, located
-from evalrun.config.mistakes import Mistakes
-from evalrun.config.reading import read_bytes, read_document, read_text
-from evalrun.config.schema import check_kind, check_kinds, free_form
+from evalrun.config.document.nodes import Map, Mistakes, Seq, located
+from evalrun.config.document.parsing import read_bytes, read_document, read_text
+from evalrun.config.document.schema import check_kind, check_kinds, free_form
 from evalrun.core import imports, usercode
 from evalrun.core.errors import Place, UsageError, UserCodeError, did_you_mean
 from evalrun.core.templates import is_template

@@ -2,13 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from evalrun.config.documents import Map
-from evalrun.config.mistakes import Mistakes
+from evalrun.config.document.nodes import Map, Mistakes
 from evalrun.core import usercode
 from evalrun.core.calls import Message
-from evalrun.core.errors import Place
+from evalrun.core.errors import Place, TemplateError
 from evalrun.core.prompts import Prompt
-from evalrun.core.templates import TemplateError, names_in
+from evalrun.core.templates import names_in
 
 ANY_VARIABLE = "vars"
 

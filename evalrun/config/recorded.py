@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from evalrun import datasets
-from evalrun.config.documents import Map, Seq, bare
-from evalrun.config.guide import as_variables
-from evalrun.config.mistakes import Mistakes
-from evalrun.config.reading import parse_document, read_text
+from evalrun.config.document.nodes import Map, Mistakes, Seq, bare
+from evalrun.config.document.parsing import parse_document, read_text
+from evalrun.config.document.scalars import as_variables
 from evalrun.core.errors import Place, UsageError
 from evalrun.core.text import as_text
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from evalrun import datasets
-from evalrun.config.documents import Map, Seq, bare, entries, located
+from evalrun.config.document.nodes import Map, Seq, bare, entries, located
+from evalrun.config.document.parsing import stream_yaml
+from evalrun.config.document.schema import check_kinds, conform, keys_of
 from evalrun.config.omniroute import case_as_saved
 from evalrun.config.origin import Origin
-from evalrun.config.reading import stream_yaml
-from evalrun.config.schema import check_kinds, conform, keys_of
 from evalrun.core.errors import Place, UsageError, did_you_mean
 from evalrun.core.text import as_text
 

@@ -4,12 +4,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalrun.config import omniroute
-from evalrun.config.documents import Map, located
+from evalrun.config.document.nodes import Map, Mistakes, located
+from evalrun.config.document.parsing import read_document
+from evalrun.config.document.schema import EVALFILE, conform
 from evalrun.config.environment import read_dotenv
-from evalrun.config.mistakes import Mistakes
 from evalrun.config.origin import Origin, Trust
-from evalrun.config.reading import read_document
-from evalrun.config.schema import EVALFILE, conform
 from evalrun.core.errors import Place, UsageError, did_you_mean, shown_path
 from evalrun.core.files import absolute
 

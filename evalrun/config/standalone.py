@@ -6,17 +6,16 @@ from typing import Any
 
 from evalrun.config import omniroute, sources
 from evalrun.config.cases import CaseMaker
-from evalrun.config.documents import Map, bare, located
+from evalrun.config.document.nodes import Map, Mistakes, bare, located
+from evalrun.config.document.schema import conform, free_form
 from evalrun.config.fingerprints import Fingerprints
 from evalrun.config.loading import open_book, unset_in
-from evalrun.config.mistakes import Mistakes
 from evalrun.config.origin import Trust
 from evalrun.config.prompts import ANY_VARIABLE
 from evalrun.config.rows import CaseReader
-from evalrun.config.schema import conform, free_form
 from evalrun.config.sources import Source
 from evalrun.config.suites import read_tools
-from evalrun.config.target_specs import TargetBook
+from evalrun.config.targets import TargetReader
 from evalrun.core.errors import Place, UsageError
 from evalrun.core.files import absolute
 from evalrun.core.plan import Case, CheckSpec, TargetSpec, all_checks
@@ -123,7 +122,7 @@ def _compile(
     )
 
 
-def _judged(names: set[str], book: TargetBook, mistakes: Mistakes) -> Judged:
+def _judged(names: set[str], book: TargetReader, mistakes: Mistakes) -> Judged:
     judges = {name: spec for name, spec in book.judges.items() if name in names}
     mistakes.extend(unset_in(judges.values(), book))
     mistakes.raise_any()

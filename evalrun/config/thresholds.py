@@ -3,11 +3,10 @@
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
-from evalrun.config.documents import Map, Seq, entries
-from evalrun.config.mistakes import Mistakes
-from evalrun.config.schema import keys_of
+from evalrun.config.checks import as_number
+from evalrun.config.document.nodes import Map, Mistakes, Seq, entries
+from evalrun.config.document.schema import keys_of
 from evalrun.config.suites import Facts
-from evalrun.config.units import as_number
 from evalrun.core.errors import Place, UsageError, did_you_mean
 from evalrun.core.plan import Threshold
 

@@ -6,6 +6,7 @@ EvalrunError
 ├── RunFailed     a run broke off for an outside cause, such as a full disk (exit 3)
 ├── TargetError   one call gave no answer; its result is an `error`
 ├── UserCodeError a user's function raised or overran its deadline
+├── TemplateError a template does not parse or render
 └── Stopped       the run is ending, so the call was never made; its result stays missing
 """
 
@@ -19,6 +20,7 @@ from evalrun.core.calls import Answer
 from evalrun.core.text import printable
 
 MOST_MISTAKES_SHOWN = 50
+MAX_OUTPUT = 32 * 1024 * 1024  # Characters that a template may make.
 _SOURCE_WIDTH = 120
 
 
@@ -113,6 +115,15 @@ class UserCodeError(EvalrunError):
     """A user's function or command raised, exited or ran past its deadline."""
 
 
+class TemplateError(EvalrunError):
+    """A template does not parse or render. `undefined` names the missing variable, if any."""
+
+    def __init__(self, message: str, *, undefined: str = "", line: int = 0) -> None:
+        super().__init__(message)
+        self.undefined = undefined
+        self.line = line
+
+
 class Stopped(EvalrunError):
     """The run is ending (a spent budget, a cancel, an early stop), so no call was made."""
 
@@ -125,6 +136,10 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     if close := get_close_matches(word.lower(), known, n=1, cutoff=0.7):
         return f"did you mean '{known[close[0]]}'?"
     return f"choose from: {', '.join(known.values())}" if 0 < len(known) <= 12 else ""
+
+
+def too_long() -> TemplateError:
+    return TemplateError(f"the template makes more than {MAX_OUTPUT:,} characters")
 
 
 def missing_extra(feature: str, extra: str, place: Place | None = None) -> UsageError:

@@ -5,8 +5,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from evalrun.core.calls import Message, Record, Request
-from evalrun.core.errors import UserCodeError
-from evalrun.core.templates import TemplateError, Variables, render
+from evalrun.core.errors import TemplateError, UserCodeError
+from evalrun.core.templates import render
+from evalrun.core.text import Variables
 
 
 class Prompt(Record, frozen=True, kw_only=True):

@@ -1,29 +1,16 @@
 """Jinja templates: sandboxed, strict about undefined names, compiled once."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from evalrun.core.errors import EvalrunError
-from evalrun.core.text import as_text
-
-MAX_OUTPUT = 32 * 1024 * 1024  # Characters.
+from evalrun.core.errors import MAX_OUTPUT, TemplateError, too_long
+from evalrun.core.text import Variables, as_text
 
 _MARKUP = re.compile(r"\{[{%#]")
 _PLAIN_NAME = re.compile(r"\{\{ *(?!(?i:true|false|none|vars|self|not)\b)([A-Za-z_]\w*) *\}\}")
 _ONE_EXPRESSION = re.compile(r"\{\{(?![-+])((?:(?!\{\{|\}\}).)*)(?<!-)\}\}", re.DOTALL)
-
-Variables = Mapping[str, Any]
-
-
-class TemplateError(EvalrunError):
-    """A template does not parse or render. `undefined` names the missing variable, if any."""
-
-    def __init__(self, message: str, *, undefined: str = "", line: int = 0) -> None:
-        super().__init__(message)
-        self.undefined = undefined
-        self.line = line
 
 
 def is_template(source: str) -> bool:
@@ -58,9 +45,9 @@ def names_in(source: str) -> frozenset[str]:
     """
     if (parts := _plain_parts(source)) is not None:
         return frozenset(parts[1::2])
-    from evalrun.core import sandbox
+    from evalrun.core import jinja
 
-    return sandbox.names_in(source)
+    return jinja.names_in(source)
 
 
 def _plain_parts(source: str) -> list[str] | None:
@@ -79,9 +66,9 @@ def _plain_parts(source: str) -> list[str] | None:
 def _renderer(source: str) -> Callable[[Variables], str]:
     parts = _plain_parts(source)
     if parts is None:
-        from evalrun.core import sandbox
+        from evalrun.core import jinja
 
-        return sandbox.renderer(source)
+        return jinja.renderer(source)
     head, pairs = parts[0], list(zip(parts[1::2], parts[2::2], strict=True))
 
     def fill(variables: Variables) -> str:
@@ -100,9 +87,9 @@ def _evaluator(source: str) -> Callable[[Variables], Any] | None:
     if plain := _PLAIN_NAME.fullmatch(source):
         return lambda variables: _look_up(plain[1], variables)
     if whole := _ONE_EXPRESSION.fullmatch(source):
-        from evalrun.core import sandbox
+        from evalrun.core import jinja
 
-        return sandbox.evaluator(whole[1])
+        return jinja.evaluator(whole[1])
     return None
 
 
@@ -111,7 +98,3 @@ def _look_up(name: str, variables: Variables) -> Any:
         return variables[name]
     except KeyError:
         raise TemplateError(f"'{name}' is undefined", undefined=name) from None
-
-
-def too_long() -> TemplateError:
-    return TemplateError(f"the template makes more than {MAX_OUTPUT:,} characters")

@@ -7,16 +7,24 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from evalrun.core.errors import Place, UsageError
-from evalrun.datasets import text_file
+from evalrun.datasets import source as text_file
 from evalrun.datasets.columns import Line, filled, find_header, table_rows
-from evalrun.datasets.limits import HEADER_ROWS, MAX_COLUMNS, MAX_ROW, MEGABYTE, row_too_long
-from evalrun.datasets.source import Rows, SemicolonRow, Source
+from evalrun.datasets.source import (
+    HEADER_ROWS,
+    MAX_COLUMNS,
+    MAX_ROW,
+    MEGABYTE,
+    CaseFile,
+    Rows,
+    SemicolonRow,
+    row_too_long,
+)
 
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 _QUOTE_HINT = 'close the quote, and write a quote inside a quoted cell twice: "a ""big"" one"'
 
 
-def read(source: Source) -> Rows:
+def read(source: CaseFile) -> Rows:
     csv.field_size_limit(max(MAX_ROW, csv.field_size_limit()))
     lines = text_file.lines(source, newline="")
     top = _first_lines(lines)
@@ -52,7 +60,7 @@ def _sample(top: list[str], separator: str) -> list[Line]:
     return sample
 
 
-def _fit(source: Source, top: list[str], separator: str) -> tuple[int, int, int]:
+def _fit(source: CaseFile, top: list[str], separator: str) -> tuple[int, int, int]:
     """How well `separator` does: wanted columns found, rows as wide as the header, its width."""
     if not (sample := _sample(top, separator)):
         return 0, 0, 0
@@ -62,7 +70,7 @@ def _fit(source: Source, top: list[str], separator: str) -> tuple[int, int, int]
     return header.matches, even, width
 
 
-def _is_padded(source: Source, top: list[str], separator: str) -> bool:
+def _is_padded(source: CaseFile, top: list[str], separator: str) -> bool:
     """Whether a space follows every separator, as in `a, b, c` typed by hand."""
     if separator == " " or not (sample := _sample(top, separator)):
         return False
@@ -74,7 +82,7 @@ def _is_padded(source: Source, top: list[str], separator: str) -> bool:
     return in_rows and bool(names) and all(name.startswith(" ") for name in names)
 
 
-def _split(source: Source, lines: Iterable[str], separator: str, padded: bool) -> Iterator[Line]:
+def _split(source: CaseFile, lines: Iterable[str], separator: str, padded: bool) -> Iterator[Line]:
     start, size = 1, 0
 
     def measured() -> Iterator[str]:

@@ -1,23 +1,23 @@
 """Finding case files, and handing each to the reader of its format."""
 
 import glob
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 from evalrun.core.errors import Place, UsageError, did_you_mean
-from evalrun.datasets.source import Rows, Source
+from evalrun.datasets.source import CaseFile, Rows
 
 _READERS = {
-    ".csv": "delimited",
-    ".tsv": "delimited",
-    ".tab": "delimited",
-    ".txt": "delimited",  # What Excel calls a file with tabs.
-    ".json": "json_document",
-    ".jsonl": "json_lines",
-    ".ndjson": "json_lines",
-    ".xlsx": "workbook",
-    ".xlsm": "workbook",
-    ".parquet": "parquet",
+    ".csv": "delimited:read",
+    ".tsv": "delimited:read",
+    ".tab": "delimited:read",
+    ".txt": "delimited:read",  # What Excel calls a file with tabs.
+    ".json": "json:read_document",
+    ".jsonl": "json:read_lines",
+    ".ndjson": "json:read_lines",
+    ".xlsx": "workbook:read",
+    ".xlsm": "workbook:read",
+    ".parquet": "parquet:read",
 }
 SUFFIXES = frozenset(_READERS)
 
@@ -39,7 +39,7 @@ def read_rows(
     `wanted` holds the variables that the suite uses. They tell the header from a title, and a
     column that spells one of them in another way is given under the wanted name.
     """
-    source = Source(
+    source = CaseFile(
         path=path, wanted=wanted, encoding=encoding, key=key, sheet=sheet, separator=separator
     )
     reader = _READERS.get(path.suffix.lower())
@@ -47,7 +47,7 @@ def read_rows(
         hint = "save it as .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet"
         raise UsageError("this kind of file cannot be read", source.place(), hint)
     try:
-        rows: Rows = import_module(f"evalrun.datasets.{reader}").read(source)
+        rows: Rows = resolve_name(f"evalrun.datasets.{reader}")(source)
         first = next(rows, None)
         if first is None:
             raise UsageError("this file has no rows of data", source.place())

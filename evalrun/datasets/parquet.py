@@ -4,15 +4,13 @@ import math
 from typing import Any
 
 from evalrun.core.errors import UsageError, missing_extra
-from evalrun.datasets.cell_text import cell_text
-from evalrun.datasets.columns import spellings
-from evalrun.datasets.limits import MAX_ROW, MAX_UNPACKED, megabytes, row_too_long
-from evalrun.datasets.source import Rows, Source
+from evalrun.datasets.columns import cell_text, spellings
+from evalrun.datasets.source import MAX_ROW, MAX_UNPACKED, CaseFile, Rows, megabytes, row_too_long
 
 _BATCH_ROWS = 512
 
 
-def read(source: Source) -> Rows:
+def read(source: CaseFile) -> Rows:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -26,7 +24,7 @@ def read(source: Source) -> Rows:
             raise UsageError(problem, source.place()) from None
 
 
-def _rows(source: Source, table: Any) -> Rows:
+def _rows(source: CaseFile, table: Any) -> Rows:
     names = spellings(map(str.strip, table.schema_arrow.names), source.wanted, source.place())
     number = 0
     for group in range(table.num_row_groups):
@@ -40,7 +38,7 @@ def _rows(source: Source, table: Any) -> Rows:
                     yield dict(zip(names, cells, strict=True)), source.place(number)
 
 
-def _batch_rows(source: Source, group: Any) -> int:
+def _batch_rows(source: CaseFile, group: Any) -> int:
     """A value is stored once however often it repeats, so each row may be as big as its group."""
     size = group.total_byte_size  # Not its columns': if they are damaged, pyarrow aborts.
     if size > MAX_UNPACKED:

@@ -8,21 +8,28 @@ from itertools import islice
 from typing import Any
 
 from evalrun.core.errors import UsageError, did_you_mean, missing_extra
-from evalrun.datasets.cell_text import cell_text, formatted_number
-from evalrun.datasets.columns import Line, filled, find_header, table_rows
-from evalrun.datasets.limits import (
+from evalrun.datasets.columns import (
+    Line,
+    cell_text,
+    filled,
+    find_header,
+    formatted_number,
+    table_rows,
+)
+from evalrun.datasets.source import (
     HEADER_ROWS,
     MAX_PACKING,
     MAX_ROW,
     MAX_SHEET_ROWS,
     MAX_UNPACKED,
+    CaseFile,
+    Rows,
     megabytes,
     row_too_long,
 )
-from evalrun.datasets.source import Rows, Source
 
 
-def read(source: Source) -> Rows:
+def read(source: CaseFile) -> Rows:
     try:
         with ExitStack() as files:
             _check_size(source)
@@ -37,7 +44,7 @@ def read(source: Source) -> Rows:
         raise UsageError(problem, source.place(), "save it again, with no password") from None
 
 
-def _check_size(source: Source) -> None:
+def _check_size(source: CaseFile) -> None:
     """zipfile unpacks no more than a member declares, so the declared sizes are a true bound."""
     with zipfile.ZipFile(source.path) as archive:
         parts = archive.infolist()
@@ -60,7 +67,7 @@ def _padded(lines: Iterator[Line]) -> Iterator[Line]:
 
 
 class _Workbook:
-    def __init__(self, source: Source, files: ExitStack) -> None:
+    def __init__(self, source: CaseFile, files: ExitStack) -> None:
         self.source, self.files = source, files
         self.values = self._open(values=True)
 

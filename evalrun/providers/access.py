@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from evalrun.core.plan import TargetSpec
 from evalrun.providers import urls
-from evalrun.providers.keys import first_set, key_problem
+from evalrun.providers.urls import first_set, key_problem
 from evalrun.providers.vendors import VENDORS, Vendor
 
 # Later versions refuse `temperature` and `top_p` for every model.

@@ -13,7 +13,7 @@ from evalrun.core.errors import TargetError
 from evalrun.core.plan import TargetSpec
 from evalrun.providers import faults
 from evalrun.providers.access import Access
-from evalrun.providers.connection import Connection, Response
+from evalrun.providers.http import Connection, Response
 from evalrun.providers.replies import amount, finished, load
 from evalrun.providers.vendors import VENDORS
 from evalrun.providers.wires.base import Wire

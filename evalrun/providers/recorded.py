@@ -1,4 +1,4 @@
-"""The `recorded` provider: answers that exist already, in a column or a file."""
+"""Providers that call nothing: `recorded` has its answers, and `echo` repeats the question."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from evalrun.core.calls import Answer, Request
-from evalrun.core.errors import TargetError
+from evalrun.core.errors import TargetError, TemplateError
 from evalrun.core.plan import TargetSpec
 from evalrun.core.prompts import target_variables
-from evalrun.core.templates import TemplateError, render_data
+from evalrun.core.templates import render_data
 from evalrun.providers.base import Description, Problems, Provider
 from evalrun.providers.outputs import answer_from_fields
 from evalrun.providers.replies import json_or_text
@@ -71,3 +71,12 @@ def _from_cell(cell: str) -> Any:
     if cell.lstrip().startswith(("[", "{")):
         return json_or_text(cell.encode(errors="replace"))
     return cell if cell.strip() else None
+
+
+class Echo(Provider):
+    @classmethod
+    def describe(cls, spec: TargetSpec) -> Description:
+        return Description(kind="free")
+
+    async def ask(self, request: Request) -> Answer:
+        return Answer(text=request.last_user_text, finish_reason="stop", cost=0.0)

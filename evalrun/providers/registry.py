@@ -1,20 +1,25 @@
-"""Provider names, and the class behind each, imported on use."""
+"""Provider names, built in or from other packages, and the class behind each, imported on use."""
 
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 
+from evalrun.core import plugins
+from evalrun.core.calls import Answer, Request
+from evalrun.core.errors import TargetError, UsageError
 from evalrun.core.plan import TargetSpec
 from evalrun.providers.base import Description, Problems, Provider
+from evalrun.providers.outputs import answer_from
+from evalrun.providers.urls import is_secret_name
 from evalrun.providers.vendors import VENDORS
 
 _CLASSES = {
     **dict.fromkeys(VENDORS, "model_api:ModelApi"),
-    "python": "function:Function",
+    "python": "code:Function",
     "http": "service:Service",
-    "exec": "command:Command",
+    "exec": "code:Command",
     "recorded": "recorded:Recorded",
-    "echo": "echo:Echo",
+    "echo": "recorded:Echo",
 }
 NAMES = tuple(_CLASSES)
 
@@ -49,9 +54,51 @@ def create(spec: TargetSpec) -> Provider:
 @cache
 def _class_of(name: str) -> type[Provider]:
     if name not in _CLASSES:
-        from evalrun.providers.plugin import provider_class
-
         return provider_class(name)
     module, _, attribute = _CLASSES[name].partition(":")
     found: type[Provider] = getattr(import_module(f"evalrun.providers.{module}"), attribute)
     return found
+
+
+def provider_class(name: str) -> type[Provider]:
+    theirs = plugins.load("evalrun.providers", name)
+    schema = getattr(theirs, "schema", {})
+
+    class Plugin(Provider):
+        takes = tuple(schema.get("properties", ()))
+        requires = tuple(schema.get("required", ()))
+
+        def __init__(self, spec: TargetSpec) -> None:
+            super().__init__(spec)
+            try:
+                self._inner = theirs(spec)
+            except Exception as error:
+                raise UsageError(
+                    f"the plug-in '{name}' cannot start: {error!r}", spec.place
+                ) from None
+
+        @classmethod
+        def describe(cls, spec: TargetSpec) -> Description:
+            secrets = (
+                value
+                for key, value in spec.settings.items()
+                if isinstance(value, str) and is_secret_name(key)
+            )
+            return Description(kind=getattr(theirs, "kind", "code"), secrets=tuple(secrets))
+
+        async def ask(self, request: Request) -> Answer:
+            try:
+                returned = await self._inner.ask(request)
+            except TargetError:
+                raise
+            except Exception as error:
+                raise TargetError(f"the plug-in '{name}' raised {error!r}") from None
+            if isinstance(returned, Answer):
+                return returned
+            return answer_from(returned, f"the plug-in '{name}'")
+
+        async def aclose(self) -> None:
+            if hasattr(self._inner, "aclose"):
+                await self._inner.aclose()
+
+    return Plugin

@@ -7,16 +7,16 @@ from urllib.parse import quote, urlencode
 
 from evalrun.core.calls import Answer, Request
 from evalrun.core.codec import encode, well_formed
-from evalrun.core.errors import TargetError
+from evalrun.core.errors import TargetError, TemplateError
 from evalrun.core.plan import TargetSpec
 from evalrun.core.prompts import target_variables
-from evalrun.core.templates import TemplateError, Variables, is_template, render, render_data
-from evalrun.core.text import as_text
+from evalrun.core.templates import is_template, render, render_data
+from evalrun.core.text import Variables, as_text
 from evalrun.providers import faults, urls
 from evalrun.providers.base import Description, Problems, Provider
-from evalrun.providers.keys import first_set, key_problem
 from evalrun.providers.outputs import answer_from_fields
 from evalrun.providers.replies import json_or_text, load
+from evalrun.providers.urls import first_set, key_problem
 
 _PATHS = ("answer", "tool_calls", "context", "metadata", "usage")
 _JSON_START = re.compile(r'\s*(\[\s*\{?|\{)\s*"')
@@ -28,7 +28,7 @@ class Service(Provider):
     requires = ("url",)
 
     def __init__(self, spec: TargetSpec) -> None:
-        from evalrun.providers.connection import Connection
+        from evalrun.providers.http import Connection
 
         super().__init__(spec)
         settings, described = spec.settings, self.describe(spec)

@@ -1,8 +1,9 @@
-"""Addresses and headers: whether they can be sent, and which parts of them are secret."""
+"""Addresses, headers and keys: reading them, whether they can be sent, and which are secret."""
 
 import base64
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
 _SECRET_NAME = re.compile(
@@ -84,3 +85,16 @@ def secrets_in(parts: SplitResult | None, named: Mapping[str, str]) -> tuple[str
     # A server echoes the token more often than the scheme before it.
     bare = (re.sub(r"^(?i:bearer|basic|token) +", "", value) for value in values)
     return tuple(dict.fromkeys(filter(None, bare)))
+
+
+def first_set(variables: Iterable[str]) -> tuple[str, str]:
+    """The name and trimmed value of the first variable that is not blank."""
+    found = ((name, os.environ.get(name, "").strip()) for name in variables)
+    return next(((name, value) for name, value in found if value), ("", ""))
+
+
+def key_problem(variables: Sequence[str], *, required: bool) -> str:
+    variable, key = first_set(variables)
+    if not fits_header(key):
+        return f"{variable} holds a line break or a non-ASCII character"
+    return f"{' or '.join(variables)} is not set" if variables and required and not key else ""

@@ -12,8 +12,7 @@ from msgspec.structs import replace
 from evalrun.core.codec import digest
 from evalrun.core.errors import RunFailed
 from evalrun.core.text import printable
-from evalrun.pytest_plugin.process import carry_out_once
-from evalrun.pytest_plugin.records import GateTest, Job
+from evalrun.pytest_plugin.process import GateTest, Job, carry_out_once
 
 
 class Collection:

@@ -1,4 +1,4 @@
-"""An evalfile is read and run in a process of its own, as under `evalrun check`.
+"""An evalfile is read and run in a process of its own; this starts it, and says what passes.
 
 Its .env, its import path and its modules then reach neither other tests nor other evalfiles.
 """
@@ -13,8 +13,33 @@ from pathlib import Path
 from msgspec import json
 from msgspec.structs import replace
 
+from evalrun.analysis.records import GateStatus
+from evalrun.core.calls import Record
 from evalrun.core.errors import RunFailed
-from evalrun.pytest_plugin.records import GateTest, Job
+
+
+class Job(Record, frozen=True, kw_only=True):
+    evalfile: str
+    output: str = ""  # The file that gets a list of GateTest, as JSON.
+    run: bool = False  # Otherwise the gates are only listed.
+    suites: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    baseline: str | None = None
+    budget: float | None = None
+    cache: bool = False
+
+
+class GateTest(Record, frozen=True, kw_only=True):
+    name: str
+    suite: str
+    target: str
+    line: int  # Of its threshold; 0 for a default gate.
+    status: GateStatus = "undecided"
+    story: str = ""
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.suite, self.target, self.name
 
 
 def carry_out_once(job: Job, folder: Path, working_folder: Path) -> list[GateTest]:

@@ -7,10 +7,10 @@ from typing import Any
 from evalrun.analysis.records import Gate, Report
 from evalrun.core.results import RunRows
 from evalrun.reports import findings, scores, tables, wording
-from evalrun.reports.blame import WORST_FIRST
 from evalrun.reports.cases import subject
+from evalrun.reports.findings import WORST_FIRST
+from evalrun.reports.formats import plain
 from evalrun.reports.literal import json_document, line
-from evalrun.reports.plain import plain
 from evalrun.reports.tables import painted, paragraphs
 
 _MOST_FAILURES = 10

@@ -10,8 +10,8 @@ from evalrun.analysis.wording import p_value
 from evalrun.core.results import CaseRow, Result, RunRows
 from evalrun.core.text import plural, shorten, some
 from evalrun.reports import cases, formats, literal, tables
+from evalrun.reports.formats import plain
 from evalrun.reports.literal import line
-from evalrun.reports.plain import plain
 from evalrun.reports.tables import Column, painted, paragraphs
 
 CHANGE_KINDS = ("regressed", "fixed", "added", "removed", "changed", "errored")

@@ -17,7 +17,7 @@ from evalrun.analysis.records import Gate, Report
 from evalrun.core.results import CaseRow, RunRows
 from evalrun.core.text import printable, shorten
 from evalrun.reports import cases, findings, wording
-from evalrun.reports.blame import Blame, selects
+from evalrun.reports.findings import Blame, selects
 
 _GATE_ELEMENTS = {"pass": "", "fail": "failure", "undecided": "error", "skipped": "skipped"}
 _NOT_XML = re.compile("[\ufffe\uffff]")

@@ -6,8 +6,8 @@ from evalrun.analysis.records import Gate, Report
 from evalrun.core.results import RunRows
 from evalrun.core.text import plural, shorten
 from evalrun.reports import findings, literal, scores, tables, wording
-from evalrun.reports.blame import WORST_FIRST
 from evalrun.reports.cases import subject
+from evalrun.reports.findings import WORST_FIRST
 
 # GitHub takes 65,536 characters in a comment. This counts bytes, and leaves room for a footer.
 MOST_BYTES = 60_000

@@ -10,7 +10,7 @@ from evalrun.core.calls import Answer
 from evalrun.core.results import CaseInfo, CheckResult, Result, RunRows
 from evalrun.core.text import shorten
 from evalrun.reports import cases, formats, literal, tables
-from evalrun.reports.plain import plain
+from evalrun.reports.formats import plain
 from evalrun.reports.tables import Column, painted
 
 Selected = Iterable[tuple[CaseInfo, Result]]
@@ -125,11 +125,11 @@ def _why(result: Result) -> str:
 
 
 def _details(stored: RunRows, selected: Selected, format: str) -> Iterator[str]:
-    from evalrun.reports import transcript
+    from evalrun.reports import cases
 
     gap = ""
     for case, result in selected:
-        lines = transcript.lines(case, stored.case_input(result.suite, case.position), result)
+        lines = cases.lines(case, stored.case_input(result.suite, case.position), result)
         yield gap + (literal.code_block(lines) if format == "markdown" else "\n".join(lines) + "\n")
         gap = "\n"
     if not gap:

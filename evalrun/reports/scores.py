@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from evalrun.analysis.records import Report, Score
 from evalrun.core.text import plural
 from evalrun.reports import formats
-from evalrun.reports.blame import Blame, worst
 from evalrun.reports.cases import subject
+from evalrun.reports.findings import Blame, worst
 from evalrun.reports.tables import Column, Row, without_blanks
 
 Table = tuple[list[Column], list[Row]]

@@ -12,8 +12,8 @@ from evalrun.core.calls import total_usage
 from evalrun.core.results import Run
 from evalrun.core.text import plural, some
 from evalrun.reports import formats
-from evalrun.reports.blame import Blame, worst
 from evalrun.reports.cases import subject
+from evalrun.reports.findings import Blame, worst
 
 GATE_WORDS = {"pass": "held", "fail": "failed", "undecided": "undecided", "skipped": "skipped"}
 _NO_MODEL_API = ("python", "exec", "http", "recorded", "echo")

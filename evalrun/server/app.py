@@ -14,11 +14,10 @@ from starlette.routing import Route
 
 from evalrun.api.workspace import Workspace
 from evalrun.core.errors import UsageError
-from evalrun.server import openapi, run_routes, suite_routes, viewer_routes
+from evalrun.server import endpoints, run_routes, suite_routes, viewer_routes
 from evalrun.server.endpoints import answer, refuse
 from evalrun.server.guard import Guard, is_loopback
-from evalrun.server.project import Project
-from evalrun.server.queue import RunQueue
+from evalrun.server.queue import Project, RunQueue
 
 OPERATIONS = [*suite_routes.OPERATIONS, *run_routes.OPERATIONS]
 
@@ -63,7 +62,7 @@ def serve(
 
 def _routes() -> list[Route]:
     paths = dict.fromkeys(operation.path for operation in OPERATIONS)
-    description = Route("/openapi.json", lambda _: JSONResponse(openapi.describe(OPERATIONS)))
+    description = Route("/openapi.json", lambda _: JSONResponse(endpoints.describe(OPERATIONS)))
     return [*map(_route, paths), description, *viewer_routes.ROUTES]
 
 

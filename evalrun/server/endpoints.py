@@ -1,9 +1,9 @@
-"""What every route shares: reading a request, calling its handler, and answering or refusing."""
+"""What every route shares: reading a request, answering it, and its OpenAPI description."""
 
 import asyncio
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,6 +15,7 @@ from starlette.responses import Response
 from evalrun.api.workspace import Workspace
 from evalrun.core.codec import encode, well_formed
 from evalrun.core.errors import Mistake, Place, StoreError, UsageError
+from evalrun.core.version import __version__
 from evalrun.server.queue import RunQueue
 
 T = TypeVar("T")
@@ -22,6 +23,11 @@ T = TypeVar("T")
 MAX_BODY_BYTES = 16 * 1024 * 1024
 
 _FIELD = re.compile(r"(.*?)(?: field `(.*?)`)?(?: - at `\$\.?(.*)`)?", re.DOTALL)
+
+_REFUSAL = {
+    "description": "The cause: as text, or for a 400 as a message with the fields at fault.",
+    "content": {"application/json": {"schema": {"type": "object", "required": ["error"]}}},
+}
 
 
 class Call(msgspec.Struct, frozen=True):
@@ -128,3 +134,37 @@ async def _read(request: Request) -> bytes:
 def _json(value: object, status: int, headers: Mapping[str, str] | None = None) -> Response:
     safe = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store", **(headers or {})}
     return Response(encode(value), status, safe, "application/json")
+
+
+def describe(operations: Sequence[Operation]) -> dict[str, Any]:
+    shapes = [*{s: None for each in operations for s in (*each.replies, each.body) if s}]
+    references, components = msgspec.json.schema_components(
+        shapes, ref_template="#/components/schemas/{name}"
+    )
+    schemas = dict(zip(shapes, references, strict=True))
+    paths: dict[str, dict[str, Any]] = {}
+    for each in operations:
+        parameters = [{"name": "id", "in": "path", "required": True}] if "{id}" in each.path else []
+        parameters += [{"name": name, "in": "query"} for name in each.query]
+        reply = _json_content({"anyOf": [schemas[shape] for shape in each.replies]})
+        described = paths.setdefault(each.path, {})[each.method.lower()] = {
+            "summary": each.handler.__doc__,
+            "parameters": [p | {"schema": {"type": "string"}} for p in parameters],
+            "responses": {str(each.status): {"description": "Done.", **reply}, "4XX": _REFUSAL},
+        }
+        if each.body:
+            described["requestBody"] = {"required": True, **_json_content(schemas[each.body])}
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "evalrun", "version": __version__},
+        "paths": paths,
+        "security": [{}, {"token": []}],
+        "components": {
+            "schemas": components,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _json_content(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"content": {"application/json": {"schema": schema}}}

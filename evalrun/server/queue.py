@@ -1,10 +1,12 @@
-"""The runs that requests have asked for: a few at a time, each in a process of its own."""
+"""The project that is served, and its runs: a few at a time, each in a process of its own."""
 
 import subprocess
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
+from msgspec import Struct
 from starlette.exceptions import HTTPException
 
 from evalrun import targets
@@ -14,11 +16,19 @@ from evalrun.api.options import RunOptions
 from evalrun.api.workspace import Workspace
 from evalrun.core.errors import UsageError
 from evalrun.engine.session import CANCELLED
-from evalrun.server.project import Project
 
 MAX_RUNNING = 4
 MAX_QUEUED = 100
 ORIGIN = "serve"
+
+
+class Project(Struct, frozen=True):
+    evalfile: Path | None
+    db: Path
+
+    def open(self) -> Workspace:
+        """A workspace for one request: each thread needs its own connection."""
+        return Workspace(self.evalfile, self.db)
 
 
 class RunQueue:

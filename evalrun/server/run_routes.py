@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from starlette.exceptions import HTTPException
 
 from evalrun import config, providers
-from evalrun.analysis.scorecard import scorecard as pooled
+from evalrun.analysis.scores import scorecard as pooled
 from evalrun.api import history, suites
-from evalrun.api.omniroute import grade_outputs
 from evalrun.api.options import RunOptions
 from evalrun.api.workspace import Workspace, run_blocking
+from evalrun.compat.omniroute import shapes, shaping
+from evalrun.compat.omniroute.library import grade_outputs
 from evalrun.core.plan import TargetSpec
 from evalrun.core.results import RunStatus
-from evalrun.server import shapes, shaping
 from evalrun.server.endpoints import Call, Later, Operation, bad
 from evalrun.store import RunEntry, StoredRun
 from evalrun.store.runs import UNDER_WAY

@@ -7,8 +7,8 @@ from starlette.exceptions import HTTPException
 from evalrun import config
 from evalrun.api import suites
 from evalrun.api.suites import SuiteEntry
+from evalrun.compat.omniroute import shapes, shaping
 from evalrun.core.errors import Mistake, Place, UsageError
-from evalrun.server import shapes, shaping
 from evalrun.server.endpoints import Call, Operation, bad
 
 Document = dict[str, Any]

@@ -1,19 +1,22 @@
-"""The difference between two runs of the same cases."""
+"""The difference between two runs of the same cases, and the exact tests behind it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from fractions import Fraction
-from math import comb, erfc, gcd, lcm, sqrt
+from math import comb, erfc, exp, gcd, lcm, lgamma, log, sqrt
 
-from evalrun.stats.binomial import at_most, exactly
 from evalrun.stats.intervals import Z_95
 
 # How many cases had each (passed before, asked before, passed after, asked after).
 Pairs = Mapping[tuple[int, int, int, int], int]
 _Chances = dict[int, float]
 
+# The chance of a false alarm that one run may spend on confirmations, and again on paired tests.
+FALSE_ALARMS = 0.01
 _MOST_STEPS = 2_000_000
 _NEGLIGIBLE = 1e-20
+
+_MOST_FOR_INTEGERS = 100
 
 
 def mean_difference(pairs: Pairs) -> Fraction:
@@ -139,3 +142,30 @@ def _normal_tail(parts: list[tuple[_Chances, int]], observed: int) -> float:
     variance = sum(times * value**2 * p for part, times in parts for value, p in part.items())
     spacing = gcd(*(value - next(iter(part)) for part, _ in parts for value in part))
     return erfc(-(observed + spacing / 2) / sqrt(2 * variance)) / 2
+
+
+def exactly(heads: int, tosses: int) -> float:
+    """The chance of this many heads."""
+    ways = lgamma(tosses + 1) - lgamma(heads + 1) - lgamma(tosses - heads + 1)
+    return exp(ways - tosses * log(2))
+
+
+def at_most(heads: int, tosses: int) -> float:
+    """The chance of this many heads or fewer."""
+    if heads >= tosses:
+        return 1.0
+    if tosses <= _MOST_FOR_INTEGERS:
+        return sum(comb(tosses, k) for k in range(heads + 1)) / (1 << tosses)
+    if 2 * heads > tosses:
+        return 1 - at_most(tosses - heads - 1, tosses)
+    total, term = 0.0, exactly(heads, tosses)
+    while term > total * 1e-17:
+        total += term
+        term *= heads / (tosses - heads + 1)
+        heads -= 1
+    return total
+
+
+def mcnemar(regressed: int, fixed: int) -> float:
+    """The exact two-sided p-value for the cases on which two runs disagree."""
+    return min(1.0, 2 * at_most(min(regressed, fixed), regressed + fixed))

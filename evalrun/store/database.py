@@ -1,4 +1,7 @@
-"""Opening the SQLite file, bringing it up to date, and explaining its failures."""
+"""The SQLite file: its tables, opening it, bringing it up to date, and explaining its failures.
+
+A released migration is never edited: add the next one.
+"""
 
 import os
 import sqlite3
@@ -10,7 +13,69 @@ from pathlib import Path
 import msgspec
 
 from evalrun.core.errors import StoreError, shown_path
-from evalrun.store import migrations
+
+# Suites and targets are numbered by their place in the run's record. Small columns come before
+# large ones, so that reading outcomes never pages through answers.
+MIGRATIONS: tuple[tuple[str, ...], ...] = (
+    (
+        """CREATE TABLE runs (
+            key INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT NOT NULL UNIQUE,
+            status TEXT NOT NULL,
+            started TEXT NOT NULL,
+            label TEXT NOT NULL,
+            verdict TEXT,
+            passed INTEGER NOT NULL DEFAULT 0,
+            failed INTEGER NOT NULL DEFAULT 0,
+            errors INTEGER NOT NULL DEFAULT 0,
+            cancel INTEGER NOT NULL DEFAULT 0
+        )""",
+        """CREATE TABLE records (
+            run INTEGER PRIMARY KEY,
+            record BLOB NOT NULL,
+            report BLOB
+        )""",
+        """CREATE TABLE run_suites (
+            name TEXT NOT NULL,
+            run INTEGER NOT NULL,
+            PRIMARY KEY (name, run)
+        ) WITHOUT ROWID""",
+        """CREATE TABLE cases (
+            run INTEGER NOT NULL,
+            suite INTEGER NOT NULL,
+            position INTEGER NOT NULL,
+            id TEXT NOT NULL,
+            info BLOB NOT NULL,
+            input BLOB NOT NULL,
+            UNIQUE (run, suite, position)
+        )""",
+        """CREATE TABLE results (
+            run INTEGER NOT NULL,
+            suite INTEGER NOT NULL,
+            position INTEGER NOT NULL,
+            target INTEGER NOT NULL,
+            repeat INTEGER NOT NULL,
+            extra INTEGER NOT NULL,
+            status TEXT NOT NULL,
+            outcome BLOB NOT NULL,
+            result BLOB NOT NULL,
+            UNIQUE (run, suite, position, target, repeat)
+        )""",
+        """CREATE TABLE answers (
+            run INTEGER NOT NULL,
+            key TEXT NOT NULL,
+            at REAL NOT NULL,
+            answer BLOB NOT NULL
+        )""",
+        "CREATE INDEX answers_by_key ON answers (key)",
+        """CREATE TABLE suites (
+            name TEXT PRIMARY KEY,
+            created TEXT NOT NULL,
+            updated TEXT NOT NULL,
+            document BLOB NOT NULL
+        )""",
+    ),
+)
 
 APPLICATION_ID = 0x45565255  # "EVRU"
 _LOCK_WAIT = 60.0
@@ -39,7 +104,7 @@ def connect(path: Path, *, write: bool) -> sqlite3.Connection:
             address, uri=True, timeout=_LOCK_WAIT, isolation_level=None, check_same_thread=False
         )
         try:
-            if _version(connection, path) < len(migrations.MIGRATIONS):
+            if _version(connection, path) < len(MIGRATIONS):
                 _migrate(connection, path)
             # With a write-ahead log this survives a killed process; only a power cut can cost the
             # last commits, and none corrupts the file.
@@ -85,7 +150,7 @@ def _version(connection: sqlite3.Connection, path: Path) -> int:
         "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
         " FROM pragma_application_id, pragma_user_version"
     ).fetchone()
-    if version > len(migrations.MIGRATIONS) and application in (APPLICATION_ID, 0):
+    if version > len(MIGRATIONS) and application in (APPLICATION_ID, 0):
         raise StoreError(
             f"{shown_path(path)} was written by a newer evalrun (store version {version})",
             hint="upgrade evalrun, or name another file with --db",
@@ -101,9 +166,9 @@ def _migrate(connection: sqlite3.Connection, path: Path) -> None:
     _use_write_ahead_log(connection)
     with transaction(connection):
         # Another process may have migrated while this one waited for the lock.
-        for number in range(_version(connection, path), len(migrations.MIGRATIONS)):
+        for number in range(_version(connection, path), len(MIGRATIONS)):
             try:
-                for statement in migrations.MIGRATIONS[number]:
+                for statement in MIGRATIONS[number]:
                     connection.execute(statement)
             except sqlite3.Error as error:
                 raise StoreError(
@@ -111,7 +176,7 @@ def _migrate(connection: sqlite3.Connection, path: Path) -> None:
                     hint="the file is left as it was",
                 ) from None
         connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-        connection.execute(f"PRAGMA user_version = {len(migrations.MIGRATIONS)}")
+        connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:

@@ -12,10 +12,10 @@ from evalrun import providers
 from evalrun.core.calls import Answer, Request, Usage
 from evalrun.core.errors import TargetError
 from evalrun.core.plan import TargetSpec
-from evalrun.targets.context import Context
 from evalrun.targets.failures import Breaker, Failure, Overdue
+from evalrun.targets.ledger import Context
 from evalrun.targets.pace import Pace
-from evalrun.targets.prices import Tariff, input_tokens
+from evalrun.targets.prices import PriceList, input_tokens
 
 FIRST_WAIT = 0.25  # Seconds; it doubles with each attempt.
 LONGEST_WAIT = 8.0
@@ -29,7 +29,7 @@ class Caller:
     def __init__(
         self, spec: TargetSpec, description: providers.Description, pace: Pace, context: Context
     ) -> None:
-        self.tariff = Tariff(spec.price, description.vendor)
+        self.tariff = PriceList(spec.price, description.vendor)
         self._spec = spec
         self._is_api = description.kind == "api"
         self._pace = pace

@@ -11,9 +11,8 @@ from evalrun.core.calls import Answer, Request, Usage, total_cost
 from evalrun.core.codec import digest
 from evalrun.core.errors import TargetError
 from evalrun.core.plan import Combo, TargetSpec
-from evalrun.targets.own_settings import with_own_prompt, with_own_settings
-from evalrun.targets.prices import CHARACTERS_PER_TOKEN, Tariff, input_tokens
-from evalrun.targets.specs import identity, samples
+from evalrun.targets.prices import CHARACTERS_PER_TOKEN, PriceList, input_tokens
+from evalrun.targets.specs import identity, samples, with_own_prompt, with_own_settings
 
 USUAL_OUTPUT = 300  # Tokens in an answer, unless the parameters allow fewer.
 _OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -54,7 +53,7 @@ async def _add(
     limits = [request.params.get(name) for name in _OUTPUT_LIMITS]
     output = min([USUAL_OUTPUT, *(limit for limit in limits if isinstance(limit, int))])
     usage = Usage(input=input_tokens(request), output=0 if request.embed else output)
-    costs[key] = await Tariff(spec.price, description.vendor).cost(usage, request.model)
+    costs[key] = await PriceList(spec.price, description.vendor).cost(usage, request.model)
 
 
 async def _asks(

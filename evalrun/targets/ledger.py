@@ -1,13 +1,18 @@
-"""What a run has bought, and whether it may buy more."""
+"""What all the targets of a run share: what it has bought, and whether it may buy more."""
 
 import asyncio
-from collections.abc import Hashable
+import time
+from collections.abc import Callable, Hashable
+from itertools import count
 
-from evalrun.core.calls import Answer
+from evalrun.core.calls import Answer, Journal
 from evalrun.core.errors import Stopped
 from evalrun.core.results import Spend
+from evalrun.core.secrets import Secrets
 
 _ROUNDING = 1e-12
+
+_QUIET_SECONDS = 15.0
 
 
 class Ledger:
@@ -91,3 +96,32 @@ class Ledger:
         else:
             self._cost += answer.cost
         self._dearest[buyer] = max(self._dearest.get(buyer, 0.0), answer.cost or 0.0)
+
+
+class Context:
+    def __init__(
+        self,
+        journal: Journal,
+        secrets: Secrets,
+        ledger: Ledger,
+        notify: Callable[[str], None],
+        *,
+        cache: bool,
+        offline: bool,
+    ) -> None:
+        self.journal = journal
+        self.secrets = secrets
+        self.ledger = ledger
+        self.cache = cache
+        self.offline = offline
+        self.call_numbers = count()
+        self.resting = 0  # Calls that are waiting to be tried again.
+        self._notify = notify
+        self._quiet_until: dict[str, float] = {}
+
+    def say(self, topic: str, message: str, *, quiet_for: float = _QUIET_SECONDS) -> None:
+        """Tell the user, then keep quiet on that topic for a while."""
+        now = time.monotonic()
+        if now >= self._quiet_until.get(topic, 0.0):
+            self._quiet_until[topic] = now + quiet_for
+            self._notify(self.secrets.mask(message))

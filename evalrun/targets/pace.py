@@ -1,11 +1,167 @@
-"""The limits on calls to one endpoint, shared by every target that uses it."""
+"""The limits on calls to one endpoint: those written, and those learnt from its replies."""
 
 import asyncio
 import heapq
+from math import sqrt
 
 from evalrun.targets.ledger import Ledger
-from evalrun.targets.refusals import Refusals
-from evalrun.targets.throughput import MOST, NEAR_DEADLINE, Throughput
+
+_PROBE_AFTER = 50  # Answers for each slot won back, so 2% of calls are refused at a steady limit.
+_LIFTED_AFTER = 100  # Answers in a row; slots then reopen as fast as answers come.
+_MOST_RANDOM = 0.45  # A greater share of refusals is taken for a real limit.
+_RARE = 0.15
+_MOST_EXCESS = 8
+
+START = 4
+MOST = 200  # Each is a socket, and macOS allows a process 256 open files by default.
+NEAR_DEADLINE = 0.5  # Of the timeout.
+
+_SHORTEST_ROUND = 8  # Calls; fewer say little when the lengths of answers vary.
+_AWAITED = 0.75  # Of a round's calls. The slowest would delay the verdict, and blur it.
+_UNQUEUED = 1.4  # A round up to this much slower than usual counts as not queued.
+_ROUNDS_BETWEEN_DIPS = 8
+
+
+class Refusals:
+    """Each refusal closes a slot, which settles on a real limit at once. Slots reopen slowly.
+
+    A server that refuses at random would close them all. It gives itself away by going on
+    refusing some calls, yet accepting most, while the limit falls far: under a real limit, that
+    much less ends the refusals. They are then ignored until they outnumber the accepted calls.
+    """
+
+    def __init__(self, most: int) -> None:
+        self.limit = float(most)
+        self.random = False
+        self._most = most
+        self._calm = _LIFTED_AFTER  # Answers since the last refusal.
+        self._high = 0  # The limit before the refusals now being counted.
+        self._sent = 0
+        self._refused = 0
+        self._proof = 4  # The fewest refusals to judge by.
+        self._guessed = False  # They were judged random with no slot left to close.
+        self._excess = 0  # Of refused calls over accepted ones, lately.
+
+    @property
+    def cornered(self) -> bool:
+        """No slot is left to close, so only waiting can slow the calls further."""
+        return self.limit < 2 and not self.random
+
+    def sent(self, slots: int) -> None:
+        self._sent += 1
+        self._excess = max(self._excess - 1, -slots)
+
+    def answered(self) -> None:
+        self._calm += 1
+        step = 1 if self.random or self._calm > _LIFTED_AFTER else 1 / _PROBE_AFTER
+        self.limit = min(self.limit + step, self._most)
+
+    def refused(self, slots: int) -> None:
+        """A call was refused while `slots` were allowed."""
+        calm, self._calm = self._calm, 0
+        if self.random:
+            self._excess += 2
+            if self._excess < _MOST_EXCESS + slots // 4:
+                return
+            self.random = False
+            # At the floor, waiting makes a real limit look random too. Be slower to believe it.
+            if self._guessed and slots < self._high + _MOST_EXCESS:
+                self._proof, slots = self._proof * 4, 1
+            self._count_from(slots)
+        elif calm >= _PROBE_AFTER:
+            self._count_from(slots)
+        self._refused += 1
+        self.limit = max(1.0, slots - 1.0)
+        share = self._refused / max(self._sent, self._refused)
+        fallen = self.limit <= max(1, self._high / (2 if share < _RARE else 3))
+        if fallen and self._refused >= self._proof:
+            self.random = share < _MOST_RANDOM
+            if self.random:
+                self._guessed, self._excess, self.limit = self.limit < 2, 0, float(self._high)
+            else:
+                self._count_from(slots)
+
+    def _count_from(self, slots: int) -> None:
+        self._high, self._sent, self._refused = slots, 0, 0
+
+
+class Throughput:
+    """Keeps `limit` at twice the calls that the server works on at a time, as TCP BBR does.
+
+    A round of calls that is no slower than usual doubles the limit. One that takes twice as long
+    had half its calls in a queue, or else longer answers; a round at a third of the limit,
+    a dip, tells which.
+    """
+
+    def __init__(self) -> None:
+        self.limit = START
+        self._round = 0
+        self._members = 0
+        self._peak = 0
+        self._latencies: list[float] = []
+        self._unqueued = 0.0  # Seconds,
+        self._weight = 0.0  # and how many answers say so.
+        self._dipping = False
+        self._until_dip = 2
+
+    def sent(self, load: int) -> int | None:
+        """The round that a call belongs to, if any. `load` calls are now in flight."""
+        self._peak = max(self._peak, load)
+        if self._members >= self._size:
+            return None
+        self._members += 1
+        return self._round
+
+    def ended(self, round_: int | None, latency: float | None, timeout: float) -> None:
+        """`latency` is None for a call that failed."""
+        if round_ != self._round:
+            return
+        if latency is None:
+            self._members -= 1
+            return
+        self._latencies.append(latency)
+        if len(self._latencies) >= _AWAITED * self._size:
+            before = self.limit
+            self._judge(sum(self._latencies) / len(self._latencies), self._latencies)
+            # Should every added call only queue, all must still end well within the deadline.
+            bearable = int(self._peak * timeout * NEAR_DEADLINE / (max(self._latencies) or 1e-9))
+            self.limit = min(self.limit, max(before, bearable))
+            self._next_round()
+
+    def overloaded(self, load: int) -> None:
+        """A call came close to its deadline, which a queue at the server counts against."""
+        self.limit = max(min(self.limit, START), min(self.limit, load) * 3 // 4)
+        self._next_round()
+
+    @property
+    def _size(self) -> int:
+        return max(_SHORTEST_ROUND, self.limit)
+
+    def _next_round(self) -> None:
+        self._round += 1
+        self._members = self._peak = 0
+        self._latencies.clear()
+
+    def _judge(self, latency: float, latencies: list[float]) -> None:
+        answers = len(latencies)
+        if self._dipping:
+            self._weight, self._dipping = 0.0, False
+        # Where answers vary in length, two means of a few differ by chance.
+        variation = sqrt(sum((each - latency) ** 2 for each in latencies) / answers) / (
+            latency or 1
+        )
+        chance = variation * sqrt(1 / answers + 1 / (self._weight or 1))
+        if not self._weight or latency <= self._unqueued * (_UNQUEUED + 2 * chance):
+            self._weight = self._weight / 2 + answers
+            self._unqueued += (latency - self._unqueued) * answers / self._weight
+            self.limit = max(self.limit, min(2 * self._peak, MOST))
+            return
+        self._until_dip -= 1
+        useful = round(2 * self._peak * self._unqueued / latency)
+        if not self._until_dip:
+            self._dipping, self._until_dip = True, _ROUNDS_BETWEEN_DIPS
+            useful = self._peak // 3
+        self.limit = max(2, min(useful, MOST))
 
 
 class Pace:

@@ -13,10 +13,9 @@ from evalrun.core.codec import digest, encode
 from evalrun.core.errors import TargetError
 from evalrun.core.plan import TargetSpec
 from evalrun.targets.caller import Caller
-from evalrun.targets.context import Context
 from evalrun.targets.failures import Failure
-from evalrun.targets.own_settings import with_own_prompt, with_own_settings
-from evalrun.targets.specs import identity
+from evalrun.targets.ledger import Context
+from evalrun.targets.specs import identity, with_own_prompt, with_own_settings
 
 
 class FreeTarget:

@@ -10,12 +10,10 @@ from evalrun.core.plan import TargetSpec
 from evalrun.core.results import Spend
 from evalrun.core.secrets import Secrets
 from evalrun.targets.caller import Caller
-from evalrun.targets.context import Context
-from evalrun.targets.ledger import Ledger
-from evalrun.targets.pace import Pace
+from evalrun.targets.ledger import Context, Ledger
+from evalrun.targets.pace import MOST, START, Pace
 from evalrun.targets.plain import FreeTarget, PaidTarget
 from evalrun.targets.specs import Identity, distinct_leaves, identity, samples
-from evalrun.targets.throughput import MOST, START
 
 Limit = TypeVar("Limit", int, float)
 

@@ -15,7 +15,7 @@ _TOKENS_PER_IMAGE = 1000
 _LOAD_TIMEOUT = 120.0
 
 
-class Tariff:
+class PriceList:
     """What one target charges."""
 
     def __init__(self, price: Price | None, vendor: str | None) -> None:

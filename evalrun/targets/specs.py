@@ -1,11 +1,17 @@
-"""What can be said of targets before any is called."""
+"""What follows from a target's settings alone, before it is called."""
 
 from collections.abc import Iterable, Iterator
+from typing import cast
+
+from msgspec.structs import replace
 
 from evalrun import providers
-from evalrun.core.calls import Tool, ToolCall
-from evalrun.core.errors import Mistake, UsageError
+from evalrun.core import threads
+from evalrun.core.calls import Request, Tool, ToolCall
+from evalrun.core.errors import Mistake, TemplateError, UsageError
 from evalrun.core.plan import Combo, TargetSpec
+from evalrun.core.prompts import reprompt
+from evalrun.targets.failures import Failure
 
 # Listing a member again in one of these asks for another sample of it.
 _SAMPLING = frozenset({"vote", "fusion", "cascade"})
@@ -61,3 +67,28 @@ def require_keys(specs: Iterable[TargetSpec]) -> None:
             mistakes.setdefault(missing, Mistake(missing, leaf.place, hint))
     if mistakes:
         raise UsageError(mistakes.values())
+
+
+async def with_own_prompt(spec: TargetSpec, request: Request) -> Request:
+    """The very same request when the target has no prompt of its own. Raises Failure."""
+    if not (spec.system or spec.prompt):
+        return request
+
+    def build() -> Request:
+        return replace(request, messages=reprompt(request, spec.system, spec.prompt))
+
+    try:
+        if not any(prompt and prompt.function for prompt in (spec.system, spec.prompt)):
+            return build()
+        built, raised = await threads.run(build, spec.timeout)
+        if raised:
+            raise raised
+    except TemplateError as error:
+        raise Failure(f"the prompt of {spec.name} cannot be built: {error}") from None
+    except TimeoutError:
+        raise Failure(f"the prompt of {spec.name} timed out after {spec.timeout:g}s") from None
+    return cast(Request, built)
+
+
+def with_own_settings(spec: TargetSpec, request: Request) -> Request:
+    return replace(request, model=spec.model or request.model, params=spec.params | request.params)

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from evalrun.analysis.baselines import from_run
 from evalrun.core.plan import Threshold
 from evalrun.core.results import CaseInfo, CaseRow, Outcome, Run, SuiteInfo, TargetInfo
+from evalrun.gates.baselines import from_run
 
 PASS, FAIL, ERROR = Outcome("pass", 1.0), Outcome("fail", 0.0), Outcome("error")
 _LETTERS = {"P": PASS, "F": FAIL, "E": ERROR, "-": None}

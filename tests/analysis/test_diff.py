@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from evalrun.analysis.baselines import BaselineRows
 from evalrun.analysis.diff import compare
-from evalrun.analysis.report import summarize
 from evalrun.core.errors import UsageError
 from evalrun.core.plan import Selection
+from evalrun.gates.baselines import BaselineRows
+from evalrun.gates.verdict import summarize
 from tests.analysis.rows import Rows, case, many, saved
 
 

@@ -11,10 +11,10 @@ from statistics import mean, median
 
 from msgspec.structs import replace
 
-from evalrun.analysis.baselines import from_run, wants_another
-from evalrun.analysis.early_stop import EarlyStop
-from evalrun.analysis.reasks import Reasks
-from evalrun.analysis.report import evaluate
+from evalrun.gates.baselines import from_run, wants_another
+from evalrun.gates.early_stop import EarlyStop
+from evalrun.gates.pairing import Reasks
+from evalrun.gates.verdict import evaluate
 from tests.analysis.rows import FAIL, PASS, Rows, case, many, rule
 from tests.support.project import SHARED
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from evalrun.api.importing import import_promptfoo
+from evalrun.compat.promptfoo.project import import_promptfoo
 
 SIZES = (1_250, 5_000)
 CONFIG = {

@@ -4,7 +4,7 @@ import pytest
 
 from evalrun import checks
 from evalrun.core.calls import Answer, ToolCall
-from evalrun.core.templates import TemplateError
+from evalrun.core.errors import TemplateError
 from tests.checks.support import check, refusal, spec
 from tests.support.project import REPOSITORY
 

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from evalrun.checks import deadline, javascript, patterns
+from evalrun.checks import deadline, javascript
+from evalrun.checks.kinds import regex
 from evalrun.checks.records import Ungradable
 from tests.checks.support import check, refusal
 
@@ -50,11 +51,11 @@ def test_what_javascript_refuses_is_refused(source):
 
 def ours(source, flags, texts):
     try:
-        pattern = patterns.compiled(source, "javascript", "i" in flags, "s" in flags)
+        pattern = regex.compiled(source, "javascript", "i" in flags, "s" in flags)
     except Ungradable:
         return None
     units = [javascript.code_units(text, "i" in flags) for text in texts]
-    return deadline.patiently(lambda: [bool(patterns.search(pattern, text)) for text in units])
+    return deadline.patiently(lambda: [bool(regex.search(pattern, text)) for text in units])
 
 
 def disagreements(count, seed):

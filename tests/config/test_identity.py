@@ -1,4 +1,4 @@
-from evalrun.config.identity import Ids
+from evalrun.config.cases import Ids
 from evalrun.core.errors import Place
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from evalrun.config.reading import MAX_FILE_BYTES
+from evalrun.config.document.parsing import MAX_FILE_BYTES
 
 EVALFILE = """\
 targets: {t: echo}

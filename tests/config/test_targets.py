@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from evalrun.config import schema
+from evalrun.config.document import schema
 from evalrun.core import plugins
 from evalrun.core.codec import encode
 from tests.support.evalfiles import model, questions

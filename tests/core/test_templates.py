@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalrun.core import sandbox
-from evalrun.core.templates import TemplateError, names_in, render, render_data
+from evalrun.core import jinja
+from evalrun.core.errors import TemplateError
+from evalrun.core.templates import names_in, render, render_data
 
 
 @pytest.mark.parametrize("template", ["{{ x }}", "{{ x | string }}", "{{ vars['x'] }}"])
@@ -81,5 +82,5 @@ def test_the_shortcut_for_plain_templates_agrees_with_jinja(pieces):
             return TemplateError
 
     source, variables = "".join(pieces), {"a": "A", "b": [1]}
-    by_jinja = outcome(lambda: sandbox.renderer(source)(variables))
+    by_jinja = outcome(lambda: jinja.renderer(source)(variables))
     assert outcome(lambda: render(source, variables)) == by_jinja

@@ -9,7 +9,7 @@ import pytest
 
 from evalrun.core.codec import encode
 from evalrun.core.errors import UsageError
-from evalrun.datasets.limits import MAX_COLUMNS, MAX_JSON_FILE, MAX_ROW, MAX_UNPACKED, MEGABYTE
+from evalrun.datasets.source import MAX_COLUMNS, MAX_JSON_FILE, MAX_ROW, MAX_UNPACKED, MEGABYTE
 from tests.datasets.saving import parquet, with_sheet_edited, workbook
 
 ROW = '{"q": "a\\u00e9: b", "want": 2.50, "more": [1, {"k": null}]}'

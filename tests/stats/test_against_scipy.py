@@ -12,7 +12,7 @@ from statsmodels.stats.inter_rater import cohens_kappa
 from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import DescrStatsW
 
-from evalrun.stats import binomial, confirmation, intervals, paired, summaries
+from evalrun.stats import confirmation, intervals, paired, summaries
 
 
 def part_of(totals):
@@ -73,7 +73,7 @@ def test_repeats_count_as_one_result_when_they_agree(cases, like):
 @example((501_000, 10**6))
 @example((3, 10**6))
 def test_binomial_tail(counts):
-    assert binomial.at_most(*counts) == pytest.approx(stats.binom.cdf(*counts, 0.5), 1e-7, 0)
+    assert paired.at_most(*counts) == pytest.approx(stats.binom.cdf(*counts, 0.5), 1e-7, 0)
 
 
 @given(st.integers(0, 300), st.integers(0, 300))
@@ -81,7 +81,7 @@ def test_binomial_tail(counts):
 def test_mcnemar_and_the_paired_test_of_one_ask(regressed, fixed):
     expected = pytest.approx(mcnemar([[5, regressed], [fixed, 7]]).pvalue, 1e-7, 0)
     pairs = {(1, 1, 0, 1): regressed, (0, 1, 1, 1): fixed, (1, 1, 1, 1): 5, (0, 1, 0, 1): 7}
-    assert binomial.mcnemar(regressed, fixed) == expected
+    assert paired.mcnemar(regressed, fixed) == expected
     assert paired.two_sided_p_value(pairs) == expected
     assert paired.drop_p_value(pairs) == pytest.approx(
         stats.binom.cdf(fixed, regressed + fixed, 0.5)

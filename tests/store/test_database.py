@@ -6,7 +6,7 @@ import pytest
 
 import evalrun
 from evalrun.core.errors import StoreError
-from evalrun.store import Store, migrations
+from evalrun.store import Store, database
 from tests.support.evalfiles import counts, model, outcomes, questions
 from tests.support.project import COMMAND, finish
 
@@ -41,17 +41,17 @@ def test_the_store_ignores_itself_in_git_and_leaves_no_side_files(db):
 
 
 def test_an_older_store_is_migrated_with_its_runs(db, monkeypatch):
-    later = (*migrations.MIGRATIONS, ("ALTER TABLE runs ADD COLUMN note TEXT",))
-    monkeypatch.setattr(migrations, "MIGRATIONS", later)
+    later = (*database.MIGRATIONS, ("ALTER TABLE runs ADD COLUMN note TEXT",))
+    monkeypatch.setattr(database, "MIGRATIONS", later)
     with Store(db) as store:
         assert len(list(store.get("latest").results())) == 3
     assert query(db, "PRAGMA user_version") == [(len(later),)]
 
 
 def test_a_migration_that_fails_halfway_is_rolled_back(db, monkeypatch):
-    version = len(migrations.MIGRATIONS)
-    broken = (*migrations.MIGRATIONS, ("DROP TABLE results", "NOT SQL"))
-    monkeypatch.setattr(migrations, "MIGRATIONS", broken)
+    version = len(database.MIGRATIONS)
+    broken = (*database.MIGRATIONS, ("DROP TABLE results", "NOT SQL"))
+    monkeypatch.setattr(database, "MIGRATIONS", broken)
     with pytest.raises(StoreError, match="cannot upgrade"):
         Store(db)
     assert query(db, "SELECT count(*) FROM results") == [(3,)]

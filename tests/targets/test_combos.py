@@ -8,8 +8,8 @@ from evalrun.core.calls import Message, Tool
 from evalrun.core.errors import TargetError
 from evalrun.core.plan import CheckSpec, Price, TargetSpec
 from evalrun.core.prompts import Prompt
-from evalrun.targets.decisions import winner
-from evalrun.targets.panel import _as_seen_by
+from evalrun.targets.combos import _as_seen_by
+from evalrun.targets.routing import winner
 from tests.support.server import Reply, chat
 from tests.targets.harness import ask, ask_all, combo, model, question
 

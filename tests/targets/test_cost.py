@@ -7,7 +7,7 @@ from evalrun.core.calls import Answer, Usage
 from evalrun.core.errors import Stopped
 from evalrun.core.plan import Price, TargetSpec
 from evalrun.targets import Estimate, estimate
-from evalrun.targets.prices import Tariff
+from evalrun.targets.prices import PriceList
 from tests.support.server import chat
 from tests.targets.harness import ask, ask_all, combo, model, question
 
@@ -26,13 +26,13 @@ A_CENT_A_CALL = Price(input=500, output=1000)  # For the test server's 10 tokens
     ],
 )
 def test_each_token_is_priced_once_and_unknown_is_not_zero(price, vendor, name, dollars):
-    answer = asyncio.run(Tariff(price, vendor).priced(Answer(usage=USAGE), name))
+    answer = asyncio.run(PriceList(price, vendor).priced(Answer(usage=USAGE), name))
     assert answer.cost == pytest.approx(dollars)
 
 
 def test_a_stated_cost_stands():
     stated = Answer(usage=USAGE, cost=0.5)
-    assert asyncio.run(Tariff(A_CENT_A_CALL, None).priced(stated, "m")).cost == 0.5
+    assert asyncio.run(PriceList(A_CENT_A_CALL, None).priced(stated, "m")).cost == 0.5
 
 
 def test_a_reply_without_usage_has_no_cost(serve):

@@ -8,8 +8,16 @@ from evalrun.core.calls import Answer, Message, Request, Usage
 from evalrun.core.errors import TargetError
 from evalrun.core.text import as_text
 from evalrun.providers.replies import amount, at, count, shaped, tool_call, unusable, usage_of
-from evalrun.providers.wires.base import Json, Stream, arguments_text, declared, merged, renamed
-from evalrun.providers.wires.openai import OpenAIWire, named_schema
+from evalrun.providers.wires.base import (
+    Json,
+    OpenAIWire,
+    Stream,
+    arguments_text,
+    declared,
+    merged,
+    named_schema,
+    renamed,
+)
 
 _FINISH_REASONS = {"eos": "stop", "function_call": "tool_calls", "model_length": "length"}
 _FAILED = ("error", "insufficient_system_resource", "abort")

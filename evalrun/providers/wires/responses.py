@@ -6,8 +6,16 @@ from msgspec import Struct
 
 from evalrun.core.calls import Answer, Message, Request
 from evalrun.providers.replies import amount, at, count, shaped, tool_call, unusable, usage_of
-from evalrun.providers.wires.base import Json, Stream, arguments_text, declared, merged, renamed
-from evalrun.providers.wires.openai import OpenAIWire, named_schema
+from evalrun.providers.wires.base import (
+    Json,
+    OpenAIWire,
+    Stream,
+    arguments_text,
+    declared,
+    merged,
+    named_schema,
+    renamed,
+)
 
 _NAMES = {"max_tokens": "max_output_tokens", "reasoning_effort": "reasoning.effort"}
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")

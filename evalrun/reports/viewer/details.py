@@ -10,7 +10,7 @@ from evalrun.core.calls import Answer, Message, Record, ToolCall
 from evalrun.core.results import CaseInfo, CaseInput, CheckResult, Result
 from evalrun.core.text import as_text
 from evalrun.reports import cases, formats
-from evalrun.reports.transcript import time_and_cost
+from evalrun.reports.cases import time_and_cost
 from evalrun.store import StoredRun
 
 CASES_IN_A_BLOCK = 100

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from evalrun.analysis.records import BaselineChanges, Gate, Report
 from evalrun.core.codec import encode
 from evalrun.core.results import CaseRow, RunRows
-from evalrun.reports.blame import Blame, selects
+from evalrun.reports.findings import Blame, selects
 
 # What a case is called in the viewer, and the list of BaselineChanges that holds it.
 MARKS = {

@@ -7,7 +7,7 @@ from evalrun.analysis.records import Gate, Report, Score
 from evalrun.core.results import RunRows
 from evalrun.core.text import plural
 from evalrun.reports import cases, findings, formats, scores, wording
-from evalrun.reports.blame import WORST_FIRST
+from evalrun.reports.findings import WORST_FIRST
 from evalrun.reports.tables import Column, Row
 from evalrun.reports.viewer import details, grid
 from evalrun.store.runs import UNDER_WAY

@@ -1,0 +1,1 @@
+"""The checks themselves: a file for each family, imported when one of its kinds is used."""

@@ -1,0 +1,136 @@
+"""Checks that the user writes: a Python function, a command, or an installed plug-in."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from functools import lru_cache
+from numbers import Real
+from typing import Any
+
+from evalrun.checks.extraction import NotJson, parse
+from evalrun.checks.records import Check, CheckInput, CheckVerdict, Ungradable, quoted, reaches
+from evalrun.core import plugins, usercode
+from evalrun.core.calls import Message, last_user_text
+from evalrun.core.codec import encode
+from evalrun.core.plan import CheckSpec
+from evalrun.core.prompts import as_dict
+from evalrun.core.text import as_text, shorten
+
+_TIMEOUT = 30.0
+_PASSING_SCORE = 0.5
+_OFFERED = ("case", "vars", "messages", "tool_calls", "context", "metadata", "options")
+
+
+async def python(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    timeout = spec.options.get("timeout", _TIMEOUT)
+    async with usercode.check_slots.get():
+        returned = await usercode.call(
+            spec.value, seen.text, offered=_offered(seen, spec), timeout=timeout
+        )
+    return _verdict(returned, spec, _shown(spec.value))
+
+
+async def command(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    from evalrun.core.commands import run_command
+
+    given = encode({"output": seen.text, **_offered(seen, spec)})
+    folder, timeout = spec.options.get("folder", "."), spec.options.get("timeout", _TIMEOUT)
+    async with usercode.check_slots.get():
+        printed = await run_command(spec.value, given, folder, timeout)
+    name = f"`{shorten(' '.join(spec.value), 80)}`"
+    try:
+        return _verdict(parse(printed), spec, name)
+    except NotJson:
+        raise Ungradable(f"{name} printed {quoted(printed)}, which is not a JSON verdict") from None
+
+
+def todo(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    raise Ungradable(f"this check is still to be written: {spec.value}")
+
+
+def plug_in(kind: str) -> Check:
+    """The check of an entry point: `function(answer, value, **options)`, with a `schema`."""
+    function = plugins.load("evalrun.checks", kind)
+
+    def apply(text: str, spec: CheckSpec) -> Any:
+        return function(text, spec.value, **spec.options)
+
+    apply.__qualname__ = kind  # Errors name the function.
+    reference = usercode.reference_to(apply)
+
+    async def run(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+        returned = await usercode.call(reference, seen.text, spec, timeout=_TIMEOUT)
+        return _verdict(returned, spec, kind)
+
+    return Check(run)
+
+
+def _offered(seen: CheckInput, spec: CheckSpec) -> dict[str, Any]:
+    answer, case = seen.subject.answer, seen.subject.case
+    # Copies: what one check changes must not reach the next, or the stored answer.
+    variables, metadata, options = deepcopy(
+        (case.vars, answer.metadata or {}, spec.options.get("with", {}))
+    )
+    calls = as_dict(Message(role="assistant", tool_calls=answer.tool_calls)).get("tool_calls")
+    return {
+        "case": {
+            "id": case.id,
+            "name": case.name,
+            "tags": list(case.tags),
+            "input": last_user_text(case.messages),
+            "vars": variables,
+        },
+        "vars": variables,
+        "messages": [as_dict(message) for message in seen.subject.messages],
+        "tool_calls": deepcopy(calls) if calls else [],
+        "context": list(answer.context or ()),
+        "metadata": metadata,
+        "options": options,
+    }
+
+
+def _verdict(returned: Any, spec: CheckSpec, name: str) -> CheckVerdict:
+    """Read a bool, a score, or {pass, score, reason}."""
+    if isinstance(returned, dict):
+        passed, score = _plain(returned.get("pass")), _plain(returned.get("score"))
+        reason = as_text(returned.get("reason"))
+    else:
+        value = _plain(returned)
+        passed, score, reason = (value, None, "") if isinstance(value, bool) else (None, value, "")
+    is_score = isinstance(score, Real) and not isinstance(score, bool) and 0 <= float(score) <= 1
+    readable = isinstance(passed, bool | None) and (is_score if score is not None else True)
+    if not readable or (passed is None and score is None):
+        raise Ungradable(
+            f"{name} gave {'nothing' if returned is None else shorten(repr(returned), 200)}; "
+            "a verdict is true, false, a score from 0 to 1, or {pass, score, reason}"
+        )
+    least = spec.options.get("min", _PASSING_SCORE if passed is None else None)
+    if score is None or least is None:
+        score = None if score is None else float(score)
+        return CheckVerdict(passed, f"a pass from {name}", reason, score)
+    return CheckVerdict(
+        passed is not False and reaches(score, least),
+        f"a score of at least {least:g} from {name}",
+        reason or f"the score is {float(score):.4g}",
+        float(score),
+    )
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy scalar as Python's own."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+_shown = lru_cache(maxsize=256)(usercode.shown)
+
+
+@lru_cache(maxsize=256)
+def _mismatch(reference: str, function: Callable[..., Any]) -> str:
+    """`function` is there for the cache, which must miss once its file has been edited."""
+    return usercode.mismatch(reference, _OFFERED)
+
+
+CHECKS = {
+    "python": Check(python, lambda spec: _mismatch(spec.value, usercode.load(spec.value))),
+    "exec": Check(command),
+    "todo": Check(todo, reads="whole"),
+}

@@ -1,0 +1,276 @@
+"""Checks on answers that are JSON. A schema is never fetched, and its patterns have a deadline."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
+from jsonschema.exceptions import best_match
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from evalrun.checks import deadline
+from evalrun.checks.extraction import NotJson, given_data, objects_in, parse, parse_answer
+from evalrun.checks.kinds import regex
+from evalrun.checks.records import Check, CheckInput, CheckVerdict, Ungradable, quoted, refuse_false
+from evalrun.core.codec import encode
+from evalrun.core.plan import CheckSpec
+from evalrun.core.text import plural, shorten
+
+_MOST_PAIRS_ON_LOOP = 2500
+
+_LONGEST_ON_LOOP = 4000  # Characters; uniqueItems takes quadratic time.
+# Without a list, draft 3's `time` would refuse a time zone.
+_formats = FormatChecker(Draft202012Validator.FORMAT_CHECKER.checkers.keys() - {"time"})
+
+
+def is_json(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    return json_verdict(seen, spec, "valid JSON", lambda data: "")
+
+
+def json_subset(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    wanted = given_data(spec.value, spec.kind, dict, list)
+    expected = f"JSON holding {shown(wanted)}"
+    return json_verdict(seen, spec, expected, lambda data: difference(wanted, data))
+
+
+def json_equals(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    try:
+        wanted = parse(spec.value) if isinstance(spec.value, str) else spec.value
+    except NotJson:
+        wanted = spec.value
+    expected = f"JSON equal to {shown(wanted)}"
+    return json_verdict(seen, spec, expected, lambda data: difference(wanted, data, equal=True))
+
+
+def contains_json(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    objects = objects_in(seen.text)
+    if spec.value is True:
+        return CheckVerdict(next(objects, None) is not None, "text containing a JSON object")
+
+    expected, misfit = (
+        "text containing a JSON object that fits the schema",
+        misfit_finder(seen, spec),
+    )
+    first = ""
+    for found in objects:
+        if not (reason := misfit(found)):
+            return CheckVerdict(True, expected)
+        first = first or reason
+    return CheckVerdict(False, expected, first or "no JSON object was found")
+
+
+def json_verdict(
+    seen: CheckInput, spec: CheckSpec, expected: str, fault: Callable[[Any], str]
+) -> CheckVerdict:
+    """Passes when the answer is JSON in which `fault` finds nothing."""
+    try:
+        reason = fault(parse_answer(seen.text, strict=spec.options.get("strict", False)))
+    except NotJson as error:
+        reason = str(error)
+    return CheckVerdict(not reason, expected, reason)
+
+
+def difference(wanted: Any, got: Any, path: str = "$", *, equal: bool = False) -> str:
+    """The first way in which `got` does not hold `wanted`, or "".
+
+    Unless `equal`, a mapping may have more keys, and a list more items, in any order.
+    """
+    if isinstance(wanted, dict) and isinstance(got, dict):
+        for key, value in wanted.items():
+            if key not in got:
+                return f"{path}.{key} is missing"
+            if found := difference(value, got[key], f"{path}.{key}", equal=equal):
+                return found
+        extra = [key for key in got if key not in wanted] if equal else ()
+        return f"{path}.{shorten(extra[0], 80)} is not expected" if extra else ""
+    if isinstance(wanted, list) and isinstance(got, list):
+        # Nobody writes [] to mean "any list".
+        if not equal and wanted:
+            left = unmatched(wanted, got, holds)
+            return f"{path} has no item for {shown(wanted[left[0]])}" if left else ""
+        if len(wanted) != len(got):
+            return f"{path} has {plural(len(got), 'item')}, not {len(wanted):,}"
+        pairs = enumerate(zip(wanted, got, strict=True))
+        return next(
+            filter(None, (difference(*p, f"{path}[{i}]", equal=True) for i, p in pairs)), ""
+        )
+    return "" if _same(wanted, got) else f"{path} is {shown(got)}, not {shown(wanted)}"
+
+
+def holds(wanted: Any, got: Any) -> bool:
+    if isinstance(wanted, dict | list):
+        return type(got) is type(wanted) and not difference(wanted, got)
+    return _same(wanted, got)
+
+
+def unmatched(
+    wanted: Sequence[Any], got: Sequence[Any], fits: Callable[[Any, Any], bool]
+) -> list[int]:
+    """The positions in `wanted` left over when as many as can be get an item of their own."""
+    if len(wanted) * len(got) > _MOST_PAIRS_ON_LOOP:
+        deadline.leave_loop()
+    owners: dict[int, int] = {}
+
+    def place(want: int, tried: set[int]) -> bool:
+        # Free items first: moving an earlier match aside is the rare case.
+        for item in sorted(range(len(got)), key=owners.__contains__):
+            if item not in tried and fits(wanted[want], got[item]):
+                tried.add(item)
+                if item not in owners or place(owners[item], tried):
+                    owners[item] = want
+                    return True
+        return False
+
+    return [want for want in range(len(wanted)) if not place(want, set())]
+
+
+def shown(data: Any) -> str:
+    return shorten(encode(data).decode(), 200)
+
+
+def _same(wanted: Any, got: Any) -> bool:
+    """As JSON has it: 1.0 is 1, but true is not."""
+    return bool(wanted == got) and isinstance(wanted, bool) == isinstance(got, bool)
+
+
+def _validate_subset(spec: CheckSpec) -> str:
+    if given_data(spec.value, spec.kind, dict, list) == {}:
+        return "'json_subset' is empty, so any object passes; to ask for JSON, write json: true"
+    return ""
+
+
+def _validate_contains(spec: CheckSpec) -> str:
+    if isinstance(spec.value, bool):
+        return refuse_false(spec)
+
+    return validate_schema(spec)
+
+
+def json_schema(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    return json_verdict(seen, spec, "JSON that fits the schema", misfit_finder(seen, spec))
+
+
+def misfit_finder(seen: CheckInput, spec: CheckSpec) -> Callable[[Any], str]:
+    """A function that says how a value does not fit the check's schema, or ""."""
+    if len(seen.text) > _LONGEST_ON_LOOP:
+        deadline.leave_loop()
+    validator = _validator_of(spec)
+
+    def misfit(data: Any) -> str:
+        first = next(validator.iter_errors(data), None)
+        error = first and best_match([first])
+        if error is None:
+            return ""
+        # A message starts with the value, which may be long, and ends with what is wrong.
+        said = error.message
+        said = said if len(said) <= 300 else f"{said[:100]}...{said[-200:]}"
+        return f"{shorten(error.json_path, 200)}: {said}"
+
+    return misfit
+
+
+def validate_schema(spec: CheckSpec) -> str:
+    _validator_of(spec)
+    return ""
+
+
+def _validator_of(spec: CheckSpec) -> Any:
+    return _validator(encode(given_data(spec.value, spec.kind, dict)))
+
+
+@lru_cache(maxsize=256)
+def _validator(source: bytes) -> Any:
+    schema = json.loads(source)
+    if not isinstance(schema.get("$schema", ""), str):
+        raise Ungradable("the schema is not valid: $schema must be a URI")
+    draft = validators.validator_for(schema, default=Draft202012Validator)
+    try:
+        draft.check_schema(schema)
+    except SchemaError as error:
+        message = shorten(error.message, 200)
+        raise Ungradable(f"the schema is not valid at {error.json_path}: {message}") from None
+    if schema and not schema.keys() & draft.VALIDATORS.keys():
+        raise Ungradable(
+            f"the schema has no keyword such as 'type' or 'properties', only {', '.join(schema)}, "
+            "so any JSON fits it"
+        )
+    root = Resource.from_contents(schema, default_specification=DRAFT202012)
+    _inspect(root, Registry().resolver_with_root(root))
+    # With it, a $ref to the root would switch back to the draft's own `pattern`.
+    schema.pop("$schema", None)
+    extended = validators.extend(draft, _WITH_DEADLINE)  # type: ignore[no-untyped-call]
+    return extended(schema, registry=Registry(), format_checker=_formats)
+
+
+def _inspect(resource: Resource[Any], resolver: Any) -> None:
+    """Refuse now what would otherwise break only on some answers."""
+    schema = resource.contents if isinstance(resource.contents, dict) else {}
+    if "pattern" in schema:
+        regex.compiled(schema["pattern"])
+    for source in schema.get("patternProperties", ()):
+        regex.compiled(source)
+    if "$ref" in schema:
+        try:
+            resolver.lookup(schema["$ref"])
+        except (Unresolvable, TypeError, ValueError, AttributeError):  # Also a malformed pointer.
+            raise Ungradable(
+                f"$ref {quoted(schema['$ref'])} is not inside the schema, and nothing is "
+                "fetched; copy it under $defs"
+            ) from None
+    for inner in resource.subresources():
+        if isinstance(inner.contents, dict):
+            _inspect(inner, resolver.in_subresource(inner))
+
+
+def _pattern(validator: Any, source: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not _matches(source, value):
+        yield ValidationError(f"{value!r} does not match {source!r}")
+
+
+def _pattern_properties(validator: Any, by_pattern: Any, value: Any, schema: Any) -> Iterator[Any]:
+    for key in value if isinstance(value, dict) else ():
+        for source, inner in by_pattern.items():
+            if _matches(source, key):
+                yield from validator.descend(value[key], inner, path=key, schema_path=source)
+
+
+def _additional_properties(validator: Any, allowed: Any, value: Any, schema: Any) -> Any:
+    """jsonschema's own rule, with the keys that fit a pattern given to it by name."""
+    if isinstance(value, dict) and (sources := schema.get("patternProperties")):
+        fitting = [key for key in value if any(_matches(source, key) for source in sources)]
+        schema = {"properties": {*schema.get("properties", ()), *fitting}}
+    rule = Draft202012Validator.VALIDATORS["additionalProperties"]
+    return rule(validator, allowed, value, schema)
+
+
+def _matches(source: str, text: str) -> bool:
+    return regex.search(regex.compiled(source), text) is not None
+
+
+_WITH_DEADLINE = {
+    "pattern": _pattern,
+    "patternProperties": _pattern_properties,
+    "additionalProperties": _additional_properties,
+}
+
+
+@_formats.checks("date-time", raises=ValueError)
+def _is_moment(value: object) -> bool:
+    """jsonschema lets any text pass for this format unless a further package is installed."""
+    from datetime import datetime
+
+    return not isinstance(value, str) or (
+        value[10:11] in ("T", "t") and datetime.fromisoformat(value.upper()).tzinfo is not None
+    )
+
+
+CHECKS = {
+    "json": Check(is_json, refuse_false),
+    "json_subset": Check(json_subset, _validate_subset),
+    "json_equals": Check(json_equals),
+    "contains_json": Check(contains_json, _validate_contains),
+    "json_schema": Check(json_schema, validate_schema),
+}

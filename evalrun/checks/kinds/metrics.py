@@ -1,0 +1,155 @@
+"""Checks that score an answer against a reference text."""
+
+import math
+import re
+from collections import Counter
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+from msgspec.structs import replace
+
+from evalrun.checks import deadline
+from evalrun.checks.judges import request_for, spent
+from evalrun.checks.kinds.text import comparable
+from evalrun.checks.records import Check, CheckInput, CheckVerdict, Ungradable, refuse_blank, scored
+from evalrun.core.calls import Answer
+from evalrun.core.errors import TargetError, missing_extra
+from evalrun.core.plan import CheckSpec
+from evalrun.core.text import plural, shorten
+
+# Chinese and Japanese put no spaces between words, so each character counts as one.
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(
+    rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0eff])+"
+)
+_LIBRARIES = {"rouge": "rouge_score", "bleu": "sacrebleu"}
+# In pairs of characters, one of the answer and one of the reference.
+_MOST_ON_LOOP = 50_000_000
+_MOST_ROUGE_ON_LOOP = 2_000_000
+_MOST_COMPARED = 100_000_000_000
+
+_DEFAULT_MIN = 0.75
+
+
+def edit_distance(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    from rapidfuzz.distance import Levenshtein
+
+    text, reference = comparable(seen.text, spec, False), comparable(spec.value, spec, False)
+    longest = max(len(text), len(reference), 1)
+    # The library cannot be interrupted, so two huge texts never reach it.
+    if len(text) * len(reference) > _MOST_COMPARED:
+        return CheckVerdict(None, "", "the answer and the reference are too long to compare")
+    if len(text) * len(reference) > _MOST_ON_LOOP:
+        deadline.leave_loop()
+    edits = Levenshtein.distance(text, reference)
+    most = spec.options.get("max")
+    if most is None:
+        return scored(1 - edits / longest, "similarity", spec, 0.8)
+    expected = f"text within {plural(most, 'edit')} of {shorten(spec.value, 200)!r}"
+    return CheckVerdict(edits <= most, expected, f"it is {plural(edits, 'edit')} away")
+
+
+def f1(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    answer, reference = Counter(_Words.tokenize(seen.text)), Counter(_Words.tokenize(spec.value))
+    shared = (answer & reference).total()
+    return scored(2 * shared / (answer.total() + reference.total()), "F1", spec, 0.5)
+
+
+def rouge(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    variant = spec.options.get("variant", "rougeL")
+    scorer = _rouge_scorer(variant)
+    if len(seen.text) * len(spec.value) > _MOST_ROUGE_ON_LOOP:
+        deadline.leave_loop()
+    return scored(scorer.score(spec.value, seen.text)[variant].fmeasure, variant, spec, 0.5)
+
+
+def bleu(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    scorer = _bleu_scorer("zh" if re.search(f"[{_UNSPACED}]", spec.value) else "13a")
+    return scored(scorer.sentence_score(seen.text, [spec.value]).score / 100, "BLEU", spec, 0.5)
+
+
+class _Words:
+    """rouge-score's own tokenizer, extended to every script: that one drops all but ASCII."""
+
+    @staticmethod
+    def tokenize(text: str) -> list[str]:
+        return _WORD.findall(text.lower())
+
+
+@cache
+def _rouge_scorer(variant: str) -> Any:
+    from rouge_score.rouge_scorer import RougeScorer
+
+    return RougeScorer([variant], tokenizer=_Words)
+
+
+@cache
+def _bleu_scorer(tokenizer: str) -> Any:
+    from sacrebleu.metrics import BLEU
+
+    return BLEU(effective_order=True, tokenize=tokenizer)
+
+
+@cache
+def _missing(kind: str) -> str:
+    if kind not in _LIBRARIES or find_spec(_LIBRARIES[kind]):
+        return ""
+    (mistake,) = missing_extra(f"'{kind}'", "text").mistakes
+    return f"{mistake.message}; {mistake.hint}"
+
+
+def _validate(spec: CheckSpec) -> str:
+    if not _WORD.search(spec.value):
+        return refuse_blank(spec) or f"the reference of '{spec.kind}' has no words"
+    return _missing(spec.kind)
+
+
+def _validate_edits(spec: CheckSpec) -> str:
+    both = "min" in spec.options and "max" in spec.options
+    return "'edit_distance' takes min or max, not both" if both else refuse_blank(spec)
+
+
+async def similar(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    if not seen.text.strip():  # Embedding services refuse an empty text.
+        return replace(scored(0, "similarity", spec, _DEFAULT_MIN), reason="the answer is empty")
+    if not spec.judges:
+        raise Ungradable("no embedder is set")
+    request = request_for(
+        seen.subject, embed=(seen.text, spec.value), usable=lambda a: _cosine(a) is not None
+    )
+    try:
+        answer = await seen.judges[spec.judges[0]].ask(request)
+    except TargetError as error:
+        usage, cost = spent([error.billed] if error.billed else [])
+        return CheckVerdict(
+            None, "", f"the embedder gave no reply: {error}", usage=usage, cost=cost
+        )
+    usage, cost = spent([answer])
+    cosine = _cosine(answer)
+    if cosine is None:
+        verdict = CheckVerdict(
+            None, "", "the embedder did not give two non-zero vectors of one size"
+        )
+    else:
+        verdict = scored(cosine, "similarity", spec, _DEFAULT_MIN)
+    return replace(verdict, usage=usage, cost=cost)
+
+
+def _cosine(answer: Answer) -> float | None:
+    if len(answer.vectors) != 2 or len(answer.vectors[0]) != len(answer.vectors[1]):
+        return None
+    a, b = answer.vectors
+    sizes = math.hypot(*a) * math.hypot(*b)
+    if not sizes or not math.isfinite(sizes):
+        return None
+    return sum(x * y for x, y in zip(a, b, strict=True)) / sizes
+
+
+CHECKS = {
+    "edit_distance": Check(edit_distance, _validate_edits),
+    "f1": Check(f1, _validate),
+    "rouge": Check(rouge, _validate),
+    "bleu": Check(bleu, _validate),
+    "similar": Check(similar, refuse_blank),
+}

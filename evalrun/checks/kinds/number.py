@@ -1,0 +1,60 @@
+"""The `number` check: values are compared, not digits."""
+
+from decimal import Decimal
+
+from evalrun.checks.numerals import ARITHMETIC, last_numeral, whole_number
+from evalrun.checks.records import Check, CheckInput, CheckVerdict, Ungradable, quoted
+from evalrun.core.plan import CheckSpec
+from evalrun.core.text import as_text, shorten
+
+
+def number(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    mark = spec.options.get("decimal_mark", "")
+    wanted = _wanted(spec)
+    slack, within = _slack(spec, wanted)
+    expected = f"the number {shorten(as_text(spec.value).strip(), 80)}{within}"
+    written = seen.text if seen.extracted else last_numeral(seen.text, mark)
+    if written is None:
+        return CheckVerdict(False, expected, "no number was found")
+    value = whole_number(written, mark)
+    if value is None:
+        return CheckVerdict(False, expected, _unreadable(written, mark))
+    close = value == wanted or ARITHMETIC.subtract(value, wanted).copy_abs() <= slack
+    return CheckVerdict(close, expected, f"read {shorten(written.strip(), 80)}")
+
+
+def _wanted(spec: CheckSpec) -> Decimal:
+    written, mark = as_text(spec.value), spec.options.get("decimal_mark", "")
+    value = whole_number(written, mark if isinstance(spec.value, str) else ".")
+    if value is None:
+        raise Ungradable(f"the expected value {_unreadable(written, mark)}")
+    return value
+
+
+def _slack(spec: CheckSpec, wanted: Decimal) -> tuple[Decimal, str]:
+    """How far off a number may be, and that in words. With both options, the wider holds."""
+    absolute, share = spec.options.get("tolerance", 0), spec.options.get("relative", 0)
+    if not absolute and not share:
+        return Decimal(0), ""
+    if share is True:
+        absolute, share = 0, absolute
+    by_share = ARITHMETIC.multiply(wanted.copy_abs(), Decimal(str(share or 0)))
+    if by_share > Decimal(str(absolute)):
+        return by_share, f", within {share * 100:g}%"
+    return Decimal(str(absolute)), f", within {absolute:g}"
+
+
+def _unreadable(written: str, mark: str) -> str:
+    if not mark and whole_number(written, ",") is not None:
+        return f'{quoted(written)} is a number only with a decimal comma; set decimal_mark: ","'
+    return f"{quoted(written)} is not a number"
+
+
+def _validate(spec: CheckSpec) -> str:
+    _wanted(spec)
+    if spec.options.get("relative") is True and "tolerance" not in spec.options:
+        return "relative: true needs a 'tolerance'; or write the share itself, as in relative: 1%"
+    return ""
+
+
+CHECKS = {"number": Check(number, _validate)}

@@ -1,0 +1,134 @@
+"""Checks that compare text."""
+
+from unicodedata import normalize
+
+from evalrun.checks.extraction import given_list
+from evalrun.checks.records import Check, CheckInput, CheckVerdict, quoted
+from evalrun.core.plan import CheckSpec
+from evalrun.core.text import as_text, plural, shorten
+
+_LOOKS_ALIKE = "only look-alike characters differ, such as a no-break space or a separate accent"
+
+
+def exact(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    text, value = comparable(seen.text, spec, False), comparable(spec.value, spec, False)
+    reason = ""
+    if text != value and text.lower() == value.lower():
+        reason = "only letter case differs (ignore_case: true would pass)"
+    elif text != value and text.split() == value.split():
+        reason = "only whitespace differs"
+    elif text != value and normalize("NFKC", text) == normalize("NFKC", value):
+        reason = _LOOKS_ALIKE
+    return CheckVerdict(text == value, f"exactly {quoted(spec.value)}", reason)
+
+
+def contains(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    text, value = _cased(seen.text, spec), _cased(spec.value, spec)
+    found = value in text
+    nearly = not found and normalize("NFKC", value) in normalize("NFKC", text)
+    return CheckVerdict(
+        found, f"text containing {quoted(spec.value)}", _LOOKS_ALIKE if nearly else ""
+    )
+
+
+def contains_any(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    text, values = _cased(seen.text, spec), _texts(spec)
+    found = [value for value in values if _cased(value, spec) in text]
+    reason = f"found {_listed(found)}" if found else ""
+    return CheckVerdict(bool(found), f"text containing one of {_listed(values)}", reason)
+
+
+def contains_all(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    text, values = _cased(seen.text, spec), _texts(spec)
+    missing = [value for value in values if _cased(value, spec) not in text]
+    reason = f"missing {_listed(missing)}" if missing else ""
+    return CheckVerdict(not missing, f"text containing all of {_listed(values)}", reason)
+
+
+def starts_with(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    found = comparable(seen.text, spec, True).startswith(
+        _cased(spec.value, spec).lstrip(_trimmed(spec))
+    )
+    return CheckVerdict(found, f"text starting with {quoted(spec.value)}")
+
+
+def ends_with(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    found = comparable(seen.text, spec, True).endswith(
+        _cased(spec.value, spec).rstrip(_trimmed(spec))
+    )
+    return CheckVerdict(found, f"text ending with {quoted(spec.value)}")
+
+
+def length(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    unit = spec.options.get("unit", "characters")
+    text = seen.text.strip()
+    count = len(text.split() if unit == "words" else text.splitlines() if unit == "lines" else text)
+    least, most = _limits(spec)
+    noun = unit.removesuffix("s")
+    if most is None:
+        expected = f"at least {plural(least, noun)}"
+    else:
+        lead = "exactly" if least == most else f"{least:,} to" if least else "at most"
+        expected = f"{lead} {plural(most, noun)}"
+    fits = least <= count and (most is None or count <= most)
+    return CheckVerdict(fits, expected, f"it has {plural(count, noun)}")
+
+
+def comparable(text: str, spec: CheckSpec, ignore_case: bool) -> str:
+    """`text` after the check's `trim` and `ignore_case`, the latter with this default."""
+    return _cased(text, spec, ignore_case).strip(_trimmed(spec))
+
+
+def _cased(text: str, spec: CheckSpec, ignore_case: bool = True) -> str:
+    # lower, not casefold: OmniRoute suites must keep their verdicts on "Straße".
+    return text.lower() if spec.options.get("ignore_case", ignore_case) else text
+
+
+def _trimmed(spec: CheckSpec) -> str | None:
+    """The argument for `strip`."""
+    return None if spec.options.get("trim", True) else ""
+
+
+def _texts(spec: CheckSpec) -> list[str]:
+    return [as_text(item) for item in given_list(spec.value, spec.kind)]
+
+
+def _listed(texts: list[str]) -> str:
+    return shorten(", ".join(map(quoted, texts)), 400)
+
+
+def _limits(spec: CheckSpec) -> tuple[int, int | None]:
+    if isinstance(spec.value, dict):
+        return spec.value.get("min", 0), spec.value.get("max")
+    return 0, spec.value
+
+
+def _refuse_blank(spec: CheckSpec) -> str:
+    # A line break or tab is worth looking for; spaces alone are a blank cell.
+    ignored = " \xa0" if spec.kind == "contains" or _trimmed(spec) == "" else None
+    return "" if spec.value.strip(ignored) else f"'{spec.kind}' is empty, so it cannot fail"
+
+
+def _refuse_blank_item(spec: CheckSpec) -> str:
+    texts = _texts(spec)
+    if texts and all(text.strip(" \xa0") for text in texts):
+        return ""
+    return f"'{spec.kind}' has an empty text or none at all, so it tests nothing"
+
+
+def _refuse_limits(spec: CheckSpec) -> str:
+    least, most = _limits(spec)
+    if most is None:
+        return "" if least else "'length' has no limit, so it cannot fail"
+    return f"'length' cannot pass: min {least} is above max {most}" if least > most else ""
+
+
+CHECKS = {
+    "exact": Check(exact),
+    "contains": Check(contains, _refuse_blank),
+    "contains_any": Check(contains_any, _refuse_blank_item),
+    "contains_all": Check(contains_all, _refuse_blank_item),
+    "starts_with": Check(starts_with, _refuse_blank),
+    "ends_with": Check(ends_with, _refuse_blank),
+    "length": Check(length, _refuse_limits),
+}

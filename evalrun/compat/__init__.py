@@ -1,0 +1,1 @@
+"""What other tools' users bring. Nothing below this package knows those tools' names."""

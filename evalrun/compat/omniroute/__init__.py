@@ -1,0 +1,1 @@
+"""OmniRoute's suites, library calls and JSON shapes."""

@@ -1,0 +1,274 @@
+"""Assertions as checks."""
+
+import ast
+import math
+import re
+import textwrap
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Struct
+
+from evalrun import checks
+from evalrun.compat.promptfoo import graded
+from evalrun.compat.promptfoo import values as js
+from evalrun.compat.promptfoo.adapter import Adapter
+from evalrun.compat.promptfoo.files import (
+    Files,
+    entries,
+    field,
+    is_code,
+    parse_yaml,
+    place_of,
+    python_function,
+    shaped,
+    transform_function,
+)
+from evalrun.compat.promptfoo.findings import Check, Findings, NotCarried, quoted
+from evalrun.compat.promptfoo.graded import share
+from evalrun.compat.promptfoo.names import Keys
+from evalrun.compat.promptfoo.testcases import Test
+from evalrun.core.errors import Place, UsageError
+from evalrun.core.plan import CheckSpec
+
+_CONTAINS = re.compile(r"(i?)contains(?:-(any|all))?")
+_LIST_ITEM = re.compile(r'\s*(?:"((?:[^"\\]|\\.|"")*)"\s*(?=,|$)|([^,]+))', re.DOTALL)
+_APPROXIMATE = {
+    "rouge-n": ("rouge", {"variant": "rouge1"}, 0.75),
+    "rouge-l": ("rouge", {}, 0.75),
+    "bleu": ("bleu", {}, 0.5),
+}
+
+_SHARED_KEYS = ("name", "weight", "gate", "by")
+
+
+def _plain_check(kind: str, value: Any, threshold: Any, findings: Findings, place: Place) -> Check:
+    """Raises NotCarried."""
+    if found := _CONTAINS.fullmatch(kind):
+        name = f"contains_{found[2]}" if found[2] else "contains"
+        sought = _texts(value) if found[2] else text_of(value, kind)
+        items = sought if isinstance(sought, list) else [sought]
+        if found[2] != "all" and all(items) and any(item.isspace() for item in items):
+            # `contains` takes whitespace alone for a blank cell, and refuses it.
+            pattern = "|".join(map(_as_pattern, items))
+            return {"regex": pattern} | ({"ignore_case": True} if found[1] else {})
+        return {name: sought} | ({} if found[1] else {"ignore_case": False})
+    if kind in _APPROXIMATE:
+        name, options, usual = _APPROXIMATE[kind]
+        findings.note(f"{kind} splits words differently here: look at its `min`", place)
+        least = share(usual if threshold is None else threshold)
+        return {name: text_of(value, kind), "min": least, **options}
+    match kind:
+        case "equals" if isinstance(value, dict | list):
+            return {"json_equals": value, "strict": True}
+        case "equals":
+            return {"exact": text_of(value, kind), "trim": False}
+        case "starts-with" if text_of(value, kind).isspace():
+            return {"regex": "^" + _as_pattern(value)}
+        case "starts-with":
+            return {"starts_with": text_of(value, kind), "ignore_case": False, "trim": False}
+        case "regex":
+            return {"regex": text_of(value, kind), "flavor": "javascript"}
+        case "is-json":
+            schema = {"json_schema": _schema(value)} if value else {"json": True}
+            return {**schema, "strict": True}
+        case "contains-json":
+            return {"contains_json": _schema(value) if value else True}
+        case "levenshtein" if threshold is None or threshold >= 0:
+            most = 5 if threshold is None else math.floor(threshold)
+            return {"edit_distance": text_of(value, kind), "max": most, "trim": False}
+        case "word-count":
+            return {"length": _bounds(value), "unit": "words"}
+        case "latency" if threshold and threshold >= 0.001:
+            return {"latency": f"{js.text(threshold)}ms"}
+        case "cost" if threshold is not None and threshold >= 0:
+            return {"cost": threshold}
+        case "finish-reason" if value:
+            return {"finish_reason": text_of(value, kind).lower()}
+        case "is-refusal":
+            findings.note("`refusal` knows other phrases than is-refusal does", place)
+            return {"refusal": True}
+    raise NotCarried(f"evalrun has no check like this {quoted(kind)} assertion")
+
+
+def text_of(value: Any, kind: str) -> str:
+    if value is None or isinstance(value, dict | list):
+        raise NotCarried(f"{kind} needs text as its value")
+    return js.text(value)
+
+
+def _texts(value: Any) -> list[str]:
+    if isinstance(value, str):
+        found = [m for m in _LIST_ITEM.finditer(value) if m[1] is not None or m[2].strip()]
+        value = [
+            m[2].strip() if m[1] is None else re.sub(r'\\(["\\])|"(")', r"\1\2", m[1])
+            for m in found
+        ]
+    if not isinstance(value, list) or not value:
+        raise NotCarried("a list of texts is missing")
+    return ["null" if item is None else js.text(item) for item in value]
+
+
+def _schema(value: Any) -> dict[str, Any]:
+    try:
+        if isinstance(value, str):
+            value = parse_yaml(value)
+    except UsageError:
+        value = None
+    if not isinstance(value, dict) or list(value) == ["file"]:
+        raise NotCarried("a JSON Schema that is not a mapping")
+    return value
+
+
+def _bounds(value: Any) -> dict[str, int]:
+    given = value if isinstance(value, dict) else {"min": value, "max": value}
+    bounds = {key: js.whole(js.number(given[key])) for key in ("min", "max") if key in given}
+    if not bounds or not all(isinstance(count, int) and count >= 0 for count in bounds.values()):
+        raise NotCarried("word-count needs a whole number, or {min, max}")
+    return bounds
+
+
+def _as_pattern(text: str) -> str:
+    spelt = {"\n": r"\n", "\t": r"\t", "\r": r"\r"}
+    return "".join(spelt.get(c) or (f"[{c}]" if c.isspace() else re.escape(c)) for c in text)
+
+
+class Translator(Struct, frozen=True, kw_only=True):
+    """Translates the assertions of one test."""
+
+    test: Test
+    render: Callable[[str], str]  # Fills a template in, or rewords it.
+    transforms: tuple[str, ...]  # Python functions that the output goes through first.
+    parse_json: bool
+    files: Files
+    adapter: Adapter
+    graders: graded.Graders
+    findings: Findings
+
+    def check(self, assertion: Any, place: Place) -> Check:
+        """The check, or a `todo` in its place. Raises UsageError for a malformed assertion."""
+        shaped(assertion, dict, "an assertion", place)
+        kind = field(assertion, "type", str, place)
+        weight = field(assertion, "weight", float, place)
+        field(assertion, "threshold", float, place)
+        try:
+            if weight is not None and weight < 0:
+                raise NotCarried("a negative weight")
+            check = (
+                self._set(assertion, place) if kind == "assert-set" else self._one(assertion, place)
+            )
+            if name := self.render(js.text(assertion.get("metric"))).strip():
+                check["name"] = name
+        except NotCarried as error:
+            value = assertion.get("value")
+            source = value if isinstance(value, str) or value is None else js.stringify(value)
+            if assertion.get("transform"):
+                source = f"{kind} {quoted(source or '')} after {assertion['transform']}"
+            check = self.findings.todo(error, place, source or "")
+        if weight == 0 and kind != "assert-set" and "todo" not in check:
+            check["gate"] = False
+        elif weight is not None and weight >= 0 and weight != 1:
+            check["weight"] = weight
+        return check
+
+    def _set(self, assertion: dict[str, Any], place: Place) -> Check:
+        listed = entries(assertion.get("assert"), place_of(assertion, "assert", place))
+        members = [self.check(*entry) for entry in listed]
+        if not any(member.get("gate", True) for member in members):
+            raise NotCarried("an assert-set in which no assertion counts")
+        threshold = graded.share(assertion.get("threshold"))
+        return {"all": members} | ({} if threshold is None else {"pass_score": threshold})
+
+    def _one(self, assertion: dict[str, Any], place: Place) -> Check:
+        written = assertion.get("type") or ""
+        kind, negated = written.removeprefix("not-"), written.startswith("not-")
+        if kind in ("javascript", "ruby"):
+            raise NotCarried(f"a {written} assertion")
+        options: dict[str, Any] = {}
+        own = [transform_function(assertion.get("transform"), self.files, place)]
+        if transforms := [*self.transforms, *filter(None, own)]:
+            options["transforms"] = transforms
+        if self.parse_json:
+            options["parse_json"] = True
+        if kind == "python":
+            options = self._python(assertion, negated, place) | options
+            return {"python": self.adapter.helper("assertion"), "with": options}
+        if assertion.get("normalizeUnicode"):
+            raise NotCarried(f"{written} with normalizeUnicode")
+        value = self._value(assertion.get("value"), place)
+        if kind in graded.TYPES:
+            check = self.graders.check(kind, value, assertion, self.test, self.render, place)
+        else:
+            check = _plain_check(kind, value, assertion.get("threshold"), self.findings, place)
+        if problem := checks.validate(spec_of(check)):
+            raise NotCarried(f"{written} is refused here ({problem})")
+        if negated:
+            check = {"not": check}
+        if transforms and kind not in ("latency", "cost", "finish-reason"):
+            if kind in graded.TYPES:
+                raise NotCarried(f"{written} after a transform")
+            return {
+                "python": self.adapter.helper("transformed"),
+                "with": {"check": check} | options,
+            }
+        return check
+
+    def _value(self, value: Any, place: Place) -> Any:
+        if isinstance(value, list):
+            return [self._value(item, place) if isinstance(item, str) else item for item in value]
+        if not isinstance(value, str):
+            return value
+        if not value.startswith("file://"):
+            return self.render(value)
+        if is_code(value):
+            raise NotCarried("an expected value that code computes")
+        loaded = self.files.loaded(value, place)
+        return loaded.strip() if isinstance(loaded, str) else loaded
+
+    def _python(self, assertion: dict[str, Any], negated: bool, place: Place) -> dict[str, Any]:
+        written = text_of(assertion.get("value"), "python")
+        options: dict[str, Any]
+        if written.startswith("file://"):
+            if not (function := python_function(written, "get_assert")):
+                raise NotCarried("a python assertion whose file is not Python")
+            code = self.files.text(self.files.require(function, place))
+            options = {"function": function}
+        else:
+            code = self.render(written)
+            options = {"code": code}
+            if "{{" not in code and "{%" not in code:
+                _parse_python(code)
+        if negated:
+            options["negate"] = True
+        if assertion.get("threshold") is not None:
+            options["threshold"] = assertion["threshold"]
+        if assertion.get("config"):
+            keys = Keys("check", {}, self.findings, place)
+            options["config"] = keys.settings(assertion["config"])
+        if re.search(r"""["']test["']""", code):
+            description = self.test.settings.get("description")
+            options["test"] = {"description": description, "metadata": self.test.metadata}
+        return options
+
+
+def spec_of(check: Check) -> CheckSpec:
+    """A check as the engine holds it, as far as templates and validation go."""
+    (kind, value), *rest = check.items()
+    options = {key: item for key, item in rest if key not in _SHARED_KEYS}
+    members = [value] if kind == "not" else value if kind in ("all", "any") else []
+    return CheckSpec(
+        kind=kind,
+        value=None if members else value,
+        options=options,
+        children=tuple(map(spec_of, members)),
+        name=repr([check.get(key) for key in _SHARED_KEYS]),
+    )
+
+
+def _parse_python(code: str) -> None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            ast.parse(textwrap.dedent(code) if "\n" in code else f"return {code}")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise NotCarried("Python code that does not parse") from None

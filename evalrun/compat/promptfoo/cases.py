@@ -1,0 +1,156 @@
+"""Tests as cases."""
+
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from evalrun import checks
+from evalrun.compat.promptfoo import graded, models, nunjucks
+from evalrun.compat.promptfoo import templates as variables
+from evalrun.compat.promptfoo import values as js
+from evalrun.compat.promptfoo.adapter import Adapter
+from evalrun.compat.promptfoo.assertions import Translator, spec_of
+from evalrun.compat.promptfoo.files import Files, transform_function
+from evalrun.compat.promptfoo.findings import Check, Findings, NotCarried
+from evalrun.compat.promptfoo.templates import Untrimmed, to_jinja
+from evalrun.compat.promptfoo.testcases import Test
+from evalrun.core.errors import TemplateError
+
+_NOT_CARRIED = ("transformVars", "storeOutputAs", "assertScoringFunction")
+
+
+class Case(Struct, kw_only=True):
+    test: Test
+    variables: variables.Variables
+    translator: Translator
+    checks: list[Check]  # One for each of the test's assertions.
+    todos: list[Check]  # For the rest of the test.
+    pass_score: float | None
+    seen: dict[str, Any]  # Its variables as evalrun will see them.
+    links: dict[str, str]  # Those that stay files, with their paths.
+
+    def link_files(self, files: Files, *, trimmed_only: bool) -> None:
+        for name, (path, text) in self.variables.files.items():
+            if text == self.seen[name] or (text.strip() == self.seen[name] and not trimmed_only):
+                self.links[name] = files.relative(path)
+                self.seen[name] = text if text == text.strip() else Untrimmed(text)
+
+    def written(self, shared: list[Any]) -> dict[str, Any]:
+        """As in the evalfile, without the checks for the `shared` assertions."""
+        left, own = list(shared), []
+        for (assertion, _), check in zip(self.test.assertions, self.checks, strict=True):
+            if assertion in left:
+                left.remove(assertion)
+            else:
+                own.append(check)
+        case = {
+            "name": js.text(self.test.settings.get("description")),
+            "tags": _tags(self.test.metadata),
+            "vars": self.seen | {name: {"file": path} for name, path in self.links.items()},
+            "expect": own + self.todos,
+        }
+        return {key: value for key, value in case.items() if value}
+
+
+class Cases(Struct, frozen=True, kw_only=True):
+    files: Files
+    adapter: Adapter
+    graders: graded.Graders
+    findings: Findings
+    transform: str  # What every provider's output goes through, if anything.
+    parse_json: bool
+
+    def of(self, test: Test) -> Case:
+        findings = self.findings
+        resolved = variables.resolve(test.vars, self.files, test.place)
+        todos = [findings.todo(problem, test.place) for problem in resolved.problems]
+        transform = test.options.get("transform") or test.options.get("postprocess")
+        try:
+            function = transform_function(transform, self.files, test.options_place)
+        except NotCarried as error:
+            function = ""
+            todos.append(findings.todo(error, test.options_place, js.text(transform)))
+        for key in _NOT_CARRIED:
+            if source := test.options.get(key) or test.settings.get(key):
+                place = test.options_place if key in test.options else test.place
+                todos.append(findings.todo(f"`{key}` is not carried", place, js.text(source)))
+        if models.wants_tools(test.options):
+            todos.append(findings.todo(models.TOOLS_GAP, test.options_place))
+        translator = Translator(
+            test=test,
+            render=partial(self._render, test, resolved.values),
+            transforms=tuple(filter(None, (self.transform, function))),
+            parse_json=self.parse_json,
+            files=self.files,
+            adapter=self.adapter,
+            graders=self.graders,
+            findings=findings,
+        )
+        translated = [translator.check(*entry) for entry in test.assertions]
+        if not any(check.get("gate", True) for check in translated):
+            problem = "no assertion that counts" if translated else "no assertion"
+            todos.append(findings.todo(f"a test with {problem}", test.place))
+        try:
+            pass_score = graded.share(test.settings.get("threshold"))
+        except NotCarried as error:
+            pass_score = None
+            todos.append(findings.todo(error, test.place))
+        return Case(
+            test=test,
+            variables=resolved,
+            translator=translator,
+            checks=translated,
+            todos=todos,
+            pass_score=pass_score,
+            seen=dict(resolved.values),
+            links={},
+        )
+
+    def _render(self, test: Test, values: dict[str, Any], source: str) -> str:
+        text = nunjucks.render(source, values)
+        for name in sorted(nunjucks.names_in(source) - values.keys()):
+            note_empty(name, test, self.findings)
+        return text
+
+
+def note_empty(name: str, test: Test, findings: Findings) -> None:
+    findings.note(f"'{name}' is not set in every test, and is empty there as before", test.place)
+
+
+def shared_checks(cases: list[Case], defaults: list[Any]) -> tuple[list[Any], list[Check]]:
+    """The assertions of all `cases` that one template can stand for, and those templates."""
+    first, rows = cases[0], [case.seen for case in cases]
+    reword = replace(
+        first.translator, render=lambda source: to_jinja(source, rows), findings=Findings()
+    )
+    assertions: list[Any] = []
+    templates = []
+    for assertion, place in first.test.assertions:
+        if assertion in assertions or (len(cases) == 1 and assertion not in defaults):
+            continue
+        template = reword.check(assertion, place)
+        if all(_stands_for(template, assertion, case) for case in cases):
+            assertions.append(assertion)
+            templates.append(template)
+    return assertions, templates
+
+
+def _stands_for(template: Check, assertion: Any, case: Case) -> bool:
+    pairs = zip(case.test.assertions, case.checks, strict=True)
+    own = next((check for (written, _), check in pairs if written == assertion), None)
+    try:
+        return own is not None and checks.render(spec_of(template), case.seen) == spec_of(own)
+    except TemplateError:
+        return False
+
+
+def _tags(metadata: dict[str, Any]) -> list[str]:
+    tags = [
+        js.text(item) if key in ("tags", "tag") else f"{key}:{js.text(item)}"
+        for key, value in metadata.items()
+        for item in (value if isinstance(value, list) else [value])
+        if not isinstance(item, dict | list) and 0 < len(js.text(item).strip()) <= 60
+    ]
+    return list(dict.fromkeys(tags))

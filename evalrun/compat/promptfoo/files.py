@@ -1,0 +1,315 @@
+"""The files of a promptfoo project: its config, YAML 1.2 and JSON, `file://` and `$ref`."""
+
+import os
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from msgspec import Struct
+
+from evalrun import datasets
+from evalrun.compat.promptfoo import values as js
+from evalrun.compat.promptfoo.findings import Check, Findings, NotCarried
+from evalrun.config.document.nodes import MAX_DEPTH, Map, Mistakes, Plain, Seq, located, too_deep
+from evalrun.config.document.parsing import (
+    MAX_ALIASED_VALUES,
+    parse_document,
+    read_document,
+    read_text,
+)
+from evalrun.config.document.scalars import yaml_value
+from evalrun.core.errors import Place, UsageError, did_you_mean
+
+_KINDS: dict[Any, str] = {dict: "a mapping", list: "a list", str: "text", float: "a number"}
+
+DATA_SUFFIXES = (".json", ".yaml", ".yml")
+
+_PYTHON = re.compile(r"(?:file://)?(.+\.py)(?::([\w.]+))?")
+
+_CARRIED = {"prompts", "providers", "targets", "tests", "defaultTest", "scenarios", "env"}
+_CARRIED |= {"description", "evaluateOptions", "commandLineOptions"}
+_NO_PART_OF_A_VERDICT = {"outputPath", "sharing", "writeLatestResults", "tags", "metadata"}
+_NO_PART_OF_A_VERDICT |= {"assertionTemplates", "definitions", "nunjucksFilters", "$schema"}
+_NO_PART_OF_A_VERDICT |= {"cache", "showProgressBar", "progressBar", "table", "share", "verbose"}
+_NO_PART_OF_A_VERDICT |= {"output", "write"}
+_OPTIONS = {"repeat", "maxConcurrency", "delay", "timeoutMs", "grader"}
+_PASS_RATE = "PROMPTFOO_PASS_RATE_THRESHOLD"
+
+
+def place_of(holder: Any, key: Any, near: Place) -> Place:
+    """Where `holder[key]` was written, or failing that `holder`, or failing that `near`."""
+    if isinstance(holder, Map | Seq):
+        return holder.where(key)
+    return near
+
+
+def entries(value: Any, near: Place) -> list[tuple[Any, Place]]:
+    """The items of a list with their places. Any other value is a list of one, and null of none."""
+    if not isinstance(value, list):
+        return [] if value is None else [(value, near)]
+    return [(item, place_of(value, index, near)) for index, item in enumerate(value)]
+
+
+def shaped(value: Any, kind: type, what: str, place: Place) -> Any:
+    """`value`, if it is of that kind. Raises UsageError."""
+    if not (js.is_number(value) if kind is float else isinstance(value, kind)):
+        raise UsageError(f"{what} must be {_KINDS[kind]}", place)
+    return value
+
+
+def field(holder: dict[str, Any], key: str, kind: type, near: Place) -> Any:
+    """`holder[key]`, which must be of that kind. If absent: None for a number, else empty."""
+    if (value := holder.get(key)) is None:
+        return None if kind is float else kind()
+    return shaped(value, kind, f"`{key}`", place_of(holder, key, near))
+
+
+def python_function(text: Any, default: str) -> str:
+    """`file.py:name` if that is what `text` refers to, else ""."""
+    found = _PYTHON.fullmatch(text.strip()) if isinstance(text, str) else None
+    return f"{found[1]}:{found[2] or default}" if found else ""
+
+
+class Files:
+    def __init__(self, root: Path, destination: Path) -> None:
+        """Paths in the project start at `root`, and those that are written at `destination`."""
+        self.root, self._destination = root, destination
+        self.read: set[Path] = set()
+        self.code: dict[Path, None] = {}  # The Python files that the adapter calls.
+        self._copied = 0
+        self._extents: dict[int, tuple[Any, int, int]] = {}
+        self._targets: dict[tuple[Path, str], Any] = {}
+        self._document = cache(self._read_document)
+        self.text = cache(self._read_text)
+
+    def find(self, pattern: str, place: Place, folder: Path | None = None) -> list[Path]:
+        found = datasets.expand(pattern.removeprefix("file://"), folder or self.root, place)
+        return [Path(os.path.normpath(path)) for path in found]
+
+    def require(self, function: str, place: Place) -> Path:
+        """The file of `file.py:name`. Raises UsageError if there is none."""
+        path = self.find(function.rpartition(":")[0], place)[0]
+        self.code[path] = None
+        return path
+
+    def relative(self, path: Path) -> str:
+        try:
+            return Path(os.path.relpath(path, self._destination)).as_posix()
+        except ValueError:  # It is on another drive.
+            return path.as_posix()
+
+    def data(self, path: Path) -> Any:
+        """A config or a file of tests, with each `$ref` replaced."""
+        if path.suffix.lower() != ".jsonl":
+            return self._resolved(self._document(path), path, 0)
+        self.read.add(path)
+        rows = Seq(Place(str(path)))
+        for row, place in datasets.read_rows(path):
+            rows.places[len(rows)] = place
+            if isinstance(row.get("threshold"), str):  # As 0.50 arrives.
+                row["threshold"] = yaml_value(row["threshold"])
+            rows.append(_typed(located(row, place, loose=False)))
+        return rows
+
+    def loaded(self, reference: str, place: Place) -> Any:
+        """What `file://NAME` stands for: data, or else text. A glob gives one list."""
+        contents = [
+            self._counted(self._document(path), place)
+            if path.suffix.lower() in DATA_SUFFIXES
+            else self.text(path)
+            for path in self.find(reference, place)
+        ]
+        if "*" not in reference:
+            return contents[0]
+        return [item for each in contents for item in (each if isinstance(each, list) else [each])]
+
+    def filled(self, value: Any, place: Place) -> Any:
+        """`value` with each `file://` in it loaded, but for those that name code."""
+        if isinstance(value, dict):
+            return {k: self.filled(v, place_of(value, k, place)) for k, v in value.items()}
+        if isinstance(value, list):
+            return [self.filled(item, place_of(value, i, place)) for i, item in enumerate(value)]
+        is_file = isinstance(value, str) and value.startswith("file://")
+        return self.loaded(value, place) if is_file and not is_code(value) else value
+
+    def _read_text(self, path: Path) -> str:
+        self.read.add(path)
+        return read_text(path, None)
+
+    def _read_document(self, path: Path) -> Any:
+        self.read.add(path)
+        mistakes = Mistakes()
+        document = read_document(path, None, mistakes)
+        mistakes.raise_any()
+        return _typed(document)
+
+    def _counted(self, value: Any, place: Place, depth: int = 0) -> Any:
+        """`value`, which is about to be repeated, if the limits allow."""
+        if id(value) not in self._extents:
+            self._extents[id(value)] = value, *_extent(value)
+        _, size, height = self._extents[id(value)]
+        self._copied += size
+        if self._copied > MAX_ALIASED_VALUES:
+            raise UsageError(f"references repeat more than {MAX_ALIASED_VALUES:,} values", place)
+        if depth + height > MAX_DEPTH:
+            raise too_deep(place)
+        return value
+
+    def _resolved(self, value: Any, file: Path, depth: int) -> Any:
+        if not isinstance(value, Map | Seq):
+            return value
+        if depth > MAX_DEPTH:
+            raise too_deep(value.place)
+        if isinstance(value, Seq):
+            items = Seq(value.place)
+            items.places = value.places
+            items += (self._resolved(item, file, depth + 1) for item in value)
+            return items
+        mapping = value.emptied()
+        for key, item in value.items():
+            # In a JSON Schema, `$ref` is the schema's own.
+            is_schema = key == "value" and str(value.get("type")).endswith("-json")
+            own = is_schema and not (isinstance(item, dict) and list(item) == ["$ref"])
+            skip = own or key in ("response_format", "tools", "functions", "$defs", "definitions")
+            mapping[key] = item if skip else self._resolved(item, file, depth + 1)
+        if not isinstance(reference := mapping.get("$ref"), str):
+            return mapping
+        del mapping["$ref"]
+        if (file, reference) not in self._targets:
+            found = self._follow(reference, file, value.where("$ref"))
+            self._targets[file, reference] = self._resolved(*found, depth + 1)
+        target = self._counted(self._targets[file, reference], value.place, depth)
+        if not mapping or not isinstance(target, dict):
+            return target
+        mapping.update({key: item for key, item in target.items() if key not in mapping})
+        return mapping
+
+    def _follow(self, reference: str, file: Path, place: Place) -> tuple[Any, Path]:
+        name, _, pointer = reference.partition("#")
+        if name:
+            file = self.find(name, place, file.parent)[0]
+        node = self._document(file)
+        for step in pointer.split("/")[1:]:
+            key = unquote(step).replace("~1", "/").replace("~0", "~")
+            if isinstance(node, list):
+                node = {str(index): item for index, item in enumerate(node)}
+            if not isinstance(node, dict) or key not in node:
+                hint = did_you_mean(key, node if isinstance(node, dict) else ())
+                raise UsageError(f"$ref finds no '{key}'", place, hint)
+            node = node[key]
+        return node, file
+
+
+def transform_function(transform: Any, files: Files, place: Place) -> str:
+    """`file.py:name`, or "" for no transform. Raises NotCarried."""
+    if not transform:
+        return ""
+    function = python_function(transform, "get_transform")
+    if not function or not transform.startswith("file://"):
+        raise NotCarried("a JavaScript transform")
+    files.require(function, place)
+    return function
+
+
+def parse_yaml(text: str) -> Any:
+    """Raises UsageError."""
+    return _typed(parse_document(text, "", Mistakes()))
+
+
+def is_code(reference: str) -> bool:
+    return re.sub(r":[\w.]+$", "", reference).endswith((".py", ".rb", *js.SUFFIXES))
+
+
+def _typed(value: Any) -> Any:
+    if isinstance(value, dict):
+        value.update({key: _typed(item) for key, item in value.items()})
+    elif isinstance(value, list):
+        value[:] = map(_typed, value)
+    return js.whole(yaml_value(value) if isinstance(value, Plain) else value)
+
+
+def _extent(value: Any) -> tuple[int, int]:
+    """How many values it holds, and how deeply."""
+    if not isinstance(value, dict | list):
+        return 1 + (len(value) // 100 if isinstance(value, str) else 0), 0
+    inner = [*map(_extent, value.values() if isinstance(value, dict) else value), (1, 0)]
+    return sum(size for size, _ in inner), 1 + max(height for _, height in inner)
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    repeats: int
+    grader: Any
+    limits: dict[str, Any]  # For every target.
+    thresholds: list[dict[str, str]]
+
+
+def read(path: Path, files: Files) -> dict[str, Any]:
+    top = Place(str(path))
+    if path.suffix in js.SUFFIXES:
+        hint = "print it as JSON with node, and import that"
+        raise UsageError("a config in JavaScript cannot be imported", top, hint)
+    config = files.data(path)
+    if not isinstance(config, dict) or not config.keys() & {"providers", "targets"}:
+        raise UsageError("this is not a promptfoo config: it has no `providers`", top)
+    return config
+
+
+def not_carried(config: dict[str, Any], top: Place, findings: Findings) -> list[Check]:
+    """A `todo` for each top-level key that can add tests or change verdicts."""
+    todos = []
+    for key, value in config.items():
+        place, hint = place_of(config, key, top), did_you_mean(key, _CARRIED)
+        if key in _CARRIED or key in _NO_PART_OF_A_VERDICT or not value:
+            continue
+        if key in ("extensions", "redteam"):
+            todos.append(findings.todo(f"`{key}` is not carried", place))
+        elif hint.startswith("did"):
+            todos.append(findings.todo(f"`{key}` is unknown to promptfoo; {hint}", place))
+        elif not key.startswith(("x-", "_", ".")):
+            findings.note(f"`{key}` is left out", place)
+    return todos
+
+
+def options(config: dict[str, Any], top: Place, findings: Findings) -> Options:
+    given: dict[str, Any] = {}
+    for key in ("evaluateOptions", "commandLineOptions"):
+        section = field(config, key, dict, top)
+        given |= section
+        for name in section:
+            if name not in _OPTIONS | _NO_PART_OF_A_VERDICT:
+                findings.note(f"`{key}.{name}` is left out", place_of(section, name, top))
+    limits: dict[str, Any] = {}
+    if (most := js.number(given.get("maxConcurrency"))) >= 1:
+        limits["concurrency"] = int(min(most, 4096))
+    if (delay := js.number(given.get("delay"))) > 0:
+        limits["rpm"] = per_minute(delay)
+    if 1 <= (timeout := js.number(given.get("timeoutMs"))) < 1e12:
+        limits["timeout"] = f"{int(timeout)}ms"
+    env = field(config, "env", dict, top)
+    thresholds = []
+    if 0 <= (rate := js.number(env.get(_PASS_RATE))) <= 100:
+        thresholds.append({"min_pass_rate": f"{js.text(round(rate, 4))}%"})
+        findings.note(
+            f"{_PASS_RATE} now holds for each suite and target", place_of(env, _PASS_RATE, top)
+        )
+    if names := [name for name in env if name != _PASS_RATE]:
+        message = f"`env` is not copied; put what is still needed in .env: {', '.join(names)}"
+        findings.note(message, place_of(config, "env", top))
+    return Options(
+        repeats=repeats(given.get("repeat")) or 1,
+        grader=given.get("grader"),
+        limits=limits,
+        thresholds=thresholds,
+    )
+
+
+def repeats(value: Any) -> int:
+    """0 if it is not set."""
+    return int(min(count, 1000)) if (count := js.number(value)) >= 1 else 0
+
+
+def per_minute(delay: float) -> Any:
+    """The pace that a pause of so many milliseconds after each call allows."""
+    return js.whole(round(60_000 / max(delay, 1), 2)) or 0.01

@@ -1,0 +1,55 @@
+"""What an import gives: the files to write, what could not be carried, and what changed."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from evalrun.core.errors import Place
+from evalrun.core.text import shorten
+
+Check = dict[str, Any]
+
+
+class Finding(Struct, frozen=True):
+    message: str
+    place: Place
+    todo: bool  # Not carried, so marked by a `todo` check. Otherwise a note.
+
+
+class Imported(Struct, frozen=True, kw_only=True):
+    files: dict[Path, str]  # The evalfile first.
+    findings: tuple[Finding, ...]
+    targets: int
+    suites: int
+    cases: int
+
+
+class NotCarried(Exception):
+    """Something has no equal in an evalfile. The message says what it is."""
+
+
+class Findings:
+    def __init__(self) -> None:
+        self._found: dict[Finding, None] = {}
+        self._noted: set[str] = set()
+
+    def note(self, message: str, place: Place) -> None:
+        """Each message is kept once, at its first place."""
+        if message not in self._noted:
+            self._noted.add(message)
+            self._found[Finding(message, place, todo=False)] = None
+
+    def todo(self, problem: object, place: Place, source: str = "") -> Check:
+        """List the problem, and return the check that marks it. `source` goes into the check."""
+        self._found[Finding(str(problem), place, todo=True)] = None
+        source = source.strip()
+        gap = "\n" if "\n" in source else " "
+        return {"todo": f"{problem}:{gap}{source}" if source else str(problem)}
+
+    def all(self) -> tuple[Finding, ...]:
+        return tuple(sorted(self._found, key=lambda f: (not f.todo, f.place.file, f.place.line)))
+
+
+def quoted(value: object) -> str:
+    return f"'{shorten(' '.join(str(value).split()), 60)}'"

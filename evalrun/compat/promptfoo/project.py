@@ -1,0 +1,140 @@
+"""A whole promptfoo project as an evalfile, with the files that go beside it."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from evalrun.compat import promptfoo
+from evalrun.compat.promptfoo import files as settings
+from evalrun.compat.promptfoo import nunjucks, prompts
+from evalrun.compat.promptfoo import suites as grouping
+from evalrun.compat.promptfoo import values as js
+from evalrun.compat.promptfoo.adapter import Adapter
+from evalrun.compat.promptfoo.cases import Case, Cases
+from evalrun.compat.promptfoo.files import Files, field, place_of
+from evalrun.compat.promptfoo.findings import Check, Findings, Imported
+from evalrun.compat.promptfoo.graded import Graders
+from evalrun.compat.promptfoo.providers import Providers
+from evalrun.compat.promptfoo.suites import Suite
+from evalrun.compat.promptfoo.testcases import Tests, within_limit
+from evalrun.compat.promptfoo.writing import lay_out
+from evalrun.core.errors import Place, UsageError, shown_path
+from evalrun.core.files import write_file
+
+_CONFIG_NAMES = ("promptfooconfig.yaml", "promptfooconfig.yml", "promptfooconfig.json")
+
+
+def translate(path: Path, output: Path) -> Imported:
+    """Read the project, and write nothing. Both paths are absolute. Raises UsageError."""
+    top, findings, files = Place(str(path)), Findings(), Files(path.parent, output.parent)
+    config = settings.read(path, files)
+    options = settings.options(config, top, findings)
+    adapter_path = output.with_name(re.sub(r"\W", "_", output.stem) + "_adapter.py")
+    adapter = Adapter(adapter_path.name, files.relative(path.parent))
+
+    providers = Providers(files, field(config, "env", dict, top), adapter, findings)
+    key = "targets" if "targets" in config else "providers"
+    providers.read_tested(config[key], place_of(config, key, top))
+    all_prompts = prompts.read(config.get("prompts"), files, place_of(config, "prompts", top))
+    columns = nunjucks.printed_names(repr([all_prompts, config.get("defaultTest")]))
+    source = Tests(files, frozenset(columns), findings)
+    tests = source.read(config, top)
+    within_limit(len(tests) * len(all_prompts), top)
+
+    graders = Graders(providers, options.grader, findings)
+    maker = Cases(
+        files=files,
+        adapter=adapter,
+        graders=graders,
+        findings=findings,
+        transform=providers.transform,
+        parse_json=all(provider.gives_json for provider in providers.tested),
+    )
+    cases = [maker.of(test) for test in tests]
+    suites = grouping.suites_of(all_prompts, cases, providers, options.repeats, files)
+    # Code and request bodies would see the line break at the end of a variable's file.
+    exact = bool(files.code or adapter.source()) or any(p.variables for p in providers.tested)
+    for case in cases:
+        case.link_files(files, trimmed_only=exact)
+    for suite in suites:
+        suite.word_prompt(findings)
+
+    targets = grouping.targets_of(suites, options.limits)
+    lost = settings.not_carried(config, top, findings) + source.lost
+    lost += _never_run(cases, suites, findings)
+    written: dict[str, dict[str, Any]] = {}
+    if lost:
+        targets[placeholder := providers.names.new("placeholder", "")] = "echo"
+    defaults = [assertion for assertion, _ in source.default.assertions]
+    for suite in suites:
+        names = [provider.name for provider in suite.providers]
+        written[suite.name] = {} if set(names) == targets.keys() else {"targets": names}
+        if files.code:
+            written[suite.name]["paths"] = [files.relative(file) for file in files.code]
+        written[suite.name] |= suite.written(defaults, files, adapter, findings)
+    if lost:
+        marks = [{"input": "TODO", "expect": [check]} for check in lost]
+        written[grouping.TODO_SUITE] = {"targets": [placeholder], "cases": marks}
+
+    evalfile = {
+        "targets": targets,
+        "judge": graders.judge,
+        "embedder": graders.embedder,
+        "suites": written,
+        "thresholds": options.thresholds,
+    }
+    comment = f"{js.text(config.get('description')).strip()}\nImported from {files.relative(path)}."
+    texts = lay_out(evalfile, output, comment.strip())
+    if code := adapter.source():
+        texts[adapter_path] = code
+    theirs = {file.resolve() for file in (*files.read, *files.code)}
+    if clash := next((file for file in texts if file.resolve() in theirs), None):
+        problem = f"{shown_path(clash)} is part of the promptfoo project"
+        raise UsageError(problem, hint="choose another name with -o")
+    return Imported(
+        files=texts,
+        findings=findings.all(),
+        targets=len(targets),
+        suites=len(written),
+        cases=len(cases),
+    )
+
+
+def _never_run(cases: list[Case], suites: list[Suite], findings: Findings) -> list[Check]:
+    used = {id(case) for suite in suites for case in suite.cases}
+    places = {case.test.place: None for case in cases if id(case) not in used}
+    problem = "a test that no prompt and provider is selected for"
+    return [findings.todo(problem, at, f"{Path(at.file).name}, line {at.line}") for at in places]
+
+
+def import_promptfoo(
+    config: str | Path = ".", output: str | Path = "evalfile.yaml", *, force: bool = False
+) -> Imported:
+    """Write `output`, and any files that it needs beside it, from a promptfoo config or folder.
+
+    Raises UsageError, with nothing written, if one of them exists and `force` is not set.
+    """
+    source, destination = (Path(os.path.abspath(path)) for path in (config, output))  # noqa: PTH100
+    if source.is_dir():
+        candidates = [source / name for name in _CONFIG_NAMES]
+        source = next(filter(Path.is_file, candidates), candidates[0])
+    if destination.is_dir():
+        destination /= "evalfile.yaml"
+    if destination.suffix.lower() not in (".yaml", ".yml"):
+        raise UsageError(f"the evalfile is YAML, so {destination.name} must end in .yaml")
+    if not force:
+        _refuse_to_overwrite([destination])
+    imported = promptfoo.translate(source, destination)
+    if not force:
+        _refuse_to_overwrite(list(imported.files))
+    # The evalfile comes last, so that it never names a file that could not be written.
+    for path, text in reversed(imported.files.items()):
+        write_file(path, [text])
+    return imported
+
+
+def _refuse_to_overwrite(paths: list[Path]) -> None:
+    if taken := [shown_path(path) for path in paths if os.path.lexists(path)]:
+        hint = "give another name with -o, or replace it with --force"
+        raise UsageError(f"{taken[0]} exists already", hint=hint)

@@ -1,0 +1,109 @@
+"""Resolved `expect` entries as CheckSpecs, and the units that they are written in."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from typing import Any, Protocol
+
+from msgspec.structs import replace
+
+from evalrun import checks
+from evalrun.config.document.nodes import Map, Mistakes, bare, entries, row_like
+from evalrun.config.document.schema import COMMON_OPTIONS, check_kind, keys_of
+from evalrun.config.prompts import variables_in
+from evalrun.core.errors import Place
+from evalrun.core.plan import CheckSpec, walk
+
+_SECONDS = {"ms": "0.001", "s": "1", "m": "60", "h": "3600", "d": "86400"}
+
+
+class Judges(Protocol):
+    def judge(self, role: str, written: Any, place: Place) -> str:
+        """The name of the judge or embedder that is `written`, or with None the default one."""
+
+
+def check_specs(written: Iterable[Map], judges: Judges) -> tuple[CheckSpec, ...]:
+    specs: list[CheckSpec] = []
+    for check in written:
+        spec = _check_spec(check, judges)
+        specs.append(_after_its_twins(spec, specs) if spec.kind == "tool_called" else spec)
+    return tuple(specs)
+
+
+def _after_its_twins(spec: CheckSpec, earlier: list[CheckSpec]) -> CheckSpec:
+    """A call matches once, so a call that is expected again must be made again."""
+
+    def call_of(check: CheckSpec) -> Any:
+        return check.kind, check.value, check.options.get("args"), check.name
+
+    twins = sum(call_of(other) == call_of(spec) for other in earlier)
+    return replace(spec, options=spec.options | {"least": twins + 1}) if twins else spec
+
+
+def _check_spec(check: Map, judges: Judges) -> CheckSpec:
+    kind = check_kind(check)
+    place = check.where_key(kind)
+    value: Any = check[kind]
+    children: tuple[CheckSpec, ...] = ()
+    if kind in ("not", "any", "all"):
+        value, children = None, check_specs([value] if kind == "not" else value, judges)
+    panel: tuple[str, ...] = ()
+    if role := checks.needs(kind):
+        named = entries(check, "by") or [(None, place)]
+        panel = tuple(judges.judge(role, written, at) for written, at in named)
+    return CheckSpec(
+        kind=kind,
+        value=as_number("check", kind, bare(value)),
+        options={
+            key: as_number("check", key, bare(item))
+            for key, item in check.items()
+            if key not in (kind, "by", *COMMON_OPTIONS)
+        },
+        children=children,
+        name=check.get("name", ""),
+        weight=float(check.get("weight", 1)),
+        gate=check.get("gate", True),
+        extract=bare(check.get("extract")),
+        field=check.get("field", ""),
+        judges=panel,
+        place=place,
+    )
+
+
+def check_variables(spec: CheckSpec, mistakes: Mistakes) -> frozenset[str]:
+    """The variables that a check's templates read."""
+    names = [variables_in(source, spec.place, mistakes) for source in checks.templates(spec)]
+    return frozenset().union(*names)
+
+
+def refuse_invalid(specs: Iterable[CheckSpec], mistakes: Mistakes) -> None:
+    """For checks that hold no template, or whose templates are rendered."""
+    for spec in walk(specs):
+        if problem := checks.validate(spec):
+            mistakes.add(problem, spec.place, like=row_like(problem, spec.place))
+
+
+def refuse_bad_extract(parent: Map, mistakes: Mistakes) -> Any:
+    """The `extract` of a suite, case or combo."""
+    extract = bare(parent.get("extract"))
+    if extract and (problem := checks.validate_extract(extract)):
+        mistakes.add(problem, parent.where("extract"))
+    return extract
+
+
+def as_number(definition: str, key: str, value: Any) -> Any:
+    """The value of `key` as a fraction, seconds or dollars, if the schema says that it is one."""
+    schema = keys_of(definition).get(key, {})
+    references = [branch.get("$ref", "") for branch in schema.get("anyOf", [schema])]
+    units = {reference.rpartition("/")[2] for reference in references}
+    if isinstance(value, bool) or not units & {"rate", "duration", "dollars"}:
+        return value
+    if not isinstance(value, str):
+        return float(value)
+    # In decimal, so that 55% is exactly what 0.55 is.
+    value = value.strip()
+    if "rate" in units:
+        return float(Decimal(value.rstrip("% ")) / 100)
+    if "dollars" in units:
+        return float(value.lstrip("$"))
+    digits = value.rstrip("mshd")
+    return float(Decimal(digits) * Decimal(_SECONDS[value[len(digits) :]]))

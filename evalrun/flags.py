@@ -1,0 +1,269 @@
+"""The flags and the output that commands share."""
+
+import errno
+import os
+import re
+import shlex
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from datetime import UTC, datetime, timedelta
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from evalrun.api.workspace import Workspace
+    from evalrun.engine.session import Observer
+
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+MOST = 1_000_000_000  # Of anything that a flag counts.
+_WRITE_SIZE = 1 << 16
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def options(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def format_option(*formats: str) -> Callable[[Command], Command]:
+    choices = click.Choice(formats or ("table", "json", "csv", "markdown"))
+    return click.option("--format", type=choices, default="table", help="How to print it.")
+
+
+evalfile_option = click.option(
+    "-f",
+    "--evalfile",
+    metavar="FILE_OR_DIR",
+    type=click.Path(),
+    help="The evalfile. Default: the nearest one upward.",
+)
+
+
+def in_workspace(command: Callable[..., None]) -> Callable[..., None]:
+    """Add -f and --db, and pass the command the Workspace that they name."""
+
+    @evalfile_option
+    @click.option(
+        "--db",
+        metavar="FILE",
+        type=click.Path(),
+        help="The store. Default: EVALRUN_DB, else .evalrun/runs.db beside the evalfile.",
+    )
+    @wraps(command)
+    def with_workspace(evalfile: str | None, db: str | None, **arguments: Any) -> None:
+        from evalrun.api.workspace import Workspace
+
+        with Workspace(evalfile, db) as workspace:
+            command(workspace, **arguments)
+
+    return with_workspace
+
+
+def shell_word(text: str) -> str:
+    """One argument of a suggested command. cmd.exe knows no single quotes."""
+    if sys.platform == "win32":
+        from subprocess import list2cmdline
+
+        return list2cmdline([text])
+    return shlex.quote(text)
+
+
+def command_suffix(workspace: "Workspace") -> str:
+    """What ends a suggested command, so that it reaches the same project."""
+    return "".join(f" {shell_word(flag)}" for flag in workspace.flags)
+
+
+@contextmanager
+def progress(*, quiet: bool = False, watch: bool = False) -> Iterator["Observer"]:
+    """Show progress on stderr, where what the user's code prints goes too: stdout is for data."""
+    from evalrun.engine.session import Unobserved
+    from evalrun.reports.progress import Progress
+
+    with stdout_to_stderr():
+        if quiet:
+            yield Unobserved()
+        else:
+            with Progress(sys.stderr, log_after=0.5 if watch else 5.0) as shown:
+                yield shown
+
+
+@contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Also what child processes and compiled libraries print."""
+    kept = divert_stdout()
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if kept is not None:
+            _flush()
+            os.dup2(kept, 1)
+            os.close(kept)
+
+
+def divert_stdout() -> int | None:
+    """Returns the real one, or None when a stream is closed."""
+    _flush()
+    try:
+        kept = os.dup(1)
+        os.dup2(2, 1)
+    except OSError:
+        return None
+    return kept
+
+
+def _flush() -> None:
+    with suppress(OSError, ValueError):
+        if sys.__stdout__:
+            sys.__stdout__.flush()
+
+
+def show(chunks: Iterable[str]) -> None:
+    """Print a report. A reader that leaves early, as `head` does, changes no exit code."""
+    from evalrun.core.errors import UsageError
+
+    color = False if os.getenv("NO_COLOR") else True if os.getenv("FORCE_COLOR") else None
+    batch: list[str] = []
+    size = 0
+    try:
+        for chunk in chunks:
+            batch.append(chunk)
+            if (size := size + len(chunk)) > _WRITE_SIZE:
+                click.echo("".join(batch), nl=False, color=color)
+                batch, size = [], 0
+        click.echo("".join(batch), nl=False, color=color)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows gives the second.
+            raise UsageError(f"cannot write the output: {error.strerror}") from None
+
+
+def say(text: str) -> None:
+    """A line for people, on stderr."""
+    from evalrun.reports.literal import line
+
+    click.echo(line(text), err=True)
+
+
+def _shard(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)):
+        raise click.BadParameter("write it as K/N, such as 2/4")
+    return int(found[1]), int(found[2])
+
+
+def _many(flag: str, name: str, metavar: str, help: str) -> Any:
+    return click.option(flag, name, metavar=metavar, multiple=True, help=help)
+
+
+judge = click.option(
+    "--judge", metavar="MODEL", help="Judge with this, in place of the evalfile's judge."
+)
+label = click.option("--label", metavar="NAME", help="A name for the run, usable as a REF.")
+quiet = click.option(
+    "-q", "--quiet", is_flag=True, help="Print only what is wrong, and the verdict."
+)
+cache = click.option("--cache", is_flag=True, help="Reuse answers that were paid for before.")
+
+judge_budget = click.option(
+    "--budget", metavar="USD", type=float, help="Spend at most this on the judge."
+)
+
+selecting = options(
+    click.argument("suites", nargs=-1, metavar="[SUITE]..."),
+    _many("--target", "targets", "NAME", "Only this declared target. Repeatable."),
+    click.option(
+        "-m",
+        "--model",
+        "models",
+        metavar="MODEL",
+        multiple=True,
+        help="Test this in place of the declared targets: provider:model, echo, or a name at "
+        "OPENAI_BASE_URL. Repeatable.",
+    ),
+    _many(
+        "--combo", "combos", "NAME", "Test this combo: a declared one, else an OmniRoute gateway's."
+    ),
+    click.option(
+        "--outputs",
+        metavar="FILE",
+        type=click.Path(),
+        help="Grade these answers, by case id, in place of calling a target.",
+    ),
+    judge,
+    _many("--tag", "tags", "TAG", "Only cases with this tag. Repeatable."),
+    _many("--case", "cases", "ID", "Only this case. Repeatable."),
+    click.option(
+        "--sample",
+        metavar="N",
+        type=click.IntRange(1),
+        help="Only N cases of each suite, the same ones every time.",
+    ),
+    click.option(
+        "--changed", metavar="GITREF", help="Only suites whose files changed since GITREF."
+    ),
+    click.option(
+        "--repeats", metavar="N", type=click.IntRange(1, 1000), help="Ask each case N times."
+    ),
+)
+
+calling = options(
+    click.option(
+        "--concurrency",
+        metavar="N",
+        type=int,
+        help="At most N calls at once to each endpoint. Default: adapt to the server.",
+    ),
+    cache,
+    click.option("--offline", is_flag=True, help="Use stored answers only, and call nothing."),
+    click.option(
+        "--budget", metavar="USD", type=float, help="Stop before spending more than this."
+    ),
+    click.option(
+        "--dask",
+        metavar="ADDRESS",
+        help="Run Python targets and checks on this Dask cluster, or on a `local` one.",
+    ),
+)
+
+running = options(
+    selecting,
+    calling,
+    label,
+    click.option(
+        "--resume", metavar="REF", help="Finish this run: ask only for what is missing or errored."
+    ),
+    click.option(
+        "--shard", metavar="K/N", callback=_shard, help="Run only the Kth of N equal parts."
+    ),
+    click.option(
+        "--dry-run", is_flag=True, help="Count the results, calls and cost, and call nothing."
+    ),
+    quiet,
+)
+
+
+def moment(_: click.Context, parameter: click.Parameter, text: str | None) -> datetime | None:
+    """An age such as 7d, or an ISO date or time, local unless it names a zone."""
+    if text is None:
+        return None
+    try:
+        if age := re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw])", text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: float(age[1])})
+        given = datetime.fromisoformat(text)
+        # "Until the 5th" takes in the 5th.
+        whole_day = parameter.name == "until" and len(text) <= len("2000-01-01")
+        return (given + timedelta(days=whole_day)).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise click.BadParameter("write a date such as 2027-01-31, or an age such as 7d") from None

@@ -1,0 +1,1 @@
+"""From a run's rows and its thresholds to a verdict."""

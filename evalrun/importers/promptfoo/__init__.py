@@ -1,5 +1,0 @@
-"""Translating a promptfoo project. What is known of promptfoo is as of its version 0.126."""
-
-from evalrun.importers.promptfoo.project import translate
-
-__all__ = ["translate"]

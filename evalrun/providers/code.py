@@ -1,0 +1,100 @@
+"""The `python` and `exec` providers: the user's own function or command answers."""
+
+from copy import deepcopy
+
+from evalrun.core import usercode
+from evalrun.core.calls import Answer, Request
+from evalrun.core.codec import encode, well_formed
+from evalrun.core.commands import find_program, run_command
+from evalrun.core.errors import TargetError, UserCodeError
+from evalrun.core.plan import TargetSpec
+from evalrun.core.prompts import as_dict
+from evalrun.core.text import shorten
+from evalrun.providers.base import Problems, Provider
+from evalrun.providers.outputs import answer_from
+from evalrun.providers.replies import load
+
+_OFFERED = ("messages", "vars", "case_id", "conversation_id", "params")
+
+
+class Function(Provider):
+    takes = requires = ("function",)
+
+    def __init__(self, spec: TargetSpec) -> None:
+        super().__init__(spec)
+        self._reference = spec.settings["function"]
+        self._source = usercode.shown(self._reference)
+
+    @classmethod
+    def validate(cls, spec: TargetSpec) -> Problems:
+        try:
+            problem = usercode.mismatch(spec.settings["function"], _OFFERED)
+        except UserCodeError as error:
+            problem = str(error)
+        if problem:
+            yield "function", problem
+
+    async def ask(self, request: Request) -> Answer:
+        # Copies, so that a function which changes them cannot change what the checks see.
+        offered = {
+            "messages": [as_dict(message) for message in request.messages],
+            "vars": _copied(request.vars),
+            "case_id": request.case_id,
+            "conversation_id": request.conversation_id,
+            "params": _copied(request.params),
+        }
+        try:
+            returned = await usercode.call(
+                self._reference, request.last_user_text, offered=offered, timeout=self.spec.timeout
+            )
+        except UserCodeError as error:
+            raise TargetError(str(error)) from None
+        return answer_from(returned, self._source, structured=bool(request.schema))
+
+
+def _copied(values: dict[str, object]) -> dict[str, object]:
+    return {k: deepcopy(v) if isinstance(v, dict | list) else v for k, v in values.items()}
+
+
+class Command(Provider):
+    takes = ("command", "format")
+    requires = ("command",)
+
+    @classmethod
+    def validate(cls, spec: TargetSpec) -> Problems:
+        program = spec.settings["command"][0]
+        if "\0" in program or not find_program(program, spec.folder):
+            hint = "; write each argument as an item of its own" if " " in program else ""
+            yield "command", f"cannot find a program '{program}' that may be run{hint}"
+
+    async def ask(self, request: Request) -> Answer:
+        spec = self.spec
+        command, as_json = spec.settings["command"], spec.settings.get("format") == "json"
+        stdin = _json_line(request) if as_json else well_formed(request.last_user_text).encode()
+        try:
+            printed = await run_command(command, stdin, spec.folder, spec.timeout)
+        except UserCodeError as error:
+            raise TargetError(str(error)) from None
+        source = f"`{shorten(' '.join(command), 80)}`"
+        if not as_json:
+            # The last line break belongs to `print`, not to the answer.
+            text = printed.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
+            return answer_from(text, source)
+        try:
+            returned = load(printed.encode())
+        except TargetError:
+            raise TargetError(
+                f"{source} must print one JSON value (logs go to stderr), "
+                f"but printed {shorten(printed, 200)!r}"
+            ) from None
+        return answer_from(returned, source, structured=bool(request.schema))
+
+
+def _json_line(request: Request) -> bytes:
+    given = {
+        "messages": [as_dict(message) for message in request.messages],
+        "vars": request.vars,
+        "case_id": request.case_id,
+        "conversation_id": request.conversation_id,
+    }
+    return encode({**given, "params": request.params} if request.params else given) + b"\n"

@@ -1,0 +1,134 @@
+import pytest
+
+import evalrun
+from evalrun.compat.promptfoo.project import import_promptfoo
+from tests.compat.promptfoo import comparing
+
+SMALL = """
+prompts: ["{{q}}"]
+providers: [echo]
+tests:
+  - vars: {q: 雪}
+    assert: [{type: python, value: "output == '雪'"}]
+"""
+
+
+def test_import_then_check_passes(project):
+    project.write("promptfooconfig.yaml", SMALL)
+    ran = project.run("import", "promptfoo", env={"LC_ALL": "C", "PYTHONUTF8": "0"})
+    assert (ran.code, ran.out) == (
+        0,
+        "Wrote evalfile.yaml, evalfile_adapter.py: 1 case, 1 suite, 1 target.\n"
+        "Next: evalrun check --dry-run\n",
+    )
+    assert project.run("check").code == 0
+
+
+@pytest.mark.parametrize("name", ["evalfile.yaml", "evalfile_adapter.py"])
+def test_a_file_is_replaced_only_with_force(project, name):
+    project.write("promptfooconfig.yaml", SMALL)
+    mine = project.write(name, "mine")
+    ran = project.run("import", "promptfoo")
+    assert (ran.code, mine.read_text()) == (2, "mine")
+    assert f"{name} exists already" in ran.err
+    assert len(list(project.folder.iterdir())) == 2
+    assert project.run("import", "promptfoo", "--force").code == 0
+    assert mine.read_text("utf-8") != "mine"
+
+
+def test_force_never_replaces_the_project_itself(project):
+    config = project.write("promptfooconfig.yaml", SMALL)
+    before = config.read_bytes()
+    ran = project.run("import", "promptfoo", "-o", config, "--force")
+    assert (ran.code, config.read_bytes()) == (2, before)
+
+
+def test_what_is_not_carried_is_listed_and_never_green(project):
+    project.write(
+        "promptfooconfig.yaml",
+        """
+        prompts: [a]
+        providers: [echo]
+        tests:
+          - threshold: 0
+            assert:
+              - {type: contains, value: a}
+              - {type: javascript, value: output.length > 0, weight: 0}
+          - description: bare
+          - options: {transform: output.toUpperCase()}
+            assert: [{type: contains, value: A}]
+          - assert: [{type: contains, value: a}]
+        """,
+    )
+    ran = project.run("import", "promptfoo")
+    assert ran.code == 0
+    assert ran.out.splitlines()[:3] == [
+        "promptfooconfig.yaml:7:9: todo: a javascript assertion",
+        "promptfooconfig.yaml:8:5: todo: a test with no assertion",
+        "promptfooconfig.yaml:9:14: todo: a JavaScript transform",
+    ]
+    assert project.json("check", "--dry-run")["results"] == 4
+    assert project.run("check").code == 3
+    statuses = [result["status"] for result in project.json("results", "latest")]
+    assert statuses == ["error", "error", "error", "pass"]
+
+
+def test_import_runs_none_of_the_code_that_it_can_call_later(project):
+    project.write("code.py", "open('ran', 'w').close()")
+    project.write(
+        "promptfooconfig.yaml",
+        """
+        prompts: ["file://code.py:prompt"]
+        providers: [file://code.py, "exec: python code.py"]
+        tests:
+          - vars: {q: file://code.py}
+            options: {transform: file://code.py}
+            assert: [{type: python, value: file://code.py}]
+        """,
+    )
+    assert project.run("import", "promptfoo").code == 0
+    assert not (project.folder / "ran").exists()
+
+
+def test_code_gets_a_key_that_was_left_out_from_the_environment(project):
+    project.write("ask.py", "import json, sys\nprint(json.loads(sys.argv[1])['vars']['q'])")
+    project.write(
+        "bot.py", "def call_api(p, o, c): return {'output': p + o['config']['token'][:2]}"
+    )
+    project.write(
+        "promptfooconfig.yaml",
+        """
+        prompts: [file://ask.py]
+        providers: [{id: file://bot.py, config: {token: first-secret}}]
+        tests:
+          - vars: {q: a}
+            assert:
+              - type: python
+                value: output + context["config"]["apiKey"][:2] == "afise"
+                config: {apiKey: second-secret}
+        """,
+    )
+    said = project.run("import", "promptfoo").out
+    assert "put it in BOT_TOKEN" in said
+    assert "put it in CHECK_APIKEY" in said
+    assert project.run("check").code == 3
+    keys = {"BOT_TOKEN": "first-secret", "CHECK_APIKEY": "second-secret"}
+    assert project.run("check", env=keys).code == 0
+
+
+@pytest.mark.parametrize(
+    ("output", "assertion", "status"),
+    [
+        ("{a: 1}", {"type": "contains-json"}, "fail"),
+        ("😀", {"type": "levenshtein", "value": "a", "threshold": 1}, "pass"),
+        ("a", {"type": "python", "value": "7"}, "pass"),
+        ("a", {"type": "python", "value": "file://broken.py"}, "error"),
+    ],
+)
+def test_differences_that_are_kept_on_purpose(project, output, assertion, status):
+    project.write("broken.py", "import not_installed")
+    comparing.write_assertions(project.folder, [{"vars": {"out": output}, "assert": [assertion]}])
+    import_promptfoo(project.folder, project.folder)
+    evalrun.run(project.folder)
+    (result,) = evalrun.results("latest", evalfile=project.folder)
+    assert result.status == status
