@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import click
 from msgspec import Struct
 
 from evalrun import checks, datasets, flags
 from evalrun.analysis.records import MOST_CASES_LISTED
-from evalrun.api.options import calling_of
 from evalrun.api.workspace import Location, Workspace, run_blocking
 from evalrun.config import load_judge
 from evalrun.config.document.nodes import Map, Mistakes, Seq, bare
@@ -25,6 +24,7 @@ from evalrun.core.errors import (
     did_you_mean,
     shown_path,
 )
+from evalrun.core.options import Calling
 from evalrun.core.plan import Case, CheckSpec, TargetSpec
 from evalrun.core.results import Spend, Status
 from evalrun.core.templates import names_in
@@ -269,10 +269,9 @@ def calibrate(
     output: str = "output",
     label: str = "label",
     input: str = "input",
-    judge: str | None = None,
-    budget: float | None = None,
-    cache: bool = False,
     notify: Callable[[str], None],
+    judge: str | None = None,
+    **options: Unpack[Calling],
 ) -> Calibration:
     """`output`, `label` and `input` name columns of `file`; `rubric` is a template over them."""
     path = Path(file).absolute()
@@ -282,7 +281,7 @@ def calibrate(
         raise UsageError(f"'{check}' takes no --rubric")
     if min_score is not None and not 0 <= min_score <= 1:
         raise UsageError("--min must be a score from 0 to 1")
-    how = Judging(workspace.db, notify, calling_of({"budget": budget}).budget, cache)
+    how = Judging(workspace.db, notify, options)
     spec, secrets = load_judge(workspace.evalfile, judge)
     template = CheckSpec(
         kind=check,
@@ -365,9 +364,7 @@ def _column(name: str, holding: str) -> Callable[[Command], Command]:
 @_column("output", "answers")
 @_column("label", "your labels: pass or fail, true or false, yes or no, 1 or 0")
 @_column("input", "questions, if any")
-@flags.judge
-@flags.judge_budget
-@flags.cache
+@flags.judging
 @click.option(
     "--limit",
     metavar="N",

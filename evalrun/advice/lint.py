@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from random import Random
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import click
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from evalrun.api.history import RECENT_RUNS
 from evalrun.api.workspace import Workspace, run_blocking
 from evalrun.core.calls import Answer, Message, Record, Request, Target, last_user_text
 from evalrun.core.errors import Place, Stopped, TargetError, UsageError
+from evalrun.core.options import RunOptions, selection_of
 from evalrun.core.plan import Case, CheckSpec, Plan, Selection, Suite, walk
 from evalrun.core.results import CheckResult
 from evalrun.core.text import as_text, plural, shorten
@@ -221,13 +222,12 @@ def _broken(results: Sequence[CheckResult]) -> Iterator[CheckResult]:
 
 def lint(
     workspace: Workspace,
-    selection: Selection,
     *,
     with_judge: bool = False,
-    cache: bool = False,
     notify: Callable[[str], None],
+    **options: Unpack[RunOptions],
 ) -> Lint:
-    plan = _plan(workspace, selection, "judges" if with_judge else False)
+    plan = _plan(workspace, selection_of(options), "judges" if with_judge else False)
     newest: dict[str, tuple[StoredRun, str]] = {}
     for entry in islice(workspace.store.list_runs(statuses=["completed"]), RECENT_RUNS):
         # An echo is a probe of its own, and nobody's answer.
@@ -245,7 +245,7 @@ def lint(
         result = None if position is None else run.result(suite.name, target, position)
         return result.answer if result and result.status != "error" else None
 
-    how = Judging(workspace.db, notify, cache=cache)
+    how = Judging(workspace.db, notify, options)
     return run_blocking(_lint_plan(plan, recall, how, with_judge=with_judge))
 
 
@@ -301,27 +301,21 @@ def _summary(lint: Lint) -> Iterator[str]:
 @click.argument("suites", nargs=-1, metavar="[SUITE]...")
 @in_workspace
 @click.option("--with-judge", is_flag=True, help="Lint judged checks too, which calls the judges.")
-@flags.judge
-@flags.cache
+@flags.judging
 @format_option()
 def command(
     workspace: "Workspace",
-    suites: tuple[str, ...],
-    with_judge: bool,
-    judge: str | None,
-    cache: bool,
     format: str,
+    **options: Any,
 ) -> None:
     """Find cases that also pass on a worthless answer. Exit 1 if there are any.
 
     Each case is graded on an empty answer, an echo of its prompt, a refusal, and the answers to
     other cases. No model is called.
     """
-    from evalrun.core.plan import Selection
 
     with progress(quiet=True):
-        selection = Selection(suites=suites, judge=judge)
-        found = lint(workspace, selection, with_judge=with_judge, cache=cache, notify=say)
+        found = lint(workspace, notify=say, **options)
     show(render(found, format))
     if format in ("json", "csv"):
         for text in not_linted(found):

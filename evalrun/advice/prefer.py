@@ -3,13 +3,12 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Unpack
 
 from evalrun.analysis.counting import CaseList, listed
 from evalrun.analysis.diff import joined, match_targets
 from evalrun.analysis.records import Cases
 from evalrun.analysis.wording import p_value
-from evalrun.api.options import calling_of
 from evalrun.api.workspace import Workspace, run_blocking
 from evalrun.checks.grading import together
 from evalrun.checks.judges import JudgeReply, Question, ask, own_objects, reply_schema, transcript
@@ -17,6 +16,7 @@ from evalrun.checks.records import Subject, Ungradable
 from evalrun.config import load_judge
 from evalrun.core.calls import Answer, Message, Record, Target
 from evalrun.core.errors import Stopped, UsageError
+from evalrun.core.options import RunOptions
 from evalrun.core.plan import Case, TargetSpec
 from evalrun.core.results import CaseRow, RunRows, Spend
 from evalrun.core.text import as_text, plural, shorten
@@ -242,17 +242,15 @@ def prefer(
     b: str,
     rubric: str,
     *,
-    judge: str | None = None,
-    budget: float | None = None,
-    cache: bool = False,
     notify: Callable[[str], None],
+    **options: Unpack[RunOptions],
 ) -> Preferences:
     if not rubric.strip():
         raise UsageError("--prefer needs a rubric", hint='such as --prefer "Is more helpful."')
-    how = Judging(workspace.db, notify, calling_of({"budget": budget}).budget, cache)
+    how = Judging(workspace.db, notify, options)
     side_a, side_b = workspace.find_run(a), workspace.find_run(b)
     matches = match_targets(side_a.run, side_b.run, side_a.picked, side_b.picked)
-    spec, secrets = load_judge(workspace.evalfile, judge)
+    spec, secrets = load_judge(workspace.evalfile, options.get("judge"))
     return run_blocking(preferences(side_a, side_b, matches, rubric, spec, secrets, how))
 
 

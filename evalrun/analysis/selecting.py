@@ -71,6 +71,8 @@ def is_filtered(run: Run) -> bool:
 def _left_out(run: Run, suite: SuiteInfo | None, target: str) -> bool:
     chosen = run.selection
     if suite is None:
-        return bool(chosen.suites or chosen.changed or chosen.tags or chosen.cases)
+        return bool(
+            chosen.suites or chosen.changed or chosen.tags or chosen.exclude_tags or chosen.cases
+        )
     replaced = chosen.targets or chosen.models or chosen.combos or chosen.outputs
     return not suite.cases or target in suite.filtered_targets or bool(replaced)

@@ -12,9 +12,9 @@ from contextlib import closing, suppress
 from msgspec.structs import replace
 
 from evalrun.api import running
-from evalrun.api.options import RunOptions
 from evalrun.api.workspace import Workspace
 from evalrun.core.errors import RunFailed, UsageError
+from evalrun.core.options import RunOptions, calling_flags
 from evalrun.core.plan import Plan
 from evalrun.core.results import RunStatus
 from evalrun.core.secrets import Secrets
@@ -35,11 +35,7 @@ class QueuedRun:
         self._db = workspace.db
         self._arguments = ["run", "--quiet", f"--resume={self.id}", f"--db={workspace.db}"]
         self._arguments += [f"--evalfile={workspace.evalfile}"] if workspace.evalfile else []
-        for name in ("concurrency", "budget", "dask"):
-            self._arguments += (
-                [] if options.get(name) is None else [f"--{name}={options.get(name)}"]
-            )
-        self._arguments += [f"--{name}" for name in ("cache", "offline") if options.get(name)]
+        self._arguments += calling_flags(options)
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 - closed by close().
         self.process: subprocess.Popen[bytes] | None = None
 

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from evalrun.analysis.records import Gate, Report
 from evalrun.analysis.selecting import is_filtered, suites_and_targets
-from evalrun.api.options import RunOptions, calling_of, selection_of
 from evalrun.api.running import Launch, as_it_was, launch, plan_for
 from evalrun.api.workspace import Location, Workspace
 from evalrun.core.baselines import Baseline
 from evalrun.core.calls import Record
 from evalrun.core.errors import UsageError, shown_path
 from evalrun.core.files import require_writable
+from evalrun.core.options import RunOptions, selection_of
 from evalrun.core.plan import Plan, Selection
 from evalrun.core.results import CaseRow
 from evalrun.engine import passes
@@ -98,7 +98,7 @@ async def _check_stored(
     report = evaluate(stored, plan.thresholds, compared)
     if not stored.picked and _can_be_reopened(stored):
         nothing = replace(plan, targets={}, judges={})
-        with Launch(stored.path, nothing, stored.run, calling_of({}), reopen=True) as reopened:
+        with Launch(stored.path, nothing, stored.run, {}, reopen=True) as reopened:
             reopened.conclude(report, gated=True)
     return report, stored
 
@@ -207,7 +207,7 @@ async def _ask_again(
         return stored
     stored = workspace.kept(stored)
     whole = stored.refreshed().run
-    with Launch(stored.path, plan, whole, calling_of(options), reopen=True) as reopened:
+    with Launch(stored.path, plan, whole, options, reopen=True) as reopened:
         async with reopened.under_way(observer) as session:
             await passes.ask_again(session, reopened.stored, wanted)
         reopened.conclude(summarize(reopened.stored), gated=False)

@@ -8,8 +8,8 @@ from typing import Unpack
 from evalrun.analysis.records import Pair, Report, Scorecard
 from evalrun.api import gating, history, running
 from evalrun.api.gating import SavedBaseline
-from evalrun.api.options import RunOptions
 from evalrun.api.workspace import Location, Workspace, run_blocking
+from evalrun.core.options import RunOptions
 from evalrun.core.results import Result
 from evalrun.engine.session import Unobserved
 from evalrun.store import RunEntry

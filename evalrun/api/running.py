@@ -1,7 +1,6 @@
 """A run's life in the store: started, resumed or regraded, and ended one way or another."""
 
 import asyncio
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -11,17 +10,17 @@ from msgspec.structs import replace
 
 from evalrun import targets
 from evalrun.analysis.records import Report
-from evalrun.api.options import RunOptions, calling_of, selection_of, shard_of
 from evalrun.api.workspace import Workspace
 from evalrun.core.codec import digest
 from evalrun.core.errors import Mistake, RunFailed, StoreError, UsageError
+from evalrun.core.options import Calling, RunOptions, require_valid, selection_of, shard_of
 from evalrun.core.plan import Plan, Selection, Suite
 from evalrun.core.results import Run, RunStatus, SuiteInfo
 from evalrun.core.secrets import Secrets
 from evalrun.engine import passes
 from evalrun.engine.describing import differences, new_run, stored_case
 from evalrun.engine.forecast import Forecast, forecast
-from evalrun.engine.session import Calling, Observer, Session, open_session
+from evalrun.engine.session import Observer, Session, open_session
 from evalrun.gates.verdict import summarize
 from evalrun.store import RunWriter, Store, StoredRun
 from evalrun.store.runs import UNDER_WAY, timestamp
@@ -34,13 +33,13 @@ class Launch:
     """
 
     def __init__(
-        self, db: Path, plan: Plan, run: Run, calling: Calling, *, reopen: bool = False
+        self, db: Path, plan: Plan, run: Run, options: Calling, *, reopen: bool = False
     ) -> None:
         specs = plan.called
-        if not calling.offline:
+        if not options.get("offline"):
             targets.require_keys(specs)
         self.plan = plan
-        self._calling = calling
+        self._options = options
         self._secrets = Secrets([*plan.secrets, *targets.secrets_of(specs)])
         self._writer = RunWriter(db, run, self._secrets, resume=reopen)
         try:
@@ -82,7 +81,7 @@ class Launch:
             if self._writer.resumed:
                 self._writer.drop_errored_reasks()
             observer.start(self.run, self._writer.tally.total())
-            opened = open_session(self.plan, self._writer, self._secrets, self._calling, observer)
+            opened = open_session(self.plan, self._writer, self._secrets, self._options, observer)
             async with opened as session:
                 yield session
             # The calls in flight at an early stop may have been the last.
@@ -138,11 +137,14 @@ def launch(workspace: Workspace, plan: Plan, options: RunOptions, **record: str)
 
     `record` sets the `origin` or `group` of a new run.
     """
-    calling, shard, label = calling_of(options), shard_of(options), options.get("label")
-    if label and re.fullmatch(r"latest(~\d+)?", label):
-        raise UsageError(f"'{label}' cannot be a label, as it already names a run")
+    require_valid(options)
+    shard, label = shard_of(options), options.get("label")
     run = replace(
-        new_run(plan), shard=shard, label=label or "", concurrency=calling.concurrency, **record
+        new_run(plan),
+        shard=shard,
+        label=label or "",
+        concurrency=options.get("concurrency"),
+        **record,
     )
     if ref := options.get("resume"):
         old = workspace.store.get(ref).run
@@ -154,7 +156,7 @@ def launch(workspace: Workspace, plan: Plan, options: RunOptions, **record: str)
                 Mistake(f"cannot resume run {old.id}: {reason}", hint=hint) for reason in reasons
             )
         run = replace(old, status="queued", stopped="", finished=None, label=label or old.label)
-    started = Launch(workspace.db, plan, run, calling, reopen=bool(ref))
+    started = Launch(workspace.db, plan, run, options, reopen=bool(ref))
     _ = workspace.writable_store  # A store that this run has just made is readable from here on.
     workspace.launched = run.id
     return started
@@ -183,6 +185,7 @@ async def regrade(
     workspace: Workspace, ref: str, options: RunOptions, observer: Observer
 ) -> tuple[Report, StoredRun]:
     """Today's checks on the answers of a stored run, as a new run. No target is called."""
+    require_valid(options)
     old = workspace.find_run(ref)
     selection = replace(as_it_was(old), judge=options.get("judge") or old.run.selection.judge)
     today = workspace.plan(selection, calling="judges")
@@ -204,7 +207,7 @@ async def regrade(
         label=options.get("label") or "",
         origin=f"regrade of {old.run.id}",
     )
-    with Launch(workspace.db, plan, record, calling_of(options)) as started:
+    with Launch(workspace.db, plan, record, options) as started:
         async with started.under_way(observer) as session:
             await passes.regrade_all(session, old)
         report = _summed_up(started)

@@ -179,9 +179,7 @@ def cancel(workspace: "Workspace", ref: str, format: str) -> None:
     metavar="RUBRIC",
     help="Also ask a judge which side's answer better meets this, for each case, in both orders.",
 )
-@flags.judge
-@flags.judge_budget
-@flags.cache
+@flags.judging
 @format_option()
 def diff(
     workspace: "Workspace",
@@ -190,10 +188,8 @@ def diff(
     exit_code: bool,
     limit: int,
     rubric: str | None,
-    judge: str | None,
-    budget: float | None,
-    cache: bool,
     format: str,
+    **options: Any,
 ) -> None:
     """Compare run B with run A, case by case (default: the last two).
 
@@ -203,7 +199,7 @@ def diff(
     from evalrun.api import history
     from evalrun.reports.diff import render
 
-    if rubric is None and (judge or cache or budget is not None):
+    if rubric is None and any(v is not None and v is not False for v in options.values()):
         raise click.UsageError("--judge, --budget and --cache apply only with --prefer")
     pairs, rows_a, rows_b = history.diff(workspace, a, b)
     chunks = render(pairs, rows_a, rows_b, format, limit=limit)
@@ -214,9 +210,7 @@ def diff(
         from evalrun.advice.prefer import prefer
 
         with progress(quiet=True):
-            found = prefer(
-                workspace, a, b, rubric, judge=judge, budget=budget, cache=cache, notify=say
-            )
+            found = prefer(workspace, a, b, rubric, notify=say, **options)
         chunks = report.render(found, chunks, format, limit=limit)
         dropped |= any(pair.winner == "A" for pair in found.pairs)
         undecided |= any(pair.errored.count for pair in found.pairs)

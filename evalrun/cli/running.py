@@ -11,8 +11,8 @@ from evalrun.flags import command_suffix, format_option, in_workspace, progress,
 
 if TYPE_CHECKING:
     from evalrun.analysis.records import Report
-    from evalrun.api.options import RunOptions
     from evalrun.api.workspace import Workspace
+    from evalrun.core.options import RunOptions
     from evalrun.engine.session import Observer
     from evalrun.store import StoredRun
 
@@ -101,9 +101,8 @@ def run(workspace: "Workspace", watch: bool, detach: bool, **given: Any) -> None
 @click.command()
 @click.argument("ref")
 @in_workspace
-@flags.judge
+@flags.run_options("judge", "label")
 @flags.calling
-@flags.label
 @flags.quiet
 @report_files.options
 @format_option()

@@ -138,7 +138,8 @@ class _Loading:
             read_thresholds(self._written, by_suite, targets, self._facts, self._mistakes)
         )
         facts = {name: self._facts(name) for name in self._read}
-        refuse_split_tags(((tag, None) for tag in self._selection.tags), facts, self._mistakes)
+        filters = (*self._selection.tags, *self._selection.exclude_tags)
+        refuse_split_tags(((tag, None) for tag in filters), facts, self._mistakes)
         for each in found:
             chosen = {name: facts[name] for name in each.suites or facts if name in facts}
             refuse_split_tags(((tag, each.place) for tag in each.tags), chosen, self._mistakes)
@@ -168,16 +169,16 @@ class _Loading:
         if not running:
             raise UsageError(f"no selected suite runs on {', '.join(selection.targets)}")
         tags = sorted({tag for one in facts for tag in one.checks_by_tag} - {""})
-        for tag in selection.tags:
-            if tag not in tags:
-                self._mistakes.add(
-                    f"--tag: no case has the tag '{tag}'", hint=did_you_mean(tag, tags)
-                )
+        for flag, given in (("--tag", selection.tags), ("--exclude-tag", selection.exclude_tags)):
+            for tag in given:
+                if tag not in tags:
+                    message = f"{flag}: no case has the tag '{tag}'"
+                    self._mistakes.add(message, hint=did_you_mean(tag, tags))
         for case_id in selection.cases:
             if not any(case_id in one.found_ids for one in facts):
                 self._mistakes.add(f"--case: no case has the id or name '{case_id}'")
         if not self._mistakes.count and not any(self._read[name][0].cases for name in running):
-            self._mistakes.add("no case matches both --tag and --case")
+            self._mistakes.add("no case is left by --tag, --exclude-tag and --case together")
 
     def _unchanged(self, running: list[str]) -> set[str]:
         if self._selection.changed is None:

@@ -160,6 +160,7 @@ def read_suite(
     census, total = _Census(facts), 0
     hashes, gradings, draws = array("Q"), array("Q"), array("Q")
     tags, ids = frozenset(selection.tags), frozenset(selection.cases)
+    excluded = frozenset(selection.exclude_tags)
     for total, entry in enumerate(reader if maker.templates_parse else (), 1):
         known = mistakes.count
         case = maker.make(entry, total - 1)
@@ -172,6 +173,7 @@ def read_suite(
         named = ids and ids.intersection((case.id, case.name))
         facts.found_ids.update(named)
         is_kept = bool(named or not ids) and (not tags or not tags.isdisjoint(case.tags))
+        is_kept = is_kept and excluded.isdisjoint(case.tags)
         census.count(case, is_kept)
         if is_kept and not mistakes.count:
             spool.append(case)

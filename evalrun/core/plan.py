@@ -162,6 +162,7 @@ class Selection(Record, frozen=True, kw_only=True):
     combos: tuple[str, ...] = ()
     judge: str | None = None
     tags: tuple[str, ...] = ()
+    exclude_tags: tuple[str, ...] = ()
     cases: tuple[str, ...] = ()
     sample: int | None = None
     changed: str | None = None

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from evalrun import targets
 from evalrun.core.calls import Answer
+from evalrun.core.options import Calling, require_valid
 from evalrun.core.plan import TargetSpec
 from evalrun.core.secrets import Secrets
 from evalrun.store.journal import LooseJournal
@@ -18,8 +19,7 @@ class Judging(Struct, frozen=True):
 
     db: Path | None = None
     notify: Callable[[str], None] = lambda text: None
-    budget: float | None = None
-    cache: bool = False
+    options: Calling = {}
 
 
 class _NoJournal:
@@ -35,6 +35,7 @@ async def open_judges(
     judges: Mapping[str, TargetSpec], secrets: Iterable[str], how: Judging
 ) -> AsyncIterator[tuple[targets.Targets, Secrets]]:
     """The judges, and what to mask in their words. Raises UsageError."""
+    require_valid(how.options)
     targets.require_keys(judges.values())
     masked = Secrets([*secrets, *targets.secrets_of(judges.values())])
     journal = LooseJournal(how.db) if how.db else _NoJournal()
@@ -45,7 +46,6 @@ async def open_judges(
             journal=journal,
             secrets=masked,
             notify=how.notify,
-            budget=how.budget,
-            cache=how.cache,
+            options=how.options,
         ) as pool:
             yield pool, masked

@@ -7,8 +7,8 @@ from itertools import takewhile
 from typing import Protocol, TypeVar
 
 from evalrun.core import usercode
-from evalrun.core.calls import Record
 from evalrun.core.errors import Stopped
+from evalrun.core.options import Calling
 from evalrun.core.plan import Plan
 from evalrun.core.results import Result, Run
 from evalrun.core.secrets import Secrets
@@ -23,16 +23,6 @@ Examine = Callable[[Ask, str], Awaitable[Result]]
 CANCELLED = "it was cancelled"
 _WRITE_AFTER = 0.005  # Seconds of answers that a hard kill can cost.
 _CANCEL_POLL = 0.2
-
-
-class Calling(Record, frozen=True, kw_only=True):
-    """The options that decide how calls are made, as against which."""
-
-    concurrency: int | None = None
-    cache: bool = False
-    offline: bool = False
-    budget: float | None = None
-    dask: str | None = None
 
 
 class Observer(Protocol):
@@ -121,18 +111,20 @@ class Session:
 
 @asynccontextmanager
 async def open_session(
-    plan: Plan, writer: RunWriter, secrets: Secrets, calling: Calling, observer: Observer
+    plan: Plan, writer: RunWriter, secrets: Secrets, options: Calling, observer: Observer
 ) -> AsyncIterator[Session]:
     def notify(text: str) -> None:
         observer.notice(secrets.mask(text))
 
     async with AsyncExitStack() as stack:
         code_slots = 4
-        if calling.dask:
+        if address := options.get("dask"):
             from evalrun.engine.cluster import on_cluster
 
-            code_slots = await stack.enter_async_context(on_cluster(calling.dask, plan, notify))
-        slots = usercode.check_slots.set(asyncio.Semaphore(calling.concurrency or code_slots))
+            code_slots = await stack.enter_async_context(on_cluster(address, plan, notify))
+        slots = usercode.check_slots.set(
+            asyncio.Semaphore(options.get("concurrency") or code_slots)
+        )
         stack.callback(usercode.check_slots.reset, slots)
         targets = Targets(
             plan.targets.values(),
@@ -140,10 +132,7 @@ async def open_session(
             journal=writer,
             secrets=secrets,
             notify=notify,
-            cache=calling.cache,
-            offline=calling.offline,
-            budget=calling.budget,
-            concurrency=calling.concurrency,
+            options=options,
             code_slots=code_slots,
         )
         yield Session(plan, writer, await stack.enter_async_context(targets), observer)

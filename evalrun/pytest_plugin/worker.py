@@ -12,12 +12,12 @@ from msgspec.structs import replace
 from evalrun.analysis.counting import counted
 from evalrun.analysis.records import Gate, Report
 from evalrun.api import gating
-from evalrun.api.options import RunOptions
 from evalrun.api.running import plan_for
 from evalrun.api.workspace import Workspace, run_blocking
 from evalrun.cli.boundary import exit_codes
 from evalrun.core.errors import shown_path
 from evalrun.core.files import write_file
+from evalrun.core.options import RunOptions
 from evalrun.core.results import CaseRow, RunRows
 from evalrun.engine.describing import new_run, stored_case
 from evalrun.engine.session import Unobserved

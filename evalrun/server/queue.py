@@ -12,9 +12,9 @@ from starlette.exceptions import HTTPException
 from evalrun import targets
 from evalrun.api import running
 from evalrun.api.detaching import QueuedRun
-from evalrun.api.options import RunOptions
 from evalrun.api.workspace import Workspace
 from evalrun.core.errors import UsageError
+from evalrun.core.options import RunOptions
 from evalrun.engine.session import CANCELLED
 
 MAX_RUNNING = 4

@@ -12,10 +12,10 @@ from starlette.exceptions import HTTPException
 from evalrun import config, providers
 from evalrun.analysis.scores import scorecard as pooled
 from evalrun.api import history, suites
-from evalrun.api.options import RunOptions
 from evalrun.api.workspace import Workspace, run_blocking
 from evalrun.compat.omniroute import shapes, shaping
 from evalrun.compat.omniroute.library import grade_outputs
+from evalrun.core.options import RunOptions
 from evalrun.core.plan import TargetSpec
 from evalrun.core.results import RunStatus
 from evalrun.server.endpoints import Call, Later, Operation, bad

@@ -7,6 +7,7 @@ from itertools import count
 
 from evalrun.core.calls import Answer, Journal
 from evalrun.core.errors import Stopped
+from evalrun.core.options import Calling
 from evalrun.core.results import Spend
 from evalrun.core.secrets import Secrets
 
@@ -103,17 +104,13 @@ class Context:
         self,
         journal: Journal,
         secrets: Secrets,
-        ledger: Ledger,
         notify: Callable[[str], None],
-        *,
-        cache: bool,
-        offline: bool,
+        options: Calling,
     ) -> None:
         self.journal = journal
         self.secrets = secrets
-        self.ledger = ledger
-        self.cache = cache
-        self.offline = offline
+        self.ledger = Ledger(options.get("budget"))
+        self.options = options
         self.call_numbers = count()
         self.resting = 0  # Calls that are waiting to be tried again.
         self._notify = notify

@@ -56,7 +56,9 @@ class PaidTarget:
         self._caller = caller
         self._context = context
         self._is_code = is_code
-        reuse_all = context.offline or (context.cache and spec.cache is None)
+        reuse_all = context.options.get("offline") or (
+            context.options.get("cache") and spec.cache is None
+        )
         self._max_age = math.inf if reuse_all else spec.cache
 
     async def ask(self, request: Request) -> Answer:
@@ -88,7 +90,7 @@ class PaidTarget:
         if stored and _is_usable(stored, request):
             context.ledger.cached += stored.cached
             return await self._caller.tariff.priced(stored, request.model)
-        if context.offline:
+        if context.options.get("offline"):
             raise Failure(f"offline, and no answer of {self._spec.name} to this request is stored")
 
         def keep(answer: Answer) -> None:

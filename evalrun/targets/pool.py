@@ -6,11 +6,12 @@ from typing import Self, TypeVar
 
 from evalrun import providers
 from evalrun.core.calls import Journal, Target
+from evalrun.core.options import Calling
 from evalrun.core.plan import TargetSpec
 from evalrun.core.results import Spend
 from evalrun.core.secrets import Secrets
 from evalrun.targets.caller import Caller
-from evalrun.targets.ledger import Context, Ledger
+from evalrun.targets.ledger import Context
 from evalrun.targets.pace import MOST, START, Pace
 from evalrun.targets.plain import FreeTarget, PaidTarget
 from evalrun.targets.specs import Identity, distinct_leaves, identity, samples
@@ -19,7 +20,7 @@ Limit = TypeVar("Limit", int, float)
 
 
 class Targets:
-    """Use it with `async with`. `concurrency` replaces every target's own."""
+    """Use it with `async with`. The option `concurrency` replaces every target's own."""
 
     def __init__(
         self,
@@ -28,18 +29,12 @@ class Targets:
         journal: Journal,
         secrets: Secrets,
         notify: Callable[[str], None],
+        options: Calling,
         judges: Mapping[str, TargetSpec] | None = None,
-        cache: bool = False,
-        offline: bool = False,
-        budget: float | None = None,
-        concurrency: int | None = None,
         code_slots: int = 4,
     ) -> None:
-        self._ledger = Ledger(budget)
-        self._context = Context(
-            journal, secrets, self._ledger, notify, cache=cache, offline=offline
-        )
-        self._concurrency = concurrency
+        self._context = Context(journal, secrets, notify, options)
+        self._ledger = self._context.ledger
         self._code_slots = code_slots
         self._targets: dict[tuple[Identity, tuple[int, ...]], Target] = {}
         self._callers: dict[Identity, Caller] = {}
@@ -102,7 +97,9 @@ class Targets:
         endpoint = _endpoint(spec)
         if endpoint not in self._paces:
             users = [spec, *self._users[endpoint]]
-            cap = self._concurrency or _strictest(user.concurrency for user in users)
+            cap = self._context.options.get("concurrency") or _strictest(
+                user.concurrency for user in users
+            )
             self._paces[endpoint] = Pace(
                 cap or (self._code_slots if is_code else None),
                 rpm=_strictest(user.rpm for user in users),

@@ -43,6 +43,7 @@ def ran(plan):
         ({"suites": ("second",)}, {"second": (1, ("a", "b"))}),
         ({"targets": ("b",)}, {"second": (1, ("b",))}),
         ({"tags": ("odd",)}, {"first": (10, ("a",))}),
+        ({"exclude_tags": ("odd", "rare")}, {"first": (10, ("a",))}),
         ({"cases": ("c3", "The one")}, {"first": (1, ("a",)), "second": (1, ("a", "b"))}),
         ({"models": ("echo",), "tags": ("rare",)}, {"second": (1, ("echo",))}),
         (
@@ -66,7 +67,9 @@ def test_filters_narrow_the_plan_and_keep_skipped_suites(load, selection, expect
         ({"suites": ("first",), "targets": ("b",)}, "no selected suite runs on b"),
         ({"tags": ("odd", "evn")}, "did you mean 'even'?"),
         ({"cases": ("c1", "c99")}, "no case has the id or name 'c99'"),
-        ({"cases": ("c1",), "tags": ("even",)}, "no case matches both"),
+        ({"cases": ("c1",), "tags": ("even",)}, "no case is left"),
+        ({"exclude_tags": ("od",)}, "--exclude-tag: no case has the tag"),
+        ({"exclude_tags": ("odd", "even", "rare")}, "no case is left"),
         ({"sample": 0}, "--sample must be at least 1"),
         ({"outputs": {}}, "there are no answers"),
     ],

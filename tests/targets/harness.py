@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from evalrun.core.calls import Message, Request
 from evalrun.core.codec import digest
 from evalrun.core.errors import EvalrunError
+from evalrun.core.options import Calling
 from evalrun.core.plan import Combo, TargetSpec
 from evalrun.core.secrets import Secrets
 from evalrun.targets import Targets
@@ -44,9 +45,10 @@ def question(text="hi", **fields):
     return Request(**{"messages": (Message(role="user", content=text),), "case_id": text, **fields})
 
 
-def open_targets(specs, **options):
+def open_targets(specs, **given):
+    options = {name: given.pop(name) for name in Calling.__annotations__ if name in given}
     defaults = {"journal": Notebook(), "secrets": Secrets(), "notify": lambda message: None}
-    return Targets(specs, **defaults | options)
+    return Targets(specs, options=options, **defaults | given)
 
 
 def ask_all(asks, **options):

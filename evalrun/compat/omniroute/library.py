@@ -21,7 +21,7 @@ from evalrun.core.plan import Selection
 from evalrun.core.results import CaseInfo, CheckResult, Result, Status
 from evalrun.engine.describing import new_run
 from evalrun.engine.merging import restore
-from evalrun.engine.session import Calling, Unobserved
+from evalrun.engine.session import Unobserved
 from evalrun.store import StoredRun, export_file
 
 _SNIPPET = 240
@@ -133,7 +133,7 @@ async def grade_outputs(
     (suite,) = (suite for suite in plan.suites if not suite.skipped)
     with (
         TemporaryDirectory() as scratch,
-        Launch(Path(scratch) / "runs.db", plan, new_run(plan), Calling()) as started,
+        Launch(Path(scratch) / "runs.db", plan, new_run(plan), {}) as started,
     ):
         report = await running.carry_out(started, Unobserved())
         stored, (score,) = started.stored, report.scores
