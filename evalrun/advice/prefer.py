@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple, Unpack
 from evalrun.analysis.counting import CaseList, listed
 from evalrun.analysis.diff import joined, match_targets
 from evalrun.analysis.records import Cases
-from evalrun.analysis.wording import p_value
 from evalrun.api.workspace import Workspace, run_blocking
 from evalrun.checks.grading import together
 from evalrun.checks.judges import JudgeReply, Question, ask, own_objects, reply_schema, transcript
@@ -16,6 +15,7 @@ from evalrun.checks.records import Subject, Ungradable
 from evalrun.config import load_judge
 from evalrun.core.calls import Answer, Message, Record, Target
 from evalrun.core.errors import Stopped, UsageError
+from evalrun.core.numbers import p_value
 from evalrun.core.options import RunOptions
 from evalrun.core.plan import Case, TargetSpec
 from evalrun.core.results import CaseRow, RunRows, Spend

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from evalrun.analysis.records import MOST_CASES_LISTED, Cases
 from evalrun.core.results import CaseRow, Outcome, Status
+from evalrun.core.text import some
 
 Counts = tuple[int, int, int, int]  # One case's results: passed, failed, errors, missing.
 
@@ -32,6 +33,11 @@ def listed(bins: Iterable[CaseList]) -> Cases:
     bins = list(bins)
     first = islice(merge(*(each.first for each in bins)), MOST_CASES_LISTED)
     return Cases(count=sum(each.count for each in bins), ids=tuple(case for _, case in first))
+
+
+def named(cases: Cases) -> str:
+    """Such as "a, b, c and 4 more"."""
+    return some(cases.ids, cases.count, 3)
 
 
 def counted(row: CaseRow) -> tuple[Counts, float]:

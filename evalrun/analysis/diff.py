@@ -1,17 +1,24 @@
 """Two runs, or two targets, compared case by case."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
 from evalrun.analysis.counting import CaseList, counted, listed
-from evalrun.analysis.records import Pair
+from evalrun.analysis.records import Means, Pair
 from evalrun.analysis.selecting import left_out, suites_and_targets
 from evalrun.core.errors import UsageError, did_you_mean
-from evalrun.core.results import CaseRow, Run, RunRows
+from evalrun.core.results import CaseRow, Outcome, Run, RunRows
 from evalrun.stats import paired
 from evalrun.stats.paired import FALSE_ALARMS
+
+_FIGURES: dict[str, Callable[[Outcome], float | None]] = {
+    "cost": lambda outcome: outcome.target_cost,
+    "tokens": lambda outcome: outcome.usage and outcome.usage.input + outcome.usage.output,
+    "latency": lambda outcome: outcome.latency,
+    "first_token": lambda outcome: outcome.first_token,
+}
 
 
 def compare(
@@ -97,12 +104,34 @@ class _Side:
         return self._rows.rows(suite, target, by_id=True) if has else iter(())
 
 
+class _PairedMeans:
+    """Every case weighs the same, and counts only where both sides know the figure."""
+
+    def __init__(self) -> None:
+        self._sums = {name: [0.0, 0.0, 0] for name in _FIGURES}
+
+    def add(self, a: CaseRow, b: CaseRow) -> None:
+        for name, read in _FIGURES.items():
+            known_a = [v for o in a.outcomes if o.status != "error" and (v := read(o)) is not None]
+            if not known_a:
+                continue
+            known_b = [v for o in b.outcomes if o.status != "error" and (v := read(o)) is not None]
+            if known_b:
+                sums = self._sums[name]
+                sums[0] += sum(known_a) / len(known_a)
+                sums[1] += sum(known_b) / len(known_b)
+                sums[2] += 1
+
+    def of_side(self, side: int) -> Means:
+        return Means(**{name: s[side] / s[2] for name, s in self._sums.items() if s[2]})
+
+
 def _compare(a: _Side, b: _Side, suite: str, target_a: str, target_b: str) -> tuple[Pair, float]:
     """The pair, and the one-sided p-value of a drop."""
     whole_a, whole_b = suite not in a.filtered, suite not in b.filtered
     pairs: Counter[tuple[int, int, int, int]] = Counter()
     bins: defaultdict[str, CaseList] = defaultdict(CaseList)
-    regraded = 0
+    regraded, means = 0, _PairedMeans()
     both = _join(a.rows(suite, target_a), b.rows(suite, target_b))
     for order, (row_a, row_b) in enumerate(both):
         if row_a is None or row_b is None:
@@ -122,6 +151,7 @@ def _compare(a: _Side, b: _Side, suite: str, target_a: str, target_b: str) -> tu
         if not asked_a or not asked_b:
             bins["errored"].add(order, case_b.id)
             continue
+        means.add(row_a, row_b)
         pairs[passed_a, asked_a, passed_b, asked_b] += 1
         if gain := passed_b * asked_a - passed_a * asked_b:
             bins["fixed" if gain > 0 else "regressed"].add(order, case_b.id)
@@ -145,6 +175,8 @@ def _compare(a: _Side, b: _Side, suite: str, target_a: str, target_b: str) -> tu
         changed=listed([bins["changed"]]),
         regraded=regraded,
         errored=listed([bins["errored"]]),
+        mean_a=means.of_side(0),
+        mean_b=means.of_side(1),
     )
     return pair, paired.drop_p_value(pairs)
 

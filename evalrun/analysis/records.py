@@ -79,6 +79,9 @@ class Score(Record, frozen=True, kw_only=True):
     checks: tuple[Slice, ...] = ()
     members: tuple[MemberShare, ...] = ()
     not_asked: int = 0  # Cases that an early stop saved. They are in none of the counts above.
+    skipped: int = 0  # Cases that say `skip`. Nor are they.
+    known_failures: Cases = Cases()  # Cases that say so, and failed,
+    known_failures_passing: Cases = Cases()  # or passed after all.
 
 
 class Gate(Record, frozen=True, kw_only=True):
@@ -153,6 +156,15 @@ class Report(Record, frozen=True, kw_only=True, dict=True):
         return {(each.suite, each.target): each for each in reversed(self.changes)}
 
 
+class Means(Record, frozen=True, kw_only=True):
+    """What one side of a Pair took for a result, over the cases where both sides say."""
+
+    cost: float | None = None  # The target's, as if asked afresh.
+    tokens: float | None = None
+    latency: float | None = None
+    first_token: float | None = None
+
+
 class Pair(Record, frozen=True, kw_only=True):
     """One suite under two targets or runs, case by case."""
 
@@ -174,6 +186,8 @@ class Pair(Record, frozen=True, kw_only=True):
     changed: Cases = Cases()  # Its input or its grading differs, so it is not paired.
     regraded: int = 0  # How many of those differ in grading.
     errored: Cases = Cases()  # No grade on one side, so it is not paired.
+    mean_a: Means = Means()
+    mean_b: Means = Means()
 
 
 class Scorecard(Record, frozen=True, kw_only=True):

@@ -26,6 +26,7 @@ class Scorer:
         self._latencies, self._first_tokens = array("d"), array("d")
         self._target_spend, self._judge_spend = _Spend(), _Spend()
         self._cached = 0
+        self._known_failures, self._known_passing = CaseList(), CaseList()
         self.not_asked = 0
 
     def add(self, row: CaseRow, counts: Counts, score: float) -> None:
@@ -33,6 +34,9 @@ class Scorer:
         case = row.case
         self._cases[counts].add(case.position, case.id)
         self._score += score
+        if case.known_failure and (counts[1] or counts[0] == row.repeats):
+            known = self._known_failures if counts[1] else self._known_passing
+            known.add(case.position, case.id)
         if case.tags:
             for tag in dict.fromkeys(case.tags):
                 self._tags[tag].add(counts, score)
@@ -112,6 +116,8 @@ class Scorer:
             ),
             members=tuple(each.share(name, whole.total) for name, each in self._members.items()),
             not_asked=self.not_asked,
+            known_failures=listed([self._known_failures]),
+            known_failures_passing=listed([self._known_passing]),
         )
 
 

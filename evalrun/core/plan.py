@@ -46,6 +46,8 @@ class Case(Record, frozen=True, kw_only=True):
     model: str = ""  # For a target that names none.
     params: dict[str, Any] = {}
     trim_reply: bool = False  # OmniRoute trims a live reply, but not a recorded one.
+    skip: str = ""  # Why it is not asked. A plan holds no such case.
+    known_failure: str = ""  # Why no gate on quality counts it.
     input_hash: str = ""  # Of the case's own input; the suite's prompt is no part of it.
     grading_hash: str = ""  # Of its checks, their code and their judges; not of their places.
     place: Place | None = None
@@ -130,6 +132,7 @@ class Suite(Record, frozen=True, kw_only=True):
     targets: tuple[str, ...]  # Keys of Plan.targets.
     filtered_targets: tuple[str, ...] = ()  # Declared for it, but left out of this run.
     skipped: str = ""  # Why the whole suite is left out of this run; it then has no cases.
+    skipped_cases: dict[str, str] = {}  # Why, by id. They are not among `total`.
     title: str = ""
     description: str = ""
     repeats: int = 1

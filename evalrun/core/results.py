@@ -132,6 +132,7 @@ class CaseInfo(Struct, frozen=True, array_like=True, gc=False):
     tags: tuple[str, ...] = ()
     check_names: tuple[str, ...] = ()  # Of its named checks, at any depth.
     place: Place | None = None
+    known_failure: str = ""
 
 
 class CaseInput(Record, frozen=True, kw_only=True):
@@ -161,6 +162,7 @@ class SuiteInfo(Record, frozen=True, kw_only=True):
     repeats: int = 1
     filtered_targets: tuple[str, ...] = ()
     skipped: str = ""
+    skipped_cases: dict[str, str] = {}
     title: str = ""
     fingerprint: str = ""
     asking: str = ""

@@ -46,6 +46,7 @@ def stored_case(case: Case) -> tuple[CaseInfo, CaseInput]:
         case.tags,
         names,
         case.place,
+        case.known_failure,
     )
     variables = {} if case.messages else case.vars
     return info, CaseInput(messages=case.messages, vars=variables, extract=case.extract)
@@ -97,6 +98,7 @@ def _suite_info(suite: Suite) -> SuiteInfo:
         repeats=suite.repeats,
         filtered_targets=suite.filtered_targets,
         skipped=suite.skipped,
+        skipped_cases=suite.skipped_cases,
         title=suite.title,
         fingerprint=suite.fingerprint,
         asking=suite.asking,

@@ -23,7 +23,8 @@ from evalrun.core.results import (
 from evalrun.stats.confirmation import STABLE_ASKS
 from evalrun.store.baseline_file import collected
 
-_PASSED, _FAILED, _ERRORED = Outcome("pass"), Outcome("fail"), Outcome("error")
+_PASSED, _FAILED = Outcome("pass", target_cost=None), Outcome("fail", target_cost=None)
+_ERRORED = Outcome("error")
 
 
 def wants_another(row: CaseRow, deterministic: bool) -> bool:

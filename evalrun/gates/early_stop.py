@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from evalrun.analysis.counting import counted, narrowed
 from evalrun.analysis.records import Gate, GateStatus
-from evalrun.analysis.wording import limit_of, percent, seconds
 from evalrun.core.baselines import Baseline
+from evalrun.core.numbers import limit_of, percent, seconds
 from evalrun.core.plan import Threshold
 from evalrun.core.results import CaseRow, RunRows
 from evalrun.gates.rules import Finding

@@ -4,9 +4,9 @@ from collections import Counter
 from fractions import Fraction
 from typing import Literal
 
-from evalrun.analysis.counting import listed
+from evalrun.analysis.counting import listed, named
 from evalrun.analysis.records import Cases, GateStatus
-from evalrun.analysis.wording import limit_of, named, p_value, percent
+from evalrun.core.numbers import limit_of, p_value, percent
 from evalrun.core.text import plural
 from evalrun.gates.evidence import CaseGroup, Evidence
 from evalrun.gates.rules import Finding, status_of, unknowns

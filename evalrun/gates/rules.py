@@ -8,9 +8,9 @@ from fractions import Fraction
 from itertools import chain
 from typing import NamedTuple
 
-from evalrun.analysis.counting import listed
+from evalrun.analysis.counting import listed, named
 from evalrun.analysis.records import Cases, GateStatus
-from evalrun.analysis.wording import dollars, exact, limit_of, named, percent, seconds
+from evalrun.core.numbers import dollars, exact, limit_of, percent, seconds
 from evalrun.core.text import plural
 from evalrun.gates.evidence import Evidence
 from evalrun.stats.summaries import percentile, rank

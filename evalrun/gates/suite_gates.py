@@ -6,7 +6,7 @@ from functools import lru_cache
 from evalrun.analysis.counting import Counts, counted, narrowed
 from evalrun.analysis.records import Gate
 from evalrun.analysis.selecting import REGRESSION_RULES, Rules
-from evalrun.analysis.wording import exact
+from evalrun.core.numbers import exact
 from evalrun.core.plan import Threshold
 from evalrun.core.results import CaseRow
 from evalrun.gates import regressions

@@ -6,8 +6,8 @@ from typing import Any
 
 from evalrun.analysis.records import Gate, Report
 from evalrun.core.results import RunRows
-from evalrun.reports import findings, scores, tables, wording
-from evalrun.reports.cases import subject
+from evalrun.reports import cases, findings, scores, tables, wording
+from evalrun.reports.cases import remark, subject
 from evalrun.reports.findings import WORST_FIRST
 from evalrun.reports.formats import plain
 from evalrun.reports.literal import json_document, line
@@ -22,7 +22,7 @@ _MOST_CALM_GATES = 6
 def render(
     report: Report, stored: RunRows, format: str, *, command_suffix: str = "", quiet: bool = False
 ) -> Iterator[str]:
-    """`command_suffix` ends each suggested command. `quiet` keeps the bad gates and the verdict."""
+    """`command_suffix` ends each suggested command. `quiet` keeps only what is wrong."""
     if format == "json":
         return json_document(as_json(report))
     if format == "csv":
@@ -32,7 +32,9 @@ def render(
 
         return markdown.render(report, stored, command_suffix=command_suffix)
     if quiet:
-        return paragraphs([[*_gates(report, calm=False), _verdict(report)]])
+        return paragraphs(
+            [[*_at_fault(report, stored), *_gates(report, calm=False), _verdict(report)]]
+        )
     ending = [*_gates(report, calm=True), _verdict(report)]
     return paragraphs(chain(sections(report, stored, command_suffix), [ending]))
 
@@ -67,6 +69,17 @@ def sections(report: Report, stored: RunRows, suffix: str) -> Iterator[Iterable[
         command = wording.results_command(report.run, "error", suffix)
         notes.append(f"To see {wording.all_of(errors, 'error')}: {command}")
     yield map(line, notes)
+
+
+def _at_fault(report: Report, stored: RunRows) -> Iterator[str]:
+    """A line for each of the first few cases that keep the run from passing."""
+    if report.verdict == "pass":
+        return
+    for failure in findings.failures(report, stored, _MOST_FAILURES_UNGATED):
+        why = remark(cases.why(failure.result, failure.check_name))
+        yield f"{next(failure.lines(stored))}: {why}"
+    for group in findings.error_groups(report, stored)[:_MOST_ERROR_GROUPS]:
+        yield from group.lines()
 
 
 def _gates(report: Report, *, calm: bool) -> Iterator[str]:

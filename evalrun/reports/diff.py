@@ -1,12 +1,13 @@
 """What `diff` prints: the cases that changed sides, then the scores and what they amount to."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import islice
+from typing import Any
 
 import click
 
 from evalrun.analysis.records import Cases, Pair
-from evalrun.analysis.wording import p_value
+from evalrun.core.numbers import p_value
 from evalrun.core.results import CaseRow, Result, RunRows
 from evalrun.core.text import plural, shorten, some
 from evalrun.reports import cases, formats, literal, tables
@@ -16,6 +17,13 @@ from evalrun.reports.tables import Column, painted, paragraphs
 
 CHANGE_KINDS = ("regressed", "fixed", "added", "removed", "changed", "errored")
 _CHANCE = 0.05
+# Each mean's name, its format, and up to where it is as good as nothing.
+_MEANS: dict[str, tuple[str, Callable[[float], str], float]] = {
+    "cost": ("cost", formats.dollars, 0),
+    "tokens": ("tokens", "{:,.0f}".format, 0),
+    "latency": ("latency", formats.duration, 0.01),
+    "first_token": ("first token", formats.duration, 0),
+}
 
 
 def render(
@@ -28,7 +36,8 @@ def render(
         names = ("suite", "target_a", "target_b", "paired", "pass_rate_a", "pass_rate_b", "delta")
         columns = [*map(Column, (*names, "p_value", "real_drop", *CHANGE_KINDS, "regraded"))]
         columns.insert(len(names), Column("interval", parts=("interval_low", "interval_high")))
-        rows = ([fields[column.name] for column in columns] for fields in map(plain, pairs))
+        columns += [Column(f"{name}_{side}") for name in _MEANS for side in "ab"]
+        rows = ([fields[column.name] for column in columns] for fields in map(_flat, pairs))
         return tables.render(columns, rows, format)
     sides = [f"A: {run_title(a)}", f"B: {run_title(b)}"]
     if a.run.id == b.run.id:
@@ -41,6 +50,11 @@ def render(
         return paragraphs([literal.bullets(sides), table, *findings, *blocks])
     findings = (map(line, pair_findings(pair)) for pair in pairs)
     return paragraphs([*flips, map(line, sides), table, *findings])
+
+
+def _flat(pair: Pair) -> dict[str, Any]:
+    fields: dict[str, Any] = plain(pair)
+    return fields | {f"{n}_{side}": fields[f"mean_{side}"][n] for n in _MEANS for side in "ab"}
 
 
 def _side(rows: RunRows) -> dict[str, str]:
@@ -84,6 +98,8 @@ def _table(pairs: Sequence[Pair], format: str) -> Iterator[str]:
 def pair_findings(pair: Pair) -> Iterator[str]:
     """A first line, then indented ones."""
     yield f"{cases.subject(pair.suite, _targets(pair))}: {_meaning(pair)}"
+    if taken := [f"{name} {change}" for name, change in means(pair)]:
+        yield f"  For each result: {', '.join(taken)}"
     inputs = pair.changed.count - pair.regraded
     what = "grading or input" if inputs and pair.regraded else "input" if inputs else "grading"
     for found, label in (
@@ -101,12 +117,29 @@ def pair_findings(pair: Pair) -> Iterator[str]:
         )
 
 
+def means(pair: Pair) -> Iterator[tuple[str, str]]:
+    """Such as ("latency", "120ms -> 960ms (8x)"), for each figure that is worth telling."""
+    for field, (name, shown, least) in _MEANS.items():
+        a, b = getattr(pair.mean_a, field), getattr(pair.mean_b, field)
+        if a is None or max(a, b) <= least:
+            continue
+        if shown(a) == shown(b):
+            yield name, f"{shown(a)} on both sides"
+        elif min(a, b) <= least:
+            yield name, f"{shown(a)} -> {shown(b)}"
+        else:
+            change = f"{b / a:,.1f}x" if b >= 2 * a else f"{b / a - 1:+.0%}"
+            yield name, f"{shown(a)} -> {shown(b)} ({change})"
+
+
 def _meaning(pair: Pair) -> str:
     if not pair.paired or pair.delta is None:
         return "no case can be compared."
     if not pair.delta:
         flipped = pair.regressed.count + pair.fixed.count
-        return "the same pass rate, with different cases failing." if flipped else "no change."
+        if flipped:
+            return "the same pass rate, with different cases failing."
+        return "the same cases pass."
     size = formats.points(abs(pair.delta)).lstrip("+")
     moved = f"B is {size} {'point' if size == '1' else 'points'}"
     moved += " better" if pair.delta > 0 else " worse"

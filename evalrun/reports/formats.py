@@ -1,30 +1,20 @@
 """Numbers as people read them, and records as scripts do. Rounding never changes a meaning."""
 
 from datetime import datetime
-from math import ceil, floor, log10
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from evalrun.analysis.records import Cases
+from evalrun.core import numbers
 from evalrun.core.errors import Place, shown_path
 
 NOTHING = "-"
 
 
 def rate(value: float | None) -> str:
-    """A fraction as a percentage. It never rounds up to a whole one, nor down to 0.
-
-    Thresholds are mostly whole, and 8,999 of 10,000 must not seem to reach 90%.
-    """
-    if value is None:
-        return NOTHING
-    percent = round(value * 100, 9)
-    if percent.is_integer():
-        return f"{int(percent)}%"
-    digits = next(n for n in range(1, 10) if 0 < abs(round(percent, n)) < ceil(abs(percent)))
-    return f"{percent:.{digits}f}%"
+    return NOTHING if value is None else numbers.percent(value)
 
 
 def points(change: float | None) -> str:
@@ -53,13 +43,7 @@ def score(value: float | None) -> str:
 
 
 def dollars(value: float | None) -> str:
-    if value is None:
-        return "unknown"
-    if value == 0:
-        return "$0"
-    # Two digits that count, however small: a paid call never reads as free.
-    whole, _, cents = f"{value:,.{max(2, 1 - floor(log10(abs(value))))}f}".partition(".")
-    return f"${whole}.{cents.rstrip('0'):0<2}"
+    return "unknown" if value is None else numbers.dollars(value)
 
 
 def duration(seconds: float | None) -> str:

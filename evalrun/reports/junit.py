@@ -28,12 +28,14 @@ class _Group(NamedTuple):
     target: str
     blame: Blame
     ran: bool
+    skipped_cases: dict[str, str]
 
 
 def render(report: Report, stored: RunRows) -> Iterator[str]:
     ran = dict.fromkeys(((score.suite, score.target) for score in report.scores), True)
     keys = dict.fromkeys(chain(ran, ((gate.suite, gate.target) for gate in report.gates)))
-    groups = [_Group(*key, Blame(report, *key), key in ran) for key in keys]
+    marked = {suite.name: suite.skipped_cases for suite in report.run.suites}
+    groups = [_Group(*key, Blame(report, *key), key in ran, marked[key[0]]) for key in keys]
     # The counts come first in the file, so the light rows are read twice rather than held.
     tallies = [_tally(group, stored) for group in groups]
     named = {group.suite for group in groups}
@@ -77,7 +79,7 @@ def _tally(group: _Group, stored: RunRows) -> tuple[Counter[str], float]:
     for row in _rows(group, stored):
         count[_element(group.blame, row)] += 1
         seconds += _seconds(row)
-    return count, seconds
+    return count + Counter(skipped=len(group.skipped_cases)), seconds
 
 
 def _seconds(row: CaseRow) -> float:
@@ -108,6 +110,8 @@ def _tests(group: _Group, stored: RunRows) -> Iterator[str]:
         element = _element(group.blame, row)
         message, lines = _story(group.blame, stored, row, element) if element else ("", [])
         yield _test(owner, cases.case_label(row.case), element, message, lines, _seconds(row))
+    for case, reason in group.skipped_cases.items():
+        yield _test(owner, case, "skipped", reason)
 
 
 def _gate_test(owner: str, name: str, gate: Gate) -> str:
@@ -121,6 +125,8 @@ def _story(blame: Blame, stored: RunRows, row: CaseRow, element: str) -> tuple[s
     if failure and element != "error":
         why = cases.why(failure.result, failure.check_name)
         message = f"failed, but no gate fails for it: {why}" if tolerated else why
+        if tolerated and row.case.known_failure:
+            message = f"known failure ({row.case.known_failure}): {why}"
         return message, [click.unstyle(line) for line in failure.lines(stored)]
     repeat = next((outcome.repeat for outcome in row.outcomes if outcome.status == "error"), None)
     if repeat is None or not (

@@ -33,11 +33,10 @@ def for_programs(report: Report) -> Table:
         *RATE,
         *map(Column, ("score", "cost", "target_cost", "judge_cost", "cached", "missing")),
         *map(Column, ("p50_latency", "p95_latency", "pass_at_k", "pass_all_k", "not_asked")),
+        *map(Column, ("p50_first_token", "skipped", "known_failures")),
     ]
-    return columns, [
-        [_status(report, score) if c.name == "status" else getattr(score, c.name) for c in columns]
-        for score in report.scores
-    ]
+    rows = (formats.plain(score) | {"status": _status(report, score)} for score in report.scores)
+    return columns, [[row[column.name] for column in columns] for row in rows]
 
 
 def for_people(report: Report) -> Table:
@@ -54,6 +53,8 @@ def for_people(report: Report) -> Table:
     if any(map(_took_time, scores)):
         columns.append(Column("p50_latency", formats.duration, "p50"))
         columns.append(Column("p95_latency", formats.duration, "p95"))
+    if any(score.p50_first_token is not None for score in scores):
+        columns.append(Column("p50_first_token", formats.duration, "first token"))
     columns.append(Column("cached", formats.count))
     rows = [
         [*(getattr(score, column.name) for column in columns), _status(report, score)]
@@ -80,6 +81,8 @@ def sentences(score: Score) -> Iterator[str]:
     if _took_time(score):
         p50, p95 = formats.duration(score.p50_latency), formats.duration(score.p95_latency)
         facts.append(f"latency p50 {p50}, p95 {p95}")
+    if score.p50_first_token is not None:
+        facts.append(f"first token p50 {formats.duration(score.p50_first_token)}")
     yield "  " + ", ".join(facts)
     if score.target_cost or score.judge_cost:
         judges = f", judges {formats.dollars(score.judge_cost)}" if score.judge_cost != 0 else ""

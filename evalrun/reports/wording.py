@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from evalrun.reports.cases import subject
 from evalrun.reports.findings import Blame, worst
 
 GATE_WORDS = {"pass": "held", "fail": "failed", "undecided": "undecided", "skipped": "skipped"}
+_MOST_REASONS = 5
 _NO_MODEL_API = ("python", "exec", "http", "recorded", "echo")
 
 
@@ -40,7 +42,19 @@ def verdict(report: Report) -> tuple[str, str]:
         "fail": ("FAILED", f"failed{undecided}"),
         "undecided": ("UNDECIDED", "could not be decided"),
     }[report.verdict]
-    return word, f"{which} {ending}{skipped}."
+    return word, f"{which} {ending}{skipped}{_left_aside(report)}."
+
+
+def _left_aside(report: Report) -> str:
+    """What a verdict does not speak for. It is often the only line that is read."""
+    errors = sum(score.errors for score in report.scores) if report.verdict == "pass" else 0
+    counts = (
+        (errors, "tolerated error"),
+        (sum(score.known_failures.count for score in report.scores), "known failure"),
+        (sum(len(suite.skipped_cases) for suite in report.run.suites), "skipped case"),
+    )
+    parts = [plural(count, noun) for count, noun in counts if count]
+    return f", with {' and '.join(parts)}" if parts else ""
 
 
 def bad_gates(report: Report) -> list[Gate]:
@@ -130,6 +144,7 @@ def circumstances(report: Report, command_suffix: str = "") -> Iterator[str]:
             skipped.setdefault(suite.skipped, []).append(suite.name)
     for reason, names in skipped.items():
         yield f"Skipped {some(names, len(names))}: {sentence(reason)}"
+    yield from _marked(report)
     ran = [suite for suite in run.suites if not suite.skipped]
     selected, total = sum(suite.cases for suite in ran), sum(suite.total for suite in ran)
     if selected < total:
@@ -154,6 +169,27 @@ def circumstances(report: Report, command_suffix: str = "") -> Iterator[str]:
     if errors and report.verdict == "undecided" and not run.origin:
         command = f"evalrun {'check' if report.gates else 'run'} --resume {run.id}{command_suffix}"
         yield f"To ask again for only what is missing or errored: {command}"
+
+
+def _marked(report: Report) -> Iterator[str]:
+    """The cases that say `skip` or `known_failure`."""
+    for suite in report.run.suites:
+        by_reason: dict[str, list[str]] = {}
+        for case, reason in suite.skipped_cases.items():
+            by_reason.setdefault(reason, []).append(case)
+        for reason, ids in islice(by_reason.items(), _MOST_REASONS):
+            yield f"Skipped in {suite.name}: {some(ids, len(ids), 5)} ({reason})"
+        if rest := sum(map(len, islice(by_reason.values(), _MOST_REASONS, None))):
+            yield f"Skipped in {suite.name}: {rest:,} more, for other reasons."
+    for score in report.scores:
+        where = subject(score.suite, score.target)
+        if (known := score.known_failures).count:
+            yield f"Known to fail in {where}: {some(known.ids, known.count, 5)}."
+        if (mended := score.known_failures_passing).count:
+            yield (
+                f"Marked known_failure, but passed in {where}: {some(mended.ids, mended.count, 5)}."
+                " No gate guards a case until its mark is removed."
+            )
 
 
 def receipt(report: Report) -> str:
@@ -217,5 +253,6 @@ def _without_gates(report: Report) -> tuple[str, str]:
     passed = sum(score.passed for score in report.scores)
     failed = sum(score.failed for score in report.scores)
     errors = sum(score.errors for score in report.scores)
-    counts = f"{passed:,} passed, {failed:,} failed, {plural(errors, 'error')}; no gates applied."
-    return ("DONE" if report.verdict == "pass" else "INCOMPLETE"), counts
+    counts = f"{passed:,} passed, {failed:,} failed, {plural(errors, 'error')}"
+    word = "DONE" if report.verdict == "pass" else "INCOMPLETE"
+    return word, f"{counts}{_left_aside(report)}; no gates applied."

@@ -7,6 +7,7 @@ from itertools import count
 
 from evalrun.core.calls import Answer, Journal
 from evalrun.core.errors import Stopped
+from evalrun.core.numbers import dollars, limit_of
 from evalrun.core.options import Calling
 from evalrun.core.results import Spend
 from evalrun.core.secrets import Secrets
@@ -80,7 +81,7 @@ class Ledger:
                 self._settled.clear()
                 await self._settled.wait()
             else:
-                self.stop(f"the budget of ${self.budget:g} allows no further call")
+                self.stop(f"the budget of {limit_of(dollars, self.budget)} allows no further call")
 
     def release(self, buyer: Hashable, amount: float) -> None:
         self._reserved.remove((buyer, amount))

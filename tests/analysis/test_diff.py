@@ -3,10 +3,13 @@ import json
 import pytest
 
 from evalrun.analysis.diff import compare
+from evalrun.core.calls import Usage
 from evalrun.core.errors import UsageError
 from evalrun.core.plan import Selection
+from evalrun.core.results import Outcome
 from evalrun.gates.baselines import BaselineRows
 from evalrun.gates.verdict import summarize
+from evalrun.reports.diff import pair_findings
 from tests.analysis.rows import Rows, case, many, saved
 
 
@@ -130,3 +133,18 @@ def test_picking_a_target_does_not_make_the_others_added_or_removed():
 def test_a_baseline_can_be_scored_like_a_run():
     (score,) = summarize(BaselineRows(saved(["PPF", "PPP"]))).scores
     assert (score.repeats, score.total, score.passed, score.errors) == (3, 6, 5, 0)
+
+
+def test_cost_tokens_and_times_are_compared_where_both_sides_know_them():
+    def took(cost, tokens, latency):
+        usage = tokens and Usage(input=tokens - 10, output=10)
+        return Outcome("pass", target_cost=cost, usage=usage, latency=latency, first_token=0.05)
+
+    a = Rows([case([took(0.01, 100, 0.1)]), case([took(9.0, None, 0.3)]), case([took(5, 50, 5)])])
+    b = Rows([case([took(0.03, 90, 1.2)]), case([took(None, 7000, 2.0)]), case("E")])
+    (pair,) = compare(a, b)
+    assert list(pair_findings(pair))[:2] == [
+        "s on t: the same cases pass.",
+        "  For each result: cost $0.01 -> $0.03 (3.0x), tokens 100 -> 90 (-10%), "
+        "latency 200ms -> 1.6s (8.0x), first token 50ms on both sides",
+    ]

@@ -3,8 +3,8 @@ from msgspec.structs import replace
 
 from evalrun.analysis.records import MOST_CASES_LISTED
 from evalrun.analysis.scores import scorecard
-from evalrun.analysis.wording import dollars, limit_of, percent
 from evalrun.core.calls import MemberCall, Usage
+from evalrun.core.numbers import dollars, limit_of, percent
 from evalrun.core.results import CheckOutcome, Outcome
 from evalrun.gates.verdict import summarize
 from evalrun.stats.intervals import wilson

@@ -397,7 +397,7 @@ def test_an_error_limit_may_span_cases_with_and_without_a_gated_check():
             [rule("max_p95_latency", 2)],
             "1 result with no latency cannot change the verdict.",
         ),
-        ("P", [rule("max_cost", 1)], "is $0.00; the maximum is $1.00."),
+        ("P", [rule("max_cost", 1)], "is $0; the maximum is $1.00."),
     ],
 )
 def test_a_gate_says_what_it_found(cases, thresholds, ending):

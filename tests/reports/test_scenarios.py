@@ -21,6 +21,7 @@ def steady(output):
     output = re.sub(r"\b[0-9a-f]{12}\b", "0123456789ab", output)
     output = re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d", "2030-01-01 00:00", output)
     output = re.sub(f", latency p50 {TIME}, p95 {TIME}", "", output)  # Only on a busy machine.
+    output = re.sub(r"  For each result: latency.*\n|, latency \S+ (->|on) .*", "", output)
     return re.sub(f" +{TIME}", " TIME", output)
 
 

@@ -1,6 +1,7 @@
 """Checks on the call that gave the answer: its time, its price, and why it ended."""
 
 from evalrun.checks.records import Check, CheckInput, CheckVerdict, Ungradable, quoted, reaches
+from evalrun.core.numbers import dollars, limit_of
 from evalrun.core.plan import CheckSpec
 
 
@@ -17,8 +18,8 @@ def cost(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     paid = seen.subject.answer.cost
     if paid is None:
         raise Ungradable("the answer's cost is unknown: it needs the target's usage and `price`")
-    expected = f"a cost of at most {_dollars(spec.value)}"
-    return CheckVerdict(reaches(spec.value, paid), expected, actual=_dollars(paid))
+    expected = f"a cost of at most {limit_of(dollars, spec.value)}"
+    return CheckVerdict(reaches(spec.value, paid), expected, actual=dollars(paid, spec.value))
 
 
 def finish_reason(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
@@ -33,10 +34,6 @@ def finish_reason(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
 def _reasons(spec: CheckSpec) -> list[str]:
     reasons = [spec.value] if isinstance(spec.value, str) else spec.value
     return [reason.strip().lower() for reason in reasons]
-
-
-def _dollars(amount: float) -> str:
-    return f"${amount:.9f}".rstrip("0").rstrip(".")
 
 
 def _refuse_blank(spec: CheckSpec) -> str:
