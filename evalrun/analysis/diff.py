@@ -15,7 +15,7 @@ from evalrun.stats.paired import FALSE_ALARMS
 
 _FIGURES: dict[str, Callable[[Outcome], float | None]] = {
     "cost": lambda outcome: outcome.target_cost,
-    "tokens": lambda outcome: outcome.usage and outcome.usage.input + outcome.usage.output,
+    "tokens": lambda outcome: used.input + used.output if (used := outcome.usage) else None,
     "latency": lambda outcome: outcome.latency,
     "first_token": lambda outcome: outcome.first_token,
 }

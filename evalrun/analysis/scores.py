@@ -8,7 +8,7 @@ from math import fsum
 from evalrun.analysis.counting import CaseList, Counts, counted, listed, narrowed
 from evalrun.analysis.records import MemberShare, Report, Score, Scorecard, Slice
 from evalrun.core.calls import Usage, total_cost
-from evalrun.core.results import CaseRow, Outcome
+from evalrun.core.results import CaseRow, Outcome, SuiteInfo
 from evalrun.stats.intervals import clustered, wilson
 from evalrun.stats.summaries import pass_all_k, pass_at_k, percentile
 
@@ -16,8 +16,8 @@ _Pooled = tuple[Score | Slice, int]  # With its repeats.
 
 
 class Scorer:
-    def __init__(self, suite: str, target: str, repeats: int, members: tuple[str, ...]) -> None:
-        self._suite, self._target, self._repeats = suite, target, repeats
+    def __init__(self, suite: SuiteInfo, target: str, members: tuple[str, ...]) -> None:
+        self._suite, self._target, self._repeats = suite, target, suite.repeats
         self._cases: defaultdict[Counts, CaseList] = defaultdict(CaseList)
         self._score = 0.0
         self._tags: defaultdict[str, _Part] = defaultdict(_Part)
@@ -81,7 +81,7 @@ class Scorer:
             all_k = sum(pass_all_k(c[0], repeats, repeats) * n for c, n in cases.items()) / count
         repeated = self._cases.items() if repeats > 1 else ()
         return Score(
-            suite=self._suite,
+            suite=self._suite.name,
             target=self._target,
             cases=count,
             repeats=repeats,
@@ -116,6 +116,7 @@ class Scorer:
             ),
             members=tuple(each.share(name, whole.total) for name, each in self._members.items()),
             not_asked=self.not_asked,
+            skipped=len(self._suite.skipped_cases),
             known_failures=listed([self._known_failures]),
             known_failures_passing=listed([self._known_passing]),
         )

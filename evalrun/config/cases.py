@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from evalrun import checks, datasets
-from evalrun.config import omniroute
 from evalrun.config.checks import (
     Judges,
     as_number,
@@ -14,10 +13,11 @@ from evalrun.config.checks import (
     refuse_bad_extract,
     refuse_invalid,
 )
+from evalrun.config.dialect import dialect
 from evalrun.config.document.nodes import Map, Mistakes, row_like
 from evalrun.config.fingerprints import Fingerprints
 from evalrun.config.prompts import ANY_VARIABLE, Template, message_of, template_of
-from evalrun.config.rows import Entry, tags_of
+from evalrun.config.rows import MARKS, Entry, reason_of, tags_of
 from evalrun.core import prompts
 from evalrun.core.calls import Message
 from evalrun.core.codec import digest
@@ -124,6 +124,8 @@ class CaseMaker:
             model=written.get("model") or "",
             params=self._params(written),
             trim_reply="expected" in written,
+            skip=reason_of(written.get("skip")),
+            known_failure=reason_of(written.get("known_failure")),
             input_hash=input_hash,
             grading_hash=digest(grading, extract, pass_score),
             place=place,
@@ -153,7 +155,7 @@ class CaseMaker:
             return {}
         if names and ANY_VARIABLE not in names:
             return {name: variables[name] for name in names if name in variables}
-        left_out = self._answer_columns | {"name", "tags"}
+        left_out = self._answer_columns | {"name", "tags", *MARKS}
         return {k: v for k, v in variables.items() if k not in left_out} or variables
 
     def _identify(self, written: dict[str, Any], stem: str, place: Place) -> str:
@@ -201,7 +203,7 @@ class CaseMaker:
         specs = check_specs(written.get("expect", ()), self._judges)
         if "expected" in written:
             with self._mistakes.gathering():
-                specs += (omniroute.expected_check(written["expected"]),)
+                specs += (dialect().expected_check(written["expected"]),)
         refuse_invalid(specs, self._mistakes)
         return specs
 
@@ -230,7 +232,7 @@ class CaseMaker:
         if isinstance(given, dict) and "max_tokens" in given:
             return {"max_tokens": given["max_tokens"]}
         if "expected" in written and not self._limits_tokens:
-            return {"max_tokens": omniroute.DEFAULT_MAX_TOKENS}
+            return {"max_tokens": dialect().DEFAULT_MAX_TOKENS}
         return {}
 
 

@@ -178,7 +178,9 @@ class _Loading:
             if not any(case_id in one.found_ids for one in facts):
                 self._mistakes.add(f"--case: no case has the id or name '{case_id}'")
         if not self._mistakes.count and not any(self._read[name][0].cases for name in running):
-            self._mistakes.add("no case is left by --tag, --exclude-tag and --case together")
+            skips = any(self._read[name][0].skipped_cases for name in running)
+            why = "those selected say 'skip'" if skips else "the filters have none in common"
+            self._mistakes.add(f"no case is left: {why}")
 
     def _unchanged(self, running: list[str]) -> set[str]:
         if self._selection.changed is None:

@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from evalrun import datasets
+from evalrun.config.dialect import dialect
 from evalrun.config.document.nodes import Map, Seq, bare, entries, located
 from evalrun.config.document.parsing import stream_yaml
 from evalrun.config.document.schema import check_kinds, conform, keys_of
-from evalrun.config.omniroute import case_as_saved
 from evalrun.config.origin import Origin
 from evalrun.core.errors import Place, UsageError, did_you_mean
 from evalrun.core.text import as_text
 
 _LABELS = ("id", "name", "tags", "input")  # In a row, these are variables too.
+MARKS = ("skip", "known_failure")
+_NOT_MARKED = frozenset({"", "-", "0", "false", "n", "no", "none", "null", "n/a"})
 _CHECK_KEYS = ("expect", "assert", "assertions", "checks")
 
 # A case's keys, where it stands, and the data set's row if it is one.
@@ -67,7 +69,7 @@ class CaseReader:
         """A YAML row is a case whose further keys are its variables."""
         case, variables = row.emptied(), row.emptied()
         if isinstance(row.get("input"), Map) and not self._wanted:
-            row = case_as_saved(row)
+            row = dialect().case_as_saved(row)
         for key, value in row.items():
             is_used = key in self._wanted and key not in _LABELS
             is_text = key in ("expected", "model") and isinstance(value, str)
@@ -86,11 +88,19 @@ class CaseReader:
     def _from_data_set(self, path: Path, options: dict[str, Any]) -> Iterator[Entry]:
         origin = self._origin.beside(path, "row")
         columns, doubtful = frozenset[str](), False
+        marks: dict[str, str] = {}
         for row, place in datasets.read_rows(path, wanted=self._wanted, **options):
             if row.keys() != columns:
                 columns = frozenset(row)
                 doubtful = any(map(_may_shape_a_case, columns))
+                marks = {
+                    column: mark
+                    for column in columns - self._wanted
+                    if (mark := "_".join(column.lower().replace("-", " ").split())) in MARKS
+                }
             case = _labels_of(row)
+            for column, mark in marks.items():
+                case[mark] = row[column]
             if doubtful:
                 before = self._mistakes.count
                 with self._mistakes.gathering():
@@ -117,7 +127,9 @@ class CaseReader:
         own = keys.pop("vars", {})
         if isinstance(keys.get("input"), list):
             keys["input"] = {"messages": keys["input"]}
-        case, valid = conform(case_as_saved(located(keys, place)), "case", place, self._mistakes)
+        case, valid = conform(
+            dialect().case_as_saved(located(keys, place)), "case", place, self._mistakes
+        )
         if not valid or not self._resolved(case, origin) or self._misplaces_checks(own, place):
             return labels
         columns = {k: v for k, v in row.items() if k != "vars" and (k not in keys or k == "input")}
@@ -152,6 +164,12 @@ def tags_of(value: Any) -> tuple[str, ...]:
     """A list of tags, or one text that holds them between commas."""
     parts = value if isinstance(value, list) else as_text(value).split(",")
     return tuple([tag for part in parts if (tag := as_text(part).strip())])
+
+
+def reason_of(mark: Any) -> str:
+    """Why a case is marked. A column of yes and no marks only the rows that say yes."""
+    reason = as_text(mark).strip()
+    return "" if reason.lower() in _NOT_MARKED else reason
 
 
 def _labels_of(row: dict[str, Any]) -> dict[str, Any]:
@@ -224,7 +242,9 @@ def _may_shape_a_case(key: str) -> bool:
 
 
 def _is_near_case_key(key: str) -> bool:
-    return _is_near(key, ("vars", "tags", "turns", "input", "expect", "extract", "pass_score"))
+    return _is_near(
+        key, ("vars", "tags", "turns", "input", "expect", "extract", "pass_score", "known_failure")
+    )
 
 
 @lru_cache(maxsize=4096)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from evalrun.config import sources
+from evalrun.config.dialect import dialect
 from evalrun.config.document.nodes import Map, Mistakes, entries, located
 from evalrun.config.origin import Origin
 from evalrun.config.sources import BUILTIN, Source
@@ -93,7 +94,7 @@ class TargetChoice:
                 hint = did_you_mean(name, self.declared) or "--model runs one that is not declared"
                 mistakes.add(f"unknown target '{name}'", hint=hint)
         named = [book.for_model(text, "openai") for text in selection.models]
-        named += [book.for_model(text, "omniroute") for text in selection.combos]
+        named += [book.for_model(text, dialect().GATEWAY) for text in selection.combos]
         if (outputs := selection.outputs) is not None:
             if named or selection.targets:
                 mistakes.add("--outputs cannot go with --target, --model or --combo")

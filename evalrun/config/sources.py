@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from evalrun.config import omniroute
+from evalrun.config.dialect import dialect
 from evalrun.config.document.nodes import Map, Mistakes, located
 from evalrun.config.document.parsing import read_document
 from evalrun.config.document.schema import EVALFILE, conform
@@ -78,7 +78,7 @@ def file_source(path: Path, named_at: Place | None, mistakes: Mistakes) -> Sourc
     hint = "a file of cases goes under a suite: {cases: FILE, prompt: ..., expect: [...]}"
     if path.suffix.lower() not in (".json", ".yaml", ".yml"):
         raise UsageError(f"{shown_path(path)} is not a suite file (YAML or JSON)", named_at, hint)
-    written = omniroute.as_saved(read_document(path, named_at, mistakes))
+    written = dialect().as_saved(read_document(path, named_at, mistakes))
     if not isinstance(written, Map):
         raise UsageError("this is not a suite file", Place(str(path)), hint)
     if "suites" in written and "cases" not in written:
@@ -91,10 +91,10 @@ def file_source(path: Path, named_at: Place | None, mistakes: Mistakes) -> Sourc
 def data_source(document: Any, label: str, trust: Trust, mistakes: Mistakes) -> Source:
     """A suite given as Python data. Its places are field paths that start with `label`."""
     if trust != "posted" and isinstance(document, dict) and isinstance(document.get("cases"), list):
-        cases = [omniroute.with_custom_as_python(case) for case in document["cases"]]
+        cases = [dialect().with_custom_as_python(case) for case in document["cases"]]
         document = {**document, "cases": cases}
     written = located(document, Place(label), fields=True, loose=trust != "posted")
     if not isinstance(written, Map):
         raise UsageError("a suite must be an object", Place(label or "body"))
-    suite, _ = conform(omniroute.as_saved(written), "suite", written.place, mistakes)
+    suite, _ = conform(dialect().as_saved(written), "suite", written.place, mistakes)
     return Source(suite, Origin(Path.cwd(), trust, mistakes))

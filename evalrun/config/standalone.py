@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from evalrun.config import omniroute, sources
+from evalrun.config import sources
 from evalrun.config.cases import CaseMaker
+from evalrun.config.dialect import dialect
 from evalrun.config.document.nodes import Map, Mistakes, bare, located
 from evalrun.config.document.schema import conform, free_form
 from evalrun.config.fingerprints import Fingerprints
@@ -57,11 +58,11 @@ def declared_targets(evalfile: Path | None) -> dict[str, TargetSpec]:
 def compile_case(
     case: Mapping[str, Any], *, evalfile: Path | None = None, judge: str | None = None
 ) -> tuple[Case, dict[str, TargetSpec], tuple[str, ...]]:
-    """One case, ours or OmniRoute's, with the judges that it calls and their secrets."""
-    written = located(omniroute.with_custom_as_python(case), Place("case"), fields=True)
+    """One case, ours or in the dialect, with the judges that it calls and their secrets."""
+    written = located(dialect().with_custom_as_python(case), Place("case"), fields=True)
     if isinstance(written, Map) and written.get("input") == {}:  # Grading needs none.
         del written["input"]
-    return _compile({"cases": [None]}, omniroute.case_as_saved(written), evalfile, judge)
+    return _compile({"cases": [None]}, dialect().case_as_saved(written), evalfile, judge)
 
 
 def compile_checks(

@@ -160,6 +160,7 @@ def read_suite(
     census, total = _Census(facts), 0
     hashes, gradings, draws = array("Q"), array("Q"), array("Q")
     tags, ids = frozenset(selection.tags), frozenset(selection.cases)
+    skipped: dict[str, str] = {}
     excluded = frozenset(selection.exclude_tags)
     for total, entry in enumerate(reader if maker.templates_parse else (), 1):
         known = mistakes.count
@@ -174,6 +175,8 @@ def read_suite(
         facts.found_ids.update(named)
         is_kept = bool(named or not ids) and (not tags or not tags.isdisjoint(case.tags))
         is_kept = is_kept and excluded.isdisjoint(case.tags)
+        if case.skip:
+            skipped[case.id], is_kept = case.skip, False
         census.count(case, is_kept)
         if is_kept and not mistakes.count:
             spool.append(case)
@@ -197,7 +200,8 @@ def read_suite(
     suite = Suite(
         name=name,
         cases=spool,
-        total=total,
+        total=total - len(skipped),
+        skipped_cases=skipped,
         targets=tuple(target.name for target in targets),
         title=written.get("name", ""),
         description=written.get("description", ""),

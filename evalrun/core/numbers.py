@@ -32,7 +32,7 @@ def dollars(cost: Number, limit: Number = 0) -> str:
     """At least two digits that count, however small: a paid call never reads as free."""
     if not cost:
         return "$0"
-    decimals = max(2, 1 - floor(log10(abs(cost))))
+    decimals = max(2, 1 - floor(log10(abs(float(cost)))))
     whole, _, cents = _apart(exact(cost), (exact(limit),), decimals).partition(".")
     return f"${whole}.{cents.rstrip('0'):0<2}"
 

@@ -216,10 +216,10 @@ def evaluate(
 
 
 def _scorers(run: Run) -> Iterator[tuple[tuple[str, str], Scorer]]:
-    repeats = {suite.name: suite.repeats for suite in run.suites}
+    suites = {suite.name: suite for suite in run.suites}
     members = {target.name: target.members for target in run.targets}
     for suite, target in suites_and_targets(run):
-        yield (suite, target), Scorer(suite, target, repeats[suite], members.get(target, ()))
+        yield (suite, target), Scorer(suites[suite], target, members.get(target, ()))
 
 
 def _identity(gate: Gate) -> tuple[object, ...]:

@@ -10,6 +10,7 @@ from evalrun.config.document.schema import keys_of
 from evalrun.core.errors import UsageError
 from evalrun.core.plan import CheckSpec
 
+GATEWAY = "omniroute"
 DEFAULT_MAX_TOKENS = 512
 MAX_PATTERN_LENGTH = 512
 
