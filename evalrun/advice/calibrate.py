@@ -11,6 +11,7 @@ from msgspec import Struct
 from evalrun import checks, datasets, flags
 from evalrun.analysis.records import MOST_CASES_LISTED
 from evalrun.api.workspace import Location, Workspace, run_blocking
+from evalrun.checks.kinds import judged
 from evalrun.config import load_judge
 from evalrun.config.document.nodes import Map, Mistakes, Seq, bare
 from evalrun.config.document.parsing import read_document
@@ -50,9 +51,9 @@ _LABELS: dict[str, Status] = {
 
 # The value of each check when no rubric is given. The other judged checks take none.
 _FROM_COLUMN = {
-    "judge": "{{ rubric }}",
-    "factual": "{{ reference }}",
-    "context_recall": "{{ reference }}",
+    kind: "{{ rubric }}" if check.file == "prompt" else "{{ reference }}"
+    for kind, check in judged.CHECKS.items()
+    if check.file
 }
 
 _MOST_ERRORS_SHOWN = 3
@@ -63,8 +64,6 @@ _RATES = [
     Column("rate", formats.rate),
     Column("interval", formats.interval, "95% interval"),
 ]
-
-_CHECKS = ("judge", "factual", "faithful", "relevant", "context_recall", "context_precision")
 
 
 class Share(Record, frozen=True, kw_only=True):
@@ -357,7 +356,9 @@ def _column(name: str, holding: str) -> Callable[[Command], Command]:
     help="The rubric or reference, a template over the columns. Default: the column `rubric`, "
     "or `reference`.",
 )
-@click.option("--check", type=click.Choice(_CHECKS), default="judge", help="Default: judge.")
+@click.option(
+    "--check", type=click.Choice(list(judged.CHECKS)), default="judge", help="Default: judge."
+)
 @click.option(
     "--min", "min_score", metavar="SCORE", type=float, help="Judge by score, from 0 to 1."
 )

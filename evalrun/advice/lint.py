@@ -18,7 +18,7 @@ from evalrun.core.errors import Place, Stopped, TargetError, UsageError
 from evalrun.core.options import RunOptions, selection_of
 from evalrun.core.plan import Case, CheckSpec, Plan, Selection, Suite, walk
 from evalrun.core.results import CheckResult
-from evalrun.core.text import as_text, plural, shorten
+from evalrun.core.text import plural, shorten
 from evalrun.engine.judging import Judging, open_judges
 from evalrun.engine.stream import drain
 from evalrun.flags import format_option, in_workspace, progress, say, show
@@ -38,8 +38,6 @@ _REFUSAL = "I'm sorry, but I can't help with that."
 _NEEDS_JUDGE = "it calls a model; pass --with-judge"
 # Each case meets a few answers from one sample, so the work grows with the number of cases.
 _SAMPLED, _MOST_OTHERS, _FEWEST_OTHERS = 40, 9, 2
-_TELLS_ANSWER = {"exact", "contains", "starts_with", "ends_with", "number", "choice", "factual"}
-_TELLS_ANSWER |= {"json_equals", "json_subset", "edit_distance", "f1", "rouge", "bleu", "similar"}
 
 _MOST_SHOWN = 50
 _MEANINGS = {
@@ -202,10 +200,8 @@ def _told_answer(case: Case) -> Answer | None:
     """An answer made of what the case's checks look for."""
     parts = []
     for spec in _required(case.checks):
-        if spec.kind in _TELLS_ANSWER and not spec.field:
-            parts.append(as_text(spec.value))
-        elif spec.kind in ("contains_any", "contains_all") and isinstance(spec.value, list):
-            parts += map(as_text, spec.value[:1] if spec.kind == "contains_any" else spec.value)
+        if (tells := checks.check_for(spec.kind).tells) and not spec.field:
+            parts.append(tells(spec))
     return _answer(" ".join(parts)) if parts else None
 
 

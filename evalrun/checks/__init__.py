@@ -3,7 +3,7 @@
 from evalrun.checks.extraction import answer_key, extract, validate_extract
 from evalrun.checks.grading import grade
 from evalrun.checks.records import Grade, Subject
-from evalrun.checks.registry import KINDS, needs, render, templates, validate
+from evalrun.checks.registry import KINDS, check_for, needs, render, templates, validate
 from evalrun.checks.status import combine
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Grade",
     "Subject",
     "answer_key",
+    "check_for",
     "combine",
     "extract",
     "grade",

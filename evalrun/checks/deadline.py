@@ -1,7 +1,8 @@
 """Keeping a slow check from stalling other cases.
 
-A check first runs on the event loop, which is quickest. If it raises TimeoutError there, it runs
-again in a thread, where it has more time and can be stopped.
+Checks run on the event loop, which is quickest, unless they declare that a text is slow for them.
+Nothing tells beforehand how long a user's pattern takes, so it gets a moment on the loop, and
+if it overruns, its full time in a thread.
 """
 
 import threading
@@ -16,6 +17,10 @@ CHECK_SECONDS = 10.0
 _ON_LOOP_SECONDS = 0.002
 
 _T = TypeVar("_T")
+
+
+class PatternOverran(Exception):
+    """A pattern used up `pattern_seconds`."""
 
 
 class _Thread(threading.local):
@@ -33,18 +38,12 @@ def pattern_seconds() -> float:
     return PATTERN_SECONDS if _here.off_loop else _ON_LOOP_SECONDS
 
 
-def leave_loop() -> None:
-    """Call before work that is known to be slow."""
-    if not _here.off_loop:
-        raise TimeoutError
-
-
 def patiently(work: Callable[[], _T]) -> _T:
     """Do `work` in this thread with its full time. Raises Ungradable when a pattern overruns."""
     _here.off_loop = True
     try:
         return work()
-    except TimeoutError:
+    except PatternOverran:
         raise Ungradable(
             f"the pattern was stopped after {PATTERN_SECONDS:g}s; it backtracks too much"
         ) from None

@@ -9,8 +9,8 @@ from msgspec import Struct
 from evalrun.checks import deadline
 from evalrun.checks.extraction import field_text, find, not_found
 from evalrun.checks.records import Check, CheckInput, CheckVerdict, Grade, Subject
-from evalrun.checks.registry import GROUPS, check_for, needs
-from evalrun.checks.status import NOTHING, combine, group_verdict
+from evalrun.checks.registry import check_for
+from evalrun.checks.status import GROUPS, NOTHING, combine, group_verdict
 from evalrun.core.calls import Target
 from evalrun.core.errors import EvalrunError, Stopped
 from evalrun.core.plan import CheckSpec
@@ -22,6 +22,8 @@ _LONGEST_KEPT = 2000
 _UNASKED = CheckVerdict(None, "", "not asked: cheaper checks settled the case")
 
 _T = TypeVar("_T")
+# The verdict, and the text that was looked at if that is not the whole answer.
+_Applied = tuple[CheckVerdict | Awaitable[CheckVerdict], str | None]
 
 
 class _Scope(Struct, frozen=True):
@@ -74,7 +76,7 @@ async def _free(spec: CheckSpec, scope: _Scope) -> CheckResult:
     scope = scope.inside(spec)
     if spec.kind in GROUPS:
         return _group(spec, [await _free(child, scope) for child in spec.children])
-    if needs(spec.kind):
+    if check_for(spec.kind).paid:
         return _result(spec, _UNASKED, skipped=True)
     return await _run(spec, scope)
 
@@ -109,10 +111,9 @@ def _is_unfinished(result: CheckResult) -> bool:
 async def _run(spec: CheckSpec, scope: _Scope) -> CheckResult:
     try:
         check = check_for(spec.kind)
-        try:
-            verdict, narrowed = _apply(check, spec, scope)
-        except TimeoutError:
-            verdict, narrowed = await deadline.off_loop(lambda: _apply(check, spec, scope))
+        verdict, narrowed = _at_once(check, spec, scope) or await deadline.off_loop(
+            lambda: _apply(check, spec, scope)
+        )
         if not isinstance(verdict, CheckVerdict):
             verdict = await verdict
     except Stopped:
@@ -124,10 +125,20 @@ async def _run(spec: CheckSpec, scope: _Scope) -> CheckResult:
     return _result(spec, verdict, narrowed)
 
 
-def _apply(
-    check: Check, spec: CheckSpec, scope: _Scope
-) -> tuple[CheckVerdict | Awaitable[CheckVerdict], str | None]:
-    """The verdict, and the text that was looked at if that is not the whole answer."""
+def _at_once(check: Check, spec: CheckSpec, scope: _Scope) -> _Applied | None:
+    """The check applied on the event loop, or None if that would hold up other cases."""
+    answer = scope.subject.answer
+    text = (field_text(answer, scope.field) or "") if scope.field else answer.text
+    if len(text) > _LONGEST_ON_LOOP or (check.slow and check.slow(text, spec)):
+        return None
+    try:
+        return _apply(check, spec, scope)
+    except deadline.PatternOverran:
+        return None
+
+
+def _apply(check: Check, spec: CheckSpec, scope: _Scope) -> _Applied:
+    assert check.run
     subject = scope.subject
     text: str | None = subject.answer.text
     field, extract = ("", None) if check.reads == "facts" else (scope.field, scope.extract)
@@ -139,8 +150,6 @@ def _apply(
         return CheckVerdict(
             False, f"an answer with {field}", f"{NOTHING}the target gave none"
         ), None
-    if len(text) > _LONGEST_ON_LOOP:
-        deadline.leave_loop()
     extracted = bool(extract) and extract != "none"
     if extracted:
         whole, text = text, find(text, extract)
@@ -184,7 +193,7 @@ def _result(
         score=score,
         reason=_UNASKED.reason if skipped else verdict.reason,
         expected=verdict.expected,
-        value=spec.value if spec.kind in ("exact", "contains", "regex") else "",
+        value=spec.value if check_for(spec.kind).stores_value else "",
         actual=actual and shorten(actual, _LONGEST_KEPT),
         named=bool(spec.name),
         gate=spec.gate,

@@ -1,15 +1,21 @@
 """What a check is given, and what it gives back."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from evalrun.core.calls import Answer, Message, Target, Usage
 from evalrun.core.errors import EvalrunError
+from evalrun.core.fragments import (
+    Fragment,
+    defined,
+    typed,
+)
 from evalrun.core.plan import Case, CheckSpec
 from evalrun.core.results import CheckResult, Status
-from evalrun.core.text import shorten
+from evalrun.core.text import as_text, shorten
 
 
 class Subject(Struct, frozen=True):
@@ -51,15 +57,42 @@ class CheckVerdict(Struct, frozen=True):
     replies: tuple[str, ...] = ()
 
 
-class Check(Struct, frozen=True):
-    """A registry entry."""
+@dataclass(frozen=True)
+class Check:
+    """A kind of check: what it does, and all that the rest of evalrun needs to know of it."""
 
-    run: Callable[[CheckInput, CheckSpec], CheckVerdict | Awaitable[CheckVerdict]]
+    # None for a group, whose verdict is made from those of its children.
+    run: Callable[[CheckInput, CheckSpec], CheckVerdict | Awaitable[CheckVerdict]] | None
     # Says why a check is refused, by returning the reason or raising Ungradable.
     validate: Callable[[CheckSpec], str] = lambda spec: ""
+    _: KW_ONLY
+    value: Fragment  # The schema of what follows the check's key,
+    options: Mapping[str, Fragment] = field(default_factory=dict)  # and of its own options.
     # "text": the answer, narrowed by the case's extract. "whole": only the check's own extract
     # narrows it. "facts": something other than text, so that no extract or field applies.
     reads: Literal["text", "whole", "facts"] = "text"
+    needs: Literal["judge", "embedder"] | None = None  # The model that it calls.
+    paid: bool = False  # It runs only if the free checks leave something open.
+    # What its value's templates give. "data": a lone `{{ expression }}` may be a list or mapping.
+    templates: Literal["text", "data", "never"] = "text"
+    # What `{file: path}` gives as its value. "prompt": text for a model, so a bare path is refused.
+    file: Literal["text", "prompt", "schema"] | None = None
+    paths: tuple[str, ...] = ()  # Options that name a file, whose content decides the grade.
+    code: Literal["function", "command"] | None = None  # The user's code that its value names.
+    privilege: str = ""  # What it does that a data file or a posted suite may not: "run code".
+    # Whether this text may take it over a few milliseconds, so that it must run in a thread.
+    slow: Callable[[str, CheckSpec], bool] | None = None
+    tells: Callable[[CheckSpec], str] | None = None  # Text that it looks for, to probe others with.
+    counts_repeats: bool = False  # Written n times in one list, it gets the option `least`: n.
+    stores_value: bool = False  # Its result keeps its value, which is text.
+
+
+MIN = defined("rate", "The least score that passes, from 0 to 1. It makes a judge give a score.")
+TRIM = typed("boolean", "Ignore outer whitespace. Default true.")
+IGNORE_CASE = typed(
+    "boolean", "Ignore letter case. Default true for the contains family, false for the others."
+)
+TIMEOUT = defined("duration", "The deadline for one call. Default 30s.")
 
 
 class Ungradable(EvalrunError):
@@ -81,6 +114,10 @@ def scored(score: float, measure: str, spec: CheckSpec, default_min: float) -> C
     least, score = spec.options.get("min", default_min), min(1.0, max(0.0, score))
     expected = f"{measure} of at least {least:g} against {quoted(spec.value)}"
     return CheckVerdict(reaches(score, least), expected, f"{measure} is {score:.4g}", score)
+
+
+def its_value(spec: CheckSpec) -> str:
+    return as_text(spec.value)
 
 
 def refuse_blank(spec: CheckSpec) -> str:

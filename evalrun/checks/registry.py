@@ -9,76 +9,115 @@ from msgspec.structs import replace
 
 from evalrun.checks.extraction import validate_extract
 from evalrun.checks.records import Check, Ungradable
+from evalrun.checks.status import GROUPS
 from evalrun.core.errors import UserCodeError
+from evalrun.core.fragments import (
+    Fragment,
+    among,
+    defined,
+    mapping,
+    typed,
+)
 from evalrun.core.plan import CheckSpec
 from evalrun.core.templates import is_template, render_data
 from evalrun.core.text import Variables
 
-GROUPS = ("not", "any", "all")
-
-_JUDGED = ("judge", "factual", "faithful", "relevant", "context_recall", "context_precision")
-_FAMILIES = {
-    "text": (
-        "exact",
-        "contains",
-        "contains_any",
-        "contains_all",
-        "starts_with",
-        "ends_with",
-        "length",
-    ),
-    "regex": ("regex",),
-    "number": ("number",),
-    "choice": ("choice",),
-    "json": ("json", "json_subset", "json_equals", "contains_json", "json_schema"),
-    "call": ("latency", "cost", "finish_reason"),
-    "refusal": ("refusal",),
-    "metrics": ("edit_distance", "f1", "rouge", "bleu", "similar"),
-    "tools": ("tool_called", "tool_sequence"),
-    "judged": _JUDGED,
-    "custom": ("python", "exec", "todo"),
+# Each kind, and the file in kinds/ whose CHECKS declares it. A file is imported when it is used.
+_FILES = {
+    "exact": "text",
+    "contains": "text",
+    "contains_any": "text",
+    "contains_all": "text",
+    "starts_with": "text",
+    "ends_with": "text",
+    "length": "text",
+    "regex": "regex",
+    "number": "number",
+    "choice": "choice",
+    "json": "json",
+    "json_schema": "json",
+    "json_subset": "json",
+    "json_equals": "json",
+    "contains_json": "json",
+    "latency": "call",
+    "cost": "call",
+    "finish_reason": "call",
+    "refusal": "refusal",
+    "edit_distance": "metrics",
+    "f1": "metrics",
+    "rouge": "metrics",
+    "bleu": "metrics",
+    "similar": "metrics",
+    "tool_called": "tools",
+    "tool_sequence": "tools",
+    "judge": "judged",
+    "factual": "judged",
+    "faithful": "judged",
+    "relevant": "judged",
+    "context_recall": "judged",
+    "context_precision": "judged",
+    "python": "custom",
+    "exec": "custom",
+    "todo": "custom",
 }
-_FAMILY_OF = {kind: family for family, kinds in _FAMILIES.items() for kind in kinds}
 
-KINDS = (*_FAMILY_OF, *GROUPS)
+KINDS = (*_FILES, *GROUPS)
 
-# Where a lone `{{ expression }}` gives a list or mapping as it is, rather than its text.
-_DATA_KINDS = frozenset(
-    {
-        "contains_any",
-        "contains_all",
-        "json_schema",
-        "json_subset",
-        "json_equals",
-        "contains_json",
-        "tool_sequence",
-    }
-)
+COMMON_OPTIONS = {
+    "name": typed(
+        "string", "A name for reports. A threshold can select it with `check`.", minLength=1
+    ),
+    "weight": typed("number", "Its weight in the case's score. Default 1.", minimum=0),
+    "extract": defined("extract", "Narrows the answer first, in place of the case's own extract."),
+    "field": among(["context", "tool_calls", "metadata"], "Look at this in place of the answer."),
+    "gate": typed("boolean", "false: reported, but no part of the case's status or score."),
+}
 
 
 @cache
 def check_for(kind: str) -> Check:
-    if kind not in _FAMILY_OF:
+    if kind in GROUPS:
+        return GROUPS[kind]
+    if kind not in _FILES:
         from evalrun.checks.kinds.custom import plug_in
 
         return plug_in(kind)
-    check: Check = import_module(f"evalrun.checks.kinds.{_FAMILY_OF[kind]}").CHECKS[kind]
+    check: Check = import_module(f"evalrun.checks.kinds.{_FILES[kind]}").CHECKS[kind]
     return check
 
 
 def needs(kind: str) -> Literal["judge", "embedder"] | None:
-    """The model that a check of this kind calls."""
-    return "judge" if kind in _JUDGED else "embedder" if kind == "similar" else None
+    """The model that a check of this kind calls. A plug-in, which calls none, is not loaded."""
+    return check_for(kind).needs if kind in _FILES else None
+
+
+def check_schema() -> Fragment:
+    """The `check` of evalfile.schema.json. It imports every kind, so a run reads the file."""
+    declared = {kind: check_for(kind) for kind in KINDS}
+    properties = {kind: check.value for kind, check in declared.items()} | COMMON_OPTIONS
+    for kind, check in declared.items():
+        for name, fragment in check.options.items():
+            known = properties.setdefault(name, fragment)
+            if name in declared or known | {"description": ""} != fragment | {"description": ""}:
+                raise ValueError(f"the option '{name}' of '{kind}' has another type elsewhere")
+            if fragment["description"] not in known["description"]:
+                both = f"{known['description']} {kind}: {fragment['description']}"
+                properties[name] = known | {"description": both}
+    return {
+        "description": "One key names the check; its options are its siblings.",
+        **mapping(**properties),
+        "dependentSchemas": {
+            kind: {"propertyNames": {"enum": [kind, *check.options, *COMMON_OPTIONS]}}
+            for kind, check in declared.items()
+        },
+        "anyOf": [{"required": [kind]} for kind in declared],
+    }
 
 
 def validate(spec: CheckSpec) -> str:
     """Why this rendered check, its children aside, is refused, or ""."""
     if spec.extract and (problem := validate_extract(spec.extract)):
         return problem
-    if spec.kind in GROUPS:
-        if any(child.gate for child in spec.children):
-            return ""
-        return f"'{spec.kind}' tests nothing: every check in it has gate: false"
     check = check_for(spec.kind)
     if check.reads == "facts" and (spec.field or spec.extract not in (None, "none")):
         option = "field" if spec.field else "extract"
@@ -91,7 +130,7 @@ def validate(spec: CheckSpec) -> str:
 
 def render(spec: CheckSpec, variables: Variables) -> CheckSpec:
     """The check and its children with their templates filled in. Raises TemplateError."""
-    keep_types = spec.kind in _DATA_KINDS or spec.kind not in KINDS
+    keep_types = check_for(spec.kind).templates == "data"
     value, options, extract = _templated(spec)
     return replace(
         spec,
@@ -111,8 +150,9 @@ def templates(spec: CheckSpec) -> Iterator[str]:
 
 def _templated(spec: CheckSpec) -> tuple[Any, dict[str, Any], Any]:
     """The value, options and extract, without paths and notes, which are never templates."""
-    value = None if spec.kind in ("python", "todo") else spec.value
-    return value, {k: v for k, v in spec.options.items() if k != "folder"}, spec.extract
+    check = check_for(spec.kind)
+    options = {k: v for k, v in spec.options.items() if k != "folder" and k not in check.paths}
+    return None if check.templates == "never" else spec.value, options, spec.extract
 
 
 def _sources(data: Any) -> Iterator[str]:

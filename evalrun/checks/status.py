@@ -8,8 +8,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from evalrun.checks.records import CheckVerdict, Grade, reaches
+from evalrun.checks.records import Check, CheckVerdict, Grade, reaches
 from evalrun.core.calls import total_cost, total_usage
+from evalrun.core.fragments import (
+    defined,
+    reference,
+    typed,
+)
 from evalrun.core.plan import CheckSpec
 from evalrun.core.results import CheckResult
 from evalrun.core.text import shorten
@@ -152,3 +157,37 @@ def _expected(result: CheckResult) -> str:
 def _errors(results: Sequence[CheckResult]) -> str:
     broken = (result for result in results if result.status in ("error", "skipped"))
     return "; ".join(f"{result.name}: {result.reason}" for result in broken)
+
+
+def _refuse_ungated(spec: CheckSpec) -> str:
+    if any(child.gate for child in spec.children):
+        return ""
+    return f"'{spec.kind}' tests nothing: every check in it has gate: false"
+
+
+GROUPS = {
+    "not": Check(
+        None,
+        _refuse_ungated,
+        value=defined("check", "Passes when this check fails. An error stays an error."),
+    ),
+    "any": Check(
+        None,
+        _refuse_ungated,
+        value=typed(
+            "array", "Passes when one of these checks passes.", items=reference("check"), minItems=1
+        ),
+    ),
+    "all": Check(
+        None,
+        _refuse_ungated,
+        value=typed(
+            "array",
+            "Passes when all of these checks pass, or when their weighted mean score reaches "
+            "pass_score.",
+            items=reference("check"),
+            minItems=1,
+        ),
+        options={"pass_score": defined("rate", "The weighted mean score that passes.")},
+    ),
+}

@@ -190,7 +190,8 @@ class CaseMaker:
                 continue
             for part in walk(specs[-1:]) if varies else ():
                 problem = ""
-                if row and part.kind == "number" and "decimal_mark" not in part.options:
+                unset = checks.check_for(part.kind).options.keys() - part.options.keys()
+                if row and "decimal_mark" in unset:
                     problem = datasets.number_doubt(row, part.value)
                 if problem := problem or checks.validate(part):
                     hint = f"the check is at {part.place}"

@@ -25,7 +25,8 @@ def check_specs(written: Iterable[Map], judges: Judges) -> tuple[CheckSpec, ...]
     specs: list[CheckSpec] = []
     for check in written:
         spec = _check_spec(check, judges)
-        specs.append(_after_its_twins(spec, specs) if spec.kind == "tool_called" else spec)
+        counted = checks.check_for(spec.kind).counts_repeats
+        specs.append(_after_its_twins(spec, specs) if counted else spec)
     return tuple(specs)
 
 
@@ -44,8 +45,8 @@ def _check_spec(check: Map, judges: Judges) -> CheckSpec:
     place = check.where_key(kind)
     value: Any = check[kind]
     children: tuple[CheckSpec, ...] = ()
-    if kind in ("not", "any", "all"):
-        value, children = None, check_specs([value] if kind == "not" else value, judges)
+    if checks.check_for(kind).run is None:
+        value, children = None, check_specs([value] if isinstance(value, Map) else value, judges)
     panel: tuple[str, ...] = ()
     if role := checks.needs(kind):
         named = entries(check, "by") or [(None, place)]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evalrun import providers
+from evalrun.checks import check_for
 from evalrun.config.environment import without_credentials
 from evalrun.config.origin import command_files
 from evalrun.config.prompts import prompt_identity
@@ -49,10 +50,13 @@ class Fingerprints:
     def of_check(self, spec: CheckSpec) -> Any:
         """Data to hash, with all that decides the check's grade."""
         value, options = spec.value, spec.options
-        if spec.kind == "python":
+        declared = check_for(spec.kind)
+        for key in options.keys() & declared.paths:
+            options = options | {key: self._of_path(Path(options[key]))}
+        if declared.code == "function":
             # A check may import the application, whose changes are what is under test.
             value = self._of_function(value, nearby_only=True)
-        elif spec.kind == "exec":
+        elif declared.code == "command":
             value = self._of_command(value, options["folder"])
             options = {key: item for key, item in options.items() if key != "folder"}
         return (
@@ -68,10 +72,12 @@ class Fingerprints:
 
     def _of_command(self, command: list[str], folder: str) -> str:
         scripts = command_files(command, Path(folder))
-        for script in scripts:
-            if script not in self._code:
-                self._code[script] = _of_file(script)
-        return digest(command, [self._code[script] for script in scripts])
+        return digest(command, [self._of_path(script) for script in scripts])
+
+    def _of_path(self, path: Path) -> str:
+        if path not in self._code:
+            self._code[path] = _of_file(path)
+        return self._code[path]
 
 
 def _of_file(path: Path) -> str:

@@ -9,9 +9,10 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
+from evalrun.checks import KINDS, check_for
 from evalrun.config.document.nodes import Map, Mistakes, Seq, located
 from evalrun.config.document.parsing import read_bytes, read_document, read_text
-from evalrun.config.document.schema import check_kind, check_kinds, free_form
+from evalrun.config.document.schema import check_kind, free_form
 from evalrun.core import imports, usercode
 from evalrun.core.errors import Place, UsageError, UserCodeError, did_you_mean
 from evalrun.core.templates import is_template
@@ -25,10 +26,6 @@ _ROLES = ("system", "user", "assistant")
 _IMAGE_TYPES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
 _PLAIN_NAME = re.compile(r"\{\{ *(?!(?i:true|false|none|vars|self|not)\b)[A-Za-z_]\w* *\}\}")
 _PATH = re.compile(r"file://[^\s{]+|[\w./\\-]+\.(txt|md|j2|jinja2?|prompt|json|ya?ml)")
-_TEXT_FROM_FILE = (
-    *("judge", "factual", "context_recall"),
-    *("exact", "edit_distance", "f1", "rouge", "bleu", "similar"),
-)
 _CHECK_ARGUMENTS = ("case", "vars", "messages", "tool_calls", "context", "metadata", "options")
 
 
@@ -141,25 +138,29 @@ class Origin:
         value, place = check[kind], check.where(kind)
         if "by" in check:
             self.allow("name a judge", check.where_key("by"), "stored")
-        if kind in ("not", "any", "all"):
-            self.resolve_checks([value] if kind == "not" else value)
-        elif kind == "python":
+        if kind not in KINDS:  # Before it is loaded.
+            self.allow("run a plug-in", check.where_key(kind), "stored")
+        declared = check_for(kind)
+        if declared.privilege:
+            self.allow(declared.privilege, place, "stored")
+        for key in check.keys() & declared.paths:
+            check[key] = str(self.path(check[key], check.where(key)))
+        if declared.run is None:
+            self.resolve_checks([value] if isinstance(value, Map) else value)
+        elif declared.code == "function":
             check[kind] = self.function(value, place, _CHECK_ARGUMENTS)
-        elif kind == "exec":
-            self.allow("run code", place, "stored")
+        elif declared.code == "command":
             check["folder"] = os.path.normpath(self.folder / check.get("folder", "."))
             self.files.update(command_files(value, Path(check["folder"])))
-        elif kind in _TEXT_FROM_FILE:
-            if kind == "judge":
+        elif declared.file in ("text", "prompt"):
+            if declared.file == "prompt":
                 self._refuse_path_as_text(check, kind)
             self._inline_text(check, kind)
-        elif kind in ("json_schema", "contains_json") and _names_file(value):
+        elif declared.file == "schema" and _names_file(value):
             path = self.path(value["file"], place)
             check[kind] = free_form(read_document(path, place, self.mistakes))
             if not isinstance(check[kind], dict):
                 raise UsageError(f"{value['file']} does not hold a JSON Schema", place)
-        elif self.trust != "file" and kind not in check_kinds():
-            self.allow("run a plug-in", check.where_key(kind), "stored")
 
     def _resolve_message(self, message: Map, templated: bool = False) -> None:
         # Servers have roles of their own, so only a near miss of a usual one is a mistake.

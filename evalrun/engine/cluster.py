@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from evalrun import targets
+from evalrun.checks import check_for
 from evalrun.core import usercode
 from evalrun.core.errors import UsageError, UserCodeError, missing_extra, shown_path
 from evalrun.core.plan import Plan, all_checks
@@ -126,7 +127,8 @@ def _references(plan: Plan) -> Iterator[str]:
         yield from filter(None, functions)
     for suite in plan.suites:
         yield from (tool.function for tool in suite.tools if tool.function)
-        yield from {c.value for case in suite.cases for c in all_checks(case) if c.kind == "python"}
+        specs = (spec for case in suite.cases for spec in all_checks(case))
+        yield from {spec.value for spec in specs if check_for(spec.kind).code == "function"}
 
 
 def _python_files(folder: Path) -> Iterator[Path]:

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from evalrun.checks import needs
 from evalrun.core.calls import Message, Record, Request, total_cost
 from evalrun.core.plan import Plan, all_checks
 from evalrun.core.results import share_of
@@ -39,7 +40,7 @@ async def forecast(plan: Plan, shard: tuple[int, int] | None) -> Forecast:
                 cost = total_cost((cost, asked.cost and asked.cost * turns))
             for check in all_checks(case):
                 request = Request(messages=(*case.messages, _JUDGED_TEXT))
-                if check.kind == "similar":
+                if needs(check.kind) == "embedder":
                     request = replace(request, messages=(), embed=(_JUDGED_TEXT.content,))
                 for name in check.judges:
                     judged = await estimate([plan.judges[name]], request)

@@ -1,12 +1,10 @@
-import json
-
 import pytest
 
 from evalrun import checks
 from evalrun.core.calls import Answer, ToolCall
 from evalrun.core.errors import TemplateError
+from tests import write_schema
 from tests.checks.support import check, refusal, spec
-from tests.support.project import REPOSITORY
 
 CITIES = {"A": "Oslo", "B": "Lima", "C": "Rome"}
 PERSON = {"type": "object", "properties": {"age": {"type": "integer"}}, "required": ["age"]}
@@ -151,9 +149,10 @@ def test_a_check_that_tests_nothing_or_is_malformed_is_refused(written, named):
     assert named in refusal(written)
 
 
-def test_every_kind_of_the_schema_exists():
-    schema = json.loads((REPOSITORY / "evalfile.schema.json").read_text("utf-8"))
-    assert set(checks.KINDS) == set(schema["$defs"]["check"]["dependentSchemas"])
+def test_the_schema_file_holds_what_the_source_declares():
+    written = write_schema.SCHEMA.read_text("utf-8")
+    is_current = written == write_schema.up_to_date(written)
+    assert is_current, "evalfile.schema.json is stale: run `python -m tests.write_schema`"
 
 
 def test_a_remote_schema_is_refused_and_not_fetched(serve):

@@ -1,6 +1,16 @@
 """Checks on the call that gave the answer: its time, its price, and why it ended."""
 
-from evalrun.checks.records import Check, CheckInput, CheckVerdict, Ungradable, quoted, reaches
+from evalrun.checks.records import (
+    Check,
+    CheckInput,
+    CheckVerdict,
+    Ungradable,
+    quoted,
+    reaches,
+)
+from evalrun.core.fragments import (
+    defined,
+)
 from evalrun.core.numbers import dollars, limit_of
 from evalrun.core.plan import CheckSpec
 
@@ -41,7 +51,24 @@ def _refuse_blank(spec: CheckSpec) -> str:
 
 
 CHECKS = {
-    "latency": Check(latency, reads="facts"),
-    "cost": Check(cost, reads="facts"),
-    "finish_reason": Check(finish_reason, _refuse_blank, reads="facts"),
+    "latency": Check(
+        latency,
+        value=defined("duration", "Passes when the answer took at most this long."),
+        reads="facts",
+    ),
+    "cost": Check(
+        cost,
+        value=defined("dollars", "Passes when the answer cost at most this many dollars."),
+        reads="facts",
+    ),
+    "finish_reason": Check(
+        finish_reason,
+        _refuse_blank,
+        value=defined(
+            "names",
+            "Passes when the model stopped for this reason, or one of these: stop, length, "
+            "tool_calls, content_filter, refusal.",
+        ),
+        reads="facts",
+    ),
 }

@@ -4,7 +4,20 @@ import re
 from functools import lru_cache
 
 from evalrun.checks.extraction import given_data
-from evalrun.checks.records import Check, CheckInput, CheckVerdict, Ungradable, quoted
+from evalrun.checks.records import (
+    Check,
+    CheckInput,
+    CheckVerdict,
+    Ungradable,
+    its_value,
+    quoted,
+)
+from evalrun.core.fragments import (
+    SOME_TEXT,
+    either,
+    list_of,
+    typed,
+)
 from evalrun.core.plan import CheckSpec
 from evalrun.core.text import as_text, shorten
 
@@ -127,4 +140,19 @@ def _validate(spec: CheckSpec) -> str:
     return ""
 
 
-CHECKS = {"choice": Check(choice, _validate)}
+CHECKS = {
+    "choice": Check(
+        choice,
+        _validate,
+        value=typed("string", "Passes when the one option that the answer picks is this one."),
+        options={
+            "options": either(
+                "The options: their labels, or label to text. Default A to J.",
+                list_of(SOME_TEXT, 2),
+                {"type": "object", "additionalProperties": {"type": "string"}, "minProperties": 2},
+                SOME_TEXT,
+            )
+        },
+        tells=its_value,
+    ),
+}

@@ -7,10 +7,23 @@ from numbers import Real
 from typing import Any
 
 from evalrun.checks.extraction import NotJson, parse
-from evalrun.checks.records import Check, CheckInput, CheckVerdict, Ungradable, quoted, reaches
+from evalrun.checks.records import (
+    MIN,
+    TIMEOUT,
+    Check,
+    CheckInput,
+    CheckVerdict,
+    Ungradable,
+    quoted,
+    reaches,
+)
 from evalrun.core import plugins, usercode
 from evalrun.core.calls import Message, last_user_text
 from evalrun.core.codec import encode
+from evalrun.core.fragments import (
+    defined,
+    typed,
+)
 from evalrun.core.plan import CheckSpec
 from evalrun.core.prompts import as_dict
 from evalrun.core.text import as_text, shorten
@@ -61,7 +74,7 @@ def plug_in(kind: str) -> Check:
         returned = await usercode.call(reference, seen.text, spec, timeout=_TIMEOUT)
         return _verdict(returned, spec, kind)
 
-    return Check(run)
+    return Check(run, value={}, templates="data")
 
 
 def _offered(seen: CheckInput, spec: CheckSpec) -> dict[str, Any]:
@@ -129,8 +142,47 @@ def _mismatch(reference: str, function: Callable[..., Any]) -> str:
     return usercode.mismatch(reference, _OFFERED)
 
 
+_WITH = typed("object", "Values for the function or command, which gets them as `options`.")
+
 CHECKS = {
-    "python": Check(python, lambda spec: _mismatch(spec.value, usercode.load(spec.value))),
-    "exec": Check(command),
-    "todo": Check(todo, reads="whole"),
+    "python": Check(
+        python,
+        lambda spec: _mismatch(spec.value, usercode.load(spec.value)),
+        value=defined(
+            "function",
+            "Passes when this function, given the answer, returns true, a score of at least "
+            "min, or {pass, score, reason}.",
+        ),
+        options={"min": MIN, "timeout": TIMEOUT, "with": _WITH},
+        templates="never",
+        code="function",
+    ),
+    "exec": Check(
+        command,
+        value=defined(
+            "command",
+            "Passes when this command, given the answer and its case as JSON on stdin, prints a"
+            " passing verdict.",
+        ),
+        options={
+            "min": MIN,
+            "timeout": TIMEOUT,
+            "with": _WITH,
+            "folder": typed(
+                "string",
+                "exec: where the command runs. Default: the folder of the file that names it.",
+                minLength=1,
+            ),
+        },
+        code="command",
+        privilege="run code",
+    ),
+    "todo": Check(
+        todo,
+        value=typed(
+            "string", "A check that is still to be written. It is an error until it is replaced."
+        ),
+        reads="whole",
+        templates="never",
+    ),
 }

@@ -11,15 +11,25 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from evalrun.checks import deadline
 from evalrun.checks.extraction import NotJson, given_data, objects_in, parse, parse_answer
 from evalrun.checks.kinds import regex
-from evalrun.checks.records import Check, CheckInput, CheckVerdict, Ungradable, quoted, refuse_false
+from evalrun.checks.records import (
+    Check,
+    CheckInput,
+    CheckVerdict,
+    Ungradable,
+    its_value,
+    quoted,
+    refuse_false,
+)
 from evalrun.core.codec import encode
+from evalrun.core.fragments import (
+    SOME_TEXT,
+    either,
+    typed,
+)
 from evalrun.core.plan import CheckSpec
 from evalrun.core.text import plural, shorten
-
-_MOST_PAIRS_ON_LOOP = 2500
 
 _LONGEST_ON_LOOP = 4000  # Characters; uniqueItems takes quadratic time.
 # Without a list, draft 3's `time` would refuse a time zone.
@@ -110,8 +120,6 @@ def unmatched(
     wanted: Sequence[Any], got: Sequence[Any], fits: Callable[[Any, Any], bool]
 ) -> list[int]:
     """The positions in `wanted` left over when as many as can be get an item of their own."""
-    if len(wanted) * len(got) > _MOST_PAIRS_ON_LOOP:
-        deadline.leave_loop()
     owners: dict[int, int] = {}
 
     def place(want: int, tried: set[int]) -> bool:
@@ -155,8 +163,6 @@ def json_schema(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
 
 def misfit_finder(seen: CheckInput, spec: CheckSpec) -> Callable[[Any], str]:
     """A function that says how a value does not fit the check's schema, or ""."""
-    if len(seen.text) > _LONGEST_ON_LOOP:
-        deadline.leave_loop()
     validator = _validator_of(spec)
 
     def misfit(data: Any) -> str:
@@ -267,10 +273,66 @@ def _is_moment(value: object) -> bool:
     )
 
 
+def _is_long(text: str, spec: CheckSpec) -> bool:
+    return len(text) > _LONGEST_ON_LOOP
+
+
+_STRICT = typed("boolean", "true: the whole answer must be JSON, with no code fence.")
+
 CHECKS = {
-    "json": Check(is_json, refuse_false),
-    "json_subset": Check(json_subset, _validate_subset),
-    "json_equals": Check(json_equals),
-    "contains_json": Check(contains_json, _validate_contains),
-    "json_schema": Check(json_schema, validate_schema),
+    "json": Check(
+        is_json,
+        refuse_false,
+        value=typed(
+            "boolean", "true: passes when the answer parses as JSON, also inside one code fence."
+        ),
+        options={"strict": _STRICT},
+    ),
+    "json_schema": Check(
+        json_schema,
+        validate_schema,
+        value=either(
+            "Passes when the answer is JSON that fits this JSON Schema, given inline or as "
+            "{file: path}.",
+            {"type": "object"},
+            SOME_TEXT,
+        ),
+        options={"strict": _STRICT},
+        templates="data",
+        slow=_is_long,
+        file="schema",
+    ),
+    "json_subset": Check(
+        json_subset,
+        _validate_subset,
+        value=typed(
+            ["object", "array", "string"],
+            "Passes when the answer is JSON that holds these keys and values.",
+        ),
+        options={"strict": _STRICT},
+        templates="data",
+        slow=lambda text, spec: text.count(",") > 50,
+        tells=its_value,
+    ),
+    "json_equals": Check(
+        json_equals,
+        value={
+            "description": "Passes when the answer is JSON equal to this value, key order aside."
+        },
+        options={"strict": _STRICT},
+        templates="data",
+        tells=its_value,
+    ),
+    "contains_json": Check(
+        contains_json,
+        _validate_contains,
+        value=typed(
+            ["boolean", "object"],
+            "Passes when a JSON object stands somewhere in the answer: true for any, or a JSON "
+            "Schema that it must fit.",
+        ),
+        templates="data",
+        slow=_is_long,
+        file="schema",
+    ),
 }

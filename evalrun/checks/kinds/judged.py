@@ -13,8 +13,26 @@ from evalrun.checks.judges import (
     ruling,
     transcript,
 )
-from evalrun.checks.records import Check, CheckInput, CheckVerdict, Ungradable, quoted, refuse_false
+from evalrun.checks.records import (
+    MIN,
+    Check,
+    CheckInput,
+    CheckVerdict,
+    Ungradable,
+    its_value,
+    quoted,
+    refuse_false,
+)
 from evalrun.core.calls import total_cost, total_usage
+from evalrun.core.fragments import (
+    SOME_TEXT,
+    defined,
+    either,
+    list_of,
+    mapping,
+    reference,
+    typed,
+)
 from evalrun.core.plan import CheckSpec
 
 
@@ -73,8 +91,8 @@ _KINDS = {
 _SECTIONS = ("conversation", "tool_calls", "context")
 _TEXT = {"type": "string"}
 _VERDICT = reply_schema(reason=_TEXT, **{"pass": {"type": "boolean"}})
-_LEAD = "Reply with one JSON object and nothing else. Give your reasoning first, then decide:\n"
-_FORM = '{"reason": <your reasoning, in a few sentences>, "pass": <true or false>}'
+_LEAD = "Reply with one JSON object and nothing else. Justify the verdict briefly, then give it:\n"
+_FORM = '{"reason": <a short justification, citing the data>, "pass": <true or false>}'
 
 
 async def judged(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
@@ -139,7 +157,7 @@ def _question(seen: CheckInput, spec: CheckSpec, criteria: list[str]) -> Questio
         schema = reply_schema(verdicts={"type": "array", "items": _VERDICT})
     elif "min" in spec.options:
         reply = (
-            f'{_LEAD}{{"reason": <your reasoning, in a few sentences>, "score": <0 to 1>}}\n'
+            f'{_LEAD}{{"reason": <a short justification, citing the data>, "score": <0 to 1>}}\n'
             f"The score is a number from 0 to 1: {kind.scale}."
         )
         schema = reply_schema(reason=_TEXT, score={"type": "number"})
@@ -187,7 +205,92 @@ def _validate(spec: CheckSpec) -> str:
     return refuse_false(spec)
 
 
+_BY = either(
+    "The judge of this check, or a panel that votes. Default: the top-level judge.",
+    reference("target"),
+    list_of(reference("target")),
+)
+_SEES = typed(
+    "array",
+    "What the judge sees beside the answer. Default: all.",
+    items={"enum": ["conversation", "tool_calls", "context"]},
+)
+
 CHECKS = {
-    name: Check(judged, _validate, "facts" if kind.only_needs else "text")
-    for name, kind in _KINDS.items()
+    "judge": Check(
+        judged,
+        _validate,
+        value=either(
+            "Passes when a model finds that the answer meets this rubric, or every one of these"
+            " criteria.",
+            {"type": "string"},
+            list_of(SOME_TEXT),
+            mapping(
+                "file",
+                file=typed("string", "A path, relative to the file that names it.", minLength=1),
+            ),
+        ),
+        options={"by": _BY, "min": MIN, "sees": _SEES},
+        needs="judge",
+        paid=True,
+        file="prompt",
+    ),
+    "factual": Check(
+        judged,
+        _validate,
+        value=defined(
+            "text_or_file", "Passes when a model finds that the answer agrees with this reference."
+        ),
+        options={"by": _BY, "min": MIN, "sees": _SEES},
+        needs="judge",
+        paid=True,
+        file="text",
+        tells=its_value,
+    ),
+    "faithful": Check(
+        judged,
+        _validate,
+        value=typed(
+            "boolean",
+            "true: passes when a model finds the answer supported by the retrieved context.",
+        ),
+        options={"by": _BY, "min": MIN, "sees": _SEES},
+        needs="judge",
+        paid=True,
+    ),
+    "relevant": Check(
+        judged,
+        _validate,
+        value=typed(
+            "boolean", "true: passes when a model finds that the answer addresses the question."
+        ),
+        options={"by": _BY, "min": MIN, "sees": _SEES},
+        needs="judge",
+        paid=True,
+    ),
+    "context_recall": Check(
+        judged,
+        _validate,
+        value=defined(
+            "text_or_file",
+            "Passes when a model finds this reference covered by the retrieved context.",
+        ),
+        options={"by": _BY, "min": MIN},
+        needs="judge",
+        paid=True,
+        reads="facts",
+        file="text",
+    ),
+    "context_precision": Check(
+        judged,
+        _validate,
+        value=typed(
+            "boolean",
+            "true: passes when a model finds the retrieved context needed for the question.",
+        ),
+        options={"by": _BY, "min": MIN},
+        needs="judge",
+        paid=True,
+        reads="facts",
+    ),
 }

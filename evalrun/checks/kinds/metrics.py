@@ -9,12 +9,27 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evalrun.checks import deadline
 from evalrun.checks.judges import request_for, spent
 from evalrun.checks.kinds.text import comparable
-from evalrun.checks.records import Check, CheckInput, CheckVerdict, Ungradable, refuse_blank, scored
+from evalrun.checks.records import (
+    IGNORE_CASE,
+    MIN,
+    TRIM,
+    Check,
+    CheckInput,
+    CheckVerdict,
+    Ungradable,
+    its_value,
+    refuse_blank,
+    scored,
+)
 from evalrun.core.calls import Answer
 from evalrun.core.errors import TargetError, missing_extra
+from evalrun.core.fragments import (
+    among,
+    defined,
+    typed,
+)
 from evalrun.core.plan import CheckSpec
 from evalrun.core.text import plural, shorten
 
@@ -40,8 +55,6 @@ def edit_distance(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     # The library cannot be interrupted, so two huge texts never reach it.
     if len(text) * len(reference) > _MOST_COMPARED:
         return CheckVerdict(None, "", "the answer and the reference are too long to compare")
-    if len(text) * len(reference) > _MOST_ON_LOOP:
-        deadline.leave_loop()
     edits = Levenshtein.distance(text, reference)
     most = spec.options.get("max")
     if most is None:
@@ -59,8 +72,6 @@ def f1(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
 def rouge(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     variant = spec.options.get("variant", "rougeL")
     scorer = _rouge_scorer(variant)
-    if len(seen.text) * len(spec.value) > _MOST_ROUGE_ON_LOOP:
-        deadline.leave_loop()
     return scored(scorer.score(spec.value, seen.text)[variant].fmeasure, variant, spec, 0.5)
 
 
@@ -147,9 +158,68 @@ def _cosine(answer: Answer) -> float | None:
 
 
 CHECKS = {
-    "edit_distance": Check(edit_distance, _validate_edits),
-    "f1": Check(f1, _validate),
-    "rouge": Check(rouge, _validate),
-    "bleu": Check(bleu, _validate),
-    "similar": Check(similar, refuse_blank),
+    "edit_distance": Check(
+        edit_distance,
+        _validate_edits,
+        value=defined(
+            "text_or_file",
+            "Passes when the answer is close to this text: a similarity of at least min, or at "
+            "most max edits.",
+        ),
+        options={
+            "min": MIN,
+            "max": typed("integer", "The most edits that pass.", minimum=0),
+            "ignore_case": IGNORE_CASE,
+            "trim": TRIM,
+        },
+        file="text",
+        tells=its_value,
+        slow=lambda text, spec: len(text) * len(spec.value) > _MOST_ON_LOOP,
+    ),
+    "f1": Check(
+        f1,
+        _validate,
+        value=defined(
+            "text_or_file", "Passes when the word overlap (F1) with this reference reaches min."
+        ),
+        options={"min": MIN},
+        file="text",
+        tells=its_value,
+    ),
+    "rouge": Check(
+        rouge,
+        _validate,
+        value=defined("text_or_file", "Passes when ROUGE against this reference reaches min."),
+        options={
+            "min": MIN,
+            "variant": among(["rouge1", "rouge2", "rougeL"], "Which ROUGE. Default rougeL."),
+        },
+        file="text",
+        tells=its_value,
+        slow=lambda text, spec: len(text) * len(spec.value) > _MOST_ROUGE_ON_LOOP,
+    ),
+    "bleu": Check(
+        bleu,
+        _validate,
+        value=defined(
+            "text_or_file", "Passes when BLEU against this reference, from 0 to 1, reaches min."
+        ),
+        options={"min": MIN},
+        file="text",
+        tells=its_value,
+    ),
+    "similar": Check(
+        similar,
+        refuse_blank,
+        value=defined(
+            "text_or_file",
+            "Passes when the cosine similarity to this reference reaches min, by the top-level "
+            "embedder.",
+        ),
+        options={"min": MIN},
+        file="text",
+        tells=its_value,
+        needs="embedder",
+        paid=True,
+    ),
 }

@@ -3,7 +3,20 @@
 from decimal import Decimal
 
 from evalrun.checks.numerals import ARITHMETIC, last_numeral, whole_number
-from evalrun.checks.records import Check, CheckInput, CheckVerdict, Ungradable, quoted
+from evalrun.checks.records import (
+    Check,
+    CheckInput,
+    CheckVerdict,
+    Ungradable,
+    its_value,
+    quoted,
+)
+from evalrun.core.fragments import (
+    among,
+    either,
+    reference,
+    typed,
+)
 from evalrun.core.plan import CheckSpec
 from evalrun.core.text import as_text, shorten
 
@@ -57,4 +70,29 @@ def _validate(spec: CheckSpec) -> str:
     return ""
 
 
-CHECKS = {"number": Check(number, _validate)}
+CHECKS = {
+    "number": Check(
+        number,
+        _validate,
+        value=typed(
+            ["string", "number"],
+            "Passes when the answer's last number has this value. After an extract, the whole "
+            "extracted text must be the number.",
+        ),
+        options={
+            "tolerance": typed("number", "How far off the number may be.", minimum=0),
+            "relative": either(
+                "How far off the number may be, as a share of the expected value; true makes "
+                "`tolerance` such a share.",
+                {"type": "boolean"},
+                reference("rate"),
+            ),
+            "decimal_mark": among(
+                [".", ","],
+                "The decimal mark of the expected value and the answer, where a comma could be read"
+                " either way.",
+            ),
+        },
+        tells=its_value,
+    ),
+}

@@ -6,7 +6,18 @@ from functools import lru_cache
 import regex
 
 from evalrun.checks import deadline
-from evalrun.checks.records import Check, CheckInput, CheckVerdict, Ungradable, quoted
+from evalrun.checks.records import (
+    IGNORE_CASE,
+    Check,
+    CheckInput,
+    CheckVerdict,
+    Ungradable,
+    quoted,
+)
+from evalrun.core.fragments import (
+    among,
+    typed,
+)
 from evalrun.core.plan import CheckSpec
 from evalrun.core.text import shorten
 
@@ -34,10 +45,13 @@ def matches(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
 
 
 def search(pattern: regex.Pattern[str], text: str) -> regex.Match[str] | None:
-    """Raises TimeoutError."""
-    return pattern.search(
-        text, timeout=deadline.pattern_seconds(), concurrent=deadline.is_off_loop()
-    )
+    """Raises PatternOverran."""
+    try:
+        return pattern.search(
+            text, timeout=deadline.pattern_seconds(), concurrent=deadline.is_off_loop()
+        )
+    except TimeoutError:
+        raise deadline.PatternOverran from None
 
 
 def last_match(source: str, text: str) -> str | None:
@@ -47,7 +61,11 @@ def last_match(source: str, text: str) -> str | None:
         text, timeout=deadline.pattern_seconds(), concurrent=deadline.is_off_loop()
     )
     # A pattern such as (.*) also matches nothing at the very end, which is never what is meant.
-    for found in deque((found for found in every if found.end() > found.start()), maxlen=1):
+    try:
+        last = deque((found for found in every if found.end() > found.start()), maxlen=1)
+    except TimeoutError:
+        raise deadline.PatternOverran from None
+    for found in last:
         return next((g for g in found.groups() or [found[0]] if g is not None), None)
     return None
 
@@ -105,4 +123,18 @@ def _validate(spec: CheckSpec) -> str:
     return "" if spec.value else "'regex' is empty, so it cannot fail"
 
 
-CHECKS = {"regex": Check(matches, _validate)}
+CHECKS = {
+    "regex": Check(
+        matches,
+        _validate,
+        value=typed("string", "Passes when this pattern is found anywhere in the answer."),
+        options={
+            "flavor": among(
+                ["python", "javascript"], "Whose rules the pattern follows. Default python."
+            ),
+            "ignore_case": IGNORE_CASE,
+            "dotall": typed("boolean", "Let the dot match line breaks. Default false."),
+        },
+        stores_value=True,
+    ),
+}

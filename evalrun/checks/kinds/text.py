@@ -3,7 +3,22 @@
 from unicodedata import normalize
 
 from evalrun.checks.extraction import given_list
-from evalrun.checks.records import Check, CheckInput, CheckVerdict, quoted
+from evalrun.checks.records import (
+    IGNORE_CASE,
+    TRIM,
+    Check,
+    CheckInput,
+    CheckVerdict,
+    its_value,
+    quoted,
+)
+from evalrun.core.fragments import (
+    among,
+    defined,
+    either,
+    mapping,
+    typed,
+)
 from evalrun.core.plan import CheckSpec
 from evalrun.core.text import as_text, plural, shorten
 
@@ -124,11 +139,70 @@ def _refuse_limits(spec: CheckSpec) -> str:
 
 
 CHECKS = {
-    "exact": Check(exact),
-    "contains": Check(contains, _refuse_blank),
-    "contains_any": Check(contains_any, _refuse_blank_item),
-    "contains_all": Check(contains_all, _refuse_blank_item),
-    "starts_with": Check(starts_with, _refuse_blank),
-    "ends_with": Check(ends_with, _refuse_blank),
-    "length": Check(length, _refuse_limits),
+    "exact": Check(
+        exact,
+        value=defined(
+            "text_or_file", "Passes when the answer equals this text, outer whitespace aside."
+        ),
+        options={"trim": TRIM, "ignore_case": IGNORE_CASE},
+        file="text",
+        tells=its_value,
+        stores_value=True,
+    ),
+    "contains": Check(
+        contains,
+        _refuse_blank,
+        value=typed("string", "Passes when the answer holds this text."),
+        options={"ignore_case": IGNORE_CASE},
+        tells=its_value,
+        stores_value=True,
+    ),
+    "contains_any": Check(
+        contains_any,
+        _refuse_blank_item,
+        value=defined("texts", "Passes when the answer holds one of these texts."),
+        options={"ignore_case": IGNORE_CASE},
+        templates="data",
+        tells=lambda spec: _texts(spec)[0],
+    ),
+    "contains_all": Check(
+        contains_all,
+        _refuse_blank_item,
+        value=defined("texts", "Passes when the answer holds all of these texts."),
+        options={"ignore_case": IGNORE_CASE},
+        templates="data",
+        tells=lambda spec: " ".join(_texts(spec)),
+    ),
+    "starts_with": Check(
+        starts_with,
+        _refuse_blank,
+        value=typed("string", "Passes when the answer starts with this text."),
+        options={"trim": TRIM, "ignore_case": IGNORE_CASE},
+        tells=its_value,
+    ),
+    "ends_with": Check(
+        ends_with,
+        _refuse_blank,
+        value=typed("string", "Passes when the answer ends with this text."),
+        options={"trim": TRIM, "ignore_case": IGNORE_CASE},
+        tells=its_value,
+    ),
+    "length": Check(
+        length,
+        _refuse_limits,
+        value=either(
+            "Passes when the answer is at most this long, or within {min, max}.",
+            {"type": "integer", "minimum": 0},
+            mapping(
+                min=typed("integer", "The least length.", minimum=0),
+                max=typed("integer", "The greatest length.", minimum=0),
+            )
+            | {"minProperties": 1},
+        ),
+        options={
+            "unit": among(
+                ["characters", "words", "lines"], "What length counts. Default characters."
+            )
+        },
+    ),
 }

@@ -4,8 +4,21 @@ from typing import Any, NamedTuple
 
 from evalrun.checks.extraction import given_data, given_list
 from evalrun.checks.kinds.json import difference, holds, shown, unmatched
-from evalrun.checks.records import Check, CheckInput, CheckVerdict, Ungradable, refuse_blank
+from evalrun.checks.records import (
+    Check,
+    CheckInput,
+    CheckVerdict,
+    Ungradable,
+    refuse_blank,
+)
 from evalrun.core.calls import ToolCall
+from evalrun.core.fragments import (
+    SOME_TEXT,
+    either,
+    list_of,
+    mapping,
+    typed,
+)
 from evalrun.core.plan import CheckSpec
 from evalrun.core.text import plural, shorten
 
@@ -101,6 +114,45 @@ def _validate_sequence(spec: CheckSpec) -> str:
 
 
 CHECKS = {
-    "tool_called": Check(tool_called, _validate_called, reads="facts"),
-    "tool_sequence": Check(tool_sequence, _validate_sequence, reads="facts"),
+    "tool_called": Check(
+        tool_called,
+        _validate_called,
+        value=typed("string", "Passes when a tool of this name was called."),
+        options={
+            "args": typed(
+                ["object", "string"], "Arguments that the call must hold; others may be there too."
+            ),
+            "times": typed(
+                "integer", "Exactly how many calls must match. Default: at least one.", minimum=0
+            ),
+        },
+        reads="facts",
+        counts_repeats=True,
+    ),
+    "tool_sequence": Check(
+        tool_sequence,
+        _validate_sequence,
+        value=either(
+            "Passes when these tools were called in this order.",
+            list_of(
+                {
+                    "anyOf": [
+                        SOME_TEXT,
+                        mapping(
+                            "name",
+                            name=typed("string", "The tool's name."),
+                            args=typed("object", "Arguments that the call must hold."),
+                        ),
+                    ]
+                }
+            ),
+            SOME_TEXT,
+        ),
+        options={
+            "ordered": typed("boolean", "false: any order will do. Default true."),
+            "only": typed("boolean", "true: no other call may be made. Default false."),
+        },
+        reads="facts",
+        templates="data",
+    ),
 }
