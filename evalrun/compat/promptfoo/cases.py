@@ -18,6 +18,11 @@ from evalrun.compat.promptfoo.templates import Untrimmed, to_jinja
 from evalrun.compat.promptfoo.testcases import Test
 from evalrun.core.errors import TemplateError
 
+# A test's options that are read here or elsewhere in the import.
+_OPTIONS = (
+    *("transform", "postprocess", "prefix", "suffix", "repeat", "provider", "rubricPrompt"),
+    *("factuality", "contextTransform", "disableDefaultAsserts", "disableVarExpansion"),
+)
 _NOT_CARRIED = ("transformVars", "storeOutputAs", "assertScoringFunction")
 
 
@@ -78,6 +83,8 @@ class Cases(Struct, frozen=True, kw_only=True):
                 todos.append(findings.todo(f"`{key}` is not carried", place, js.text(source)))
         if models.wants_tools(test.options):
             todos.append(findings.todo(models.TOOLS_GAP, test.options_place))
+        unknown = models.not_params(test.options, *_OPTIONS, *_NOT_CARRIED)
+        findings.left_out("a test's", [f"options.{key}" for key in unknown], test.options_place)
         translator = Translator(
             test=test,
             render=partial(self._render, test, resolved.values),

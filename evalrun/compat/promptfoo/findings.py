@@ -40,6 +40,10 @@ class Findings:
             self._noted.add(message)
             self._found[Finding(message, place, todo=False)] = None
 
+    def left_out(self, whose: str, keys: list[str], place: Place) -> None:
+        for key in keys:
+            self.note(f"{whose} `{key}` is left out", place)
+
     def todo(self, problem: object, place: Place, source: str = "") -> Check:
         """List the problem, and return the check that marks it. `source` goes into the check."""
         self._found[Finding(str(problem), place, todo=True)] = None

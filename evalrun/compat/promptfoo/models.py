@@ -96,14 +96,19 @@ def model_target(
     if all(js.is_number(price) and price >= 0 for price in prices):
         target["price"] = {"input": round(prices[0] * 1e6, 9), "output": round(prices[1] * 1e6, 9)}
     gap = TOOLS_GAP if wants_tools(config) else ""
-    known = {*_PARAMS, *_RENAMED, *_SETTINGS, *_TOOLS, "model"}
-    return target, gap, [key for key in config if key not in known]
+    return target, gap, not_params(config, *_SETTINGS, "model")
 
 
 def params_of(config: dict[str, Any]) -> dict[str, Any]:
     """The request parameters among a provider's, prompt's or test's settings."""
     named = {_RENAMED.get(key, key): value for key, value in config.items()}
     return {key: value for key, value in named.items() if key in _PARAMS and value is not None}
+
+
+def not_params(config: dict[str, Any], *known: str) -> list[str]:
+    """The keys that are no request parameter, no tool setting and none of `known`."""
+    carried = {*_PARAMS, *_RENAMED, *_TOOLS, *known}
+    return [str(key) for key in config if key not in carried]
 
 
 def wants_tools(config: dict[str, Any]) -> bool:
@@ -141,11 +146,11 @@ def _connection(
     url = config.get("apiBaseUrl") or env.get(f"{prefix}_API_BASE_URL")
     url = js.text(url or env.get(f"{prefix}_BASE_URL"))
     if host:
-        url = (
-            host if "://" in host else f"https://{host}" + "/v1" * (vendor in ("openai", "mistral"))
-        )
+        url = host if "://" in host else f"https://{host}"
+        if "://" not in host and vendor in ("openai", "mistral"):
+            url = url.rstrip("/").removesuffix("/v1") + "/v1"
     if url and vendor == "ollama":
-        url = url.rstrip("/") + "/v1"
+        url = re.sub(r"/(v1|api)$", "", url.rstrip("/")) + "/v1"
     headers = dict(config["headers"]) if isinstance(config.get("headers"), dict) else {}
     if config.get("organization"):
         headers["OpenAI-Organization"] = config["organization"]

@@ -36,7 +36,9 @@ def translate(path: Path, output: Path) -> Imported:
     providers = Providers(files, field(config, "env", dict, top), adapter, findings)
     key = "targets" if "targets" in config else "providers"
     providers.read_tested(config[key], place_of(config, key, top))
-    all_prompts = prompts.read(config.get("prompts"), files, place_of(config, "prompts", top))
+    all_prompts = prompts.read(
+        config.get("prompts"), files, place_of(config, "prompts", top), findings
+    )
     columns = nunjucks.printed_names(repr([all_prompts, config.get("defaultTest")]))
     source = Tests(files, frozenset(columns), findings)
     tests = source.read(config, top)

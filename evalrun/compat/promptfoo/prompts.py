@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct
 
 from evalrun import datasets
-from evalrun.compat.promptfoo import nunjucks
+from evalrun.compat.promptfoo import models, nunjucks
 from evalrun.compat.promptfoo import values as js
 from evalrun.compat.promptfoo.files import (
     DATA_SUFFIXES,
@@ -23,7 +23,7 @@ from evalrun.compat.promptfoo.files import (
     place_of,
     shaped,
 )
-from evalrun.compat.promptfoo.findings import NotCarried, quoted
+from evalrun.compat.promptfoo.findings import Findings, NotCarried, quoted
 from evalrun.compat.promptfoo.templates import Variables, literal, to_jinja
 from evalrun.core.errors import Place, UsageError
 
@@ -51,7 +51,7 @@ class Prompt(Struct, frozen=True, kw_only=True):
     problem: str = ""  # or something that cannot be carried.
 
 
-def read(declared: Any, files: Files, near: Place) -> list[Prompt]:
+def read(declared: Any, files: Files, near: Place, findings: Findings) -> list[Prompt]:
     items = entries(declared or "{{prompt}}", near)
     if isinstance(declared, dict) and declared:
         items = [({"raw": k, "label": v}, place_of(declared, k, near)) for k, v in declared.items()]
@@ -62,6 +62,10 @@ def read(declared: Any, files: Files, near: Place) -> list[Prompt]:
         if not raw.strip():
             raise UsageError("this prompt is empty", place, "give it text, a `raw` or an `id`")
         config = shaped(files.filled(item.get("config") or {}, place), dict, "`config`", place)
+        unknown = [key for key in item if key not in ("raw", "id", "label", "config")]
+        findings.left_out(
+            "a prompt's", [*unknown, *(f"config.{key}" for key in models.not_params(config))], place
+        )
         label, identifier = js.text(item.get("label")), js.text(item.get("id"))
         for title, own_label, parts in _parts(raw, files, place):
             labels = (f"{label}: {own_label}" if label else own_label, identifier)

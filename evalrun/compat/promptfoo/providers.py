@@ -197,6 +197,8 @@ class Providers:
         keys = Keys(name, env, self._findings, place)
         config = self._files.filled(item.get("config") or {}, place)
         shaped(config, dict, "`config`", place)
+        known = ("id", "label", "config", "env", "delay", "prompts", "transform")
+        self._findings.left_out("a provider's", [key for key in item if key not in known], place)
         todo = None
         try:
             target, gap = self._target(name, identifier, config, env, keys, place)

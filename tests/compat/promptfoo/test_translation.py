@@ -289,3 +289,29 @@ def test_a_key_that_looks_like_a_merge_stays_a_key(imported):
     test = {"vars": {"q": "a", "<<": "shift"}, "assert": [{"type": "contains", "value": "a"}]}
     (case,) = imported(tests=[test]).plan.suites[0].cases
     assert case.vars["<<"] == "shift"
+
+
+@pytest.mark.parametrize("end", ["", "/", "/v1", "/v1/", "/api"])
+def test_an_ollama_address_has_its_version_once(imported, end):
+    provider = {"id": "ollama:chat:m", "config": {"apiBaseUrl": f"http://127.0.0.1:9{end}"}}
+    assert imported(providers=[provider]).target["base_url"] == "http://127.0.0.1:9/v1"
+
+
+@pytest.mark.parametrize("host", ["gateway.test", "gateway.test/", "gateway.test/v1"])
+def test_a_host_has_its_version_once(imported, host):
+    provider = {"id": "openai:m", "config": {"apiHost": host}}
+    assert imported(providers=[provider]).target["base_url"] == "https://gateway.test/v1"
+
+
+def test_every_key_that_is_dropped_has_a_note(imported):
+    written = imported(
+        prompts=[{"raw": "{{q}}", "system": "Be brief.", "config": {"top_p": 1, "mood": "calm"}}],
+        providers=[{"id": "echo", "temperature": 0}],
+        tests=[{"vars": {"q": "a"}, "assert": CONTAINS, "options": {"runSerially": True}}],
+    )
+    assert sorted(written.notes) == [
+        "a prompt's `config.mood` is left out",
+        "a prompt's `system` is left out",
+        "a provider's `temperature` is left out",
+        "a test's `options.runSerially` is left out",
+    ]
