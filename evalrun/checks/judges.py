@@ -14,6 +14,10 @@ from evalrun.core.errors import TargetError
 from evalrun.core.text import as_text, plural, shorten
 
 _LONGEST_REPLY_KEPT = 20_000
+_REFUSED = {
+    "refusal": "the judge refused to grade this",
+    "content_filter": "the judge's content filter refused this",
+}
 
 _T = TypeVar("_T")
 
@@ -57,7 +61,7 @@ async def ask(
     """Ask, and ask once more if `read` raises Ungradable. Raises only Stopped."""
 
     def reading(answer: Answer) -> tuple[_T | None, str]:
-        if answer.finish_reason in ("length", "content_filter"):
+        if answer.finish_reason in ("length", *_REFUSED):
             return None, f"it was cut off ({answer.finish_reason})"
         try:
             return read(answer.text), ""
@@ -86,6 +90,10 @@ async def ask(
         if not fault:
             return JudgeReply(value, "", *spent(billed))
         replies.append(shorten(answer.text, _LONGEST_REPLY_KEPT))
+        if answer.finish_reason in _REFUSED:  # It would refuse the same data again.
+            why = as_text((answer.metadata or {}).get("refusal")) or answer.text.strip()
+            said = filter(None, (_REFUSED[answer.finish_reason], shorten(why, 300)))
+            return JudgeReply(None, ": ".join(said), *spent(billed), tuple(replies))
         # Another prompt, or a cache or a model at temperature 0 would give the same reply.
         prompt += (
             f"\n\nAn earlier reply could not be used: {fault}. Reply with the JSON object alone, "
