@@ -5,6 +5,9 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+# The parameters that limit the length of a reply, in one API or another.
+TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Frozen data that is stored as JSON, without the fields left at their defaults."""
@@ -115,6 +118,11 @@ class Request(Record, frozen=True, kw_only=True):
     @property
     def last_user_text(self) -> str:
         return last_user_text(self.messages)
+
+    @property
+    def token_limit(self) -> int | None:
+        limits = map(self.params.get, TOKEN_LIMITS)
+        return min((limit for limit in limits if isinstance(limit, int)), default=None)
 
 
 class Target(Protocol):

@@ -18,8 +18,6 @@ from evalrun.providers.replies import amount, finished, load
 from evalrun.providers.vendors import VENDORS
 from evalrun.providers.wires.base import Wire
 
-_LIMIT_NAMES = ("max_tokens", "max_completion_tokens", "max_output_tokens")
-
 
 class Exchange:
     def __init__(self, spec: TargetSpec, access: Access, wire: Wire) -> None:
@@ -38,7 +36,12 @@ class Exchange:
         accept = {} if self._streams else {"accept": "application/json"}
         headers = {"content-type": "application/json", **accept, **access.headers}
         self.connection = Connection(
-            access.root, headers, access.secrets, access.query, streams=self._streams
+            access.root,
+            headers,
+            access.secrets,
+            access.query,
+            streams=self._streams,
+            ca_variables=self._vendor.ca_variables,
         )
 
     async def ask(self, request: Request) -> Answer:
@@ -91,7 +94,7 @@ class Exchange:
         answer = self._with_headers(wire.answer(reply), response)
         if first_token is not None:
             answer = replace(answer, first_token=first_token)
-        return finished(answer, _limit(request))
+        return finished(answer, request.token_limit)
 
     async def _read_stream(self, response: Response, started: float) -> tuple[Any, float | None]:
         """The reply as it would have come whole, and the seconds to its first token."""
@@ -138,7 +141,3 @@ class Exchange:
         if status == 404 and access.api in ("chat", "responses") and access.root.count("/") == 2:
             return "" if access.own_host else "base_url usually ends in /v1"
         return ""
-
-
-def _limit(request: Request) -> Any:
-    return next((request.params[name] for name in _LIMIT_NAMES if name in request.params), None)

@@ -27,11 +27,15 @@ class Connection:
         query: str,
         *,
         streams: bool = False,
+        ca_variables: tuple[str, ...] = (),
     ) -> None:
         parts = urls.parse(url)
         origin = urls.origin(parts) if parts else ""
         self._transport = Transport(
-            origin, {"user-agent": f"evalrun/{__version__}", **headers}, streams=streams
+            origin,
+            {"user-agent": f"evalrun/{__version__}", **headers},
+            ca_variables,
+            streams=streams,
         )
         self._secrets = Secrets([*secrets, query])
 

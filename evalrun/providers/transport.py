@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from pyreqwest.client import Client, ClientBuilder
 from pyreqwest.exceptions import BuilderError, ConnectTimeoutError, PyreqwestError
@@ -31,12 +32,16 @@ _CONNECT_TIMEOUT = timedelta(seconds=10)
 # Below the 5 s after which uvicorn and Node close an idle connection, perhaps as we write to it.
 _IDLE_TIMEOUT = timedelta(seconds=4)
 _PROXY_VARIABLES = ("HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy")
+_CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 class Transport(httpx.AsyncBaseTransport):
     """Sends to one origin and follows no redirect. Bodies arrive decompressed and bounded."""
 
-    def __init__(self, origin: str, headers: dict[str, str], *, streams: bool) -> None:
+    def __init__(
+        self, origin: str, headers: dict[str, str], ca_variables: tuple[str, ...], *, streams: bool
+    ) -> None:
+        self._ca_variables = _CA_VARIABLES + ca_variables
         self._origin = origin
         self._streams = streams
         self._headers = headers
@@ -71,14 +76,14 @@ class Transport(httpx.AsyncBaseTransport):
             # No TLS will be spoken, and this is the only way not to load the system's CAs.
             return self._builder().danger_accept_invalid_certs(True).build()
         builder = self._builder()
-        for bundle in _trusted_bundles():
+        for bundle in _trusted_bundles(self._ca_variables):
             builder = builder.add_root_certificate_pem(bundle)
         return builder.build()
 
     def _builder(self) -> ClientBuilder:
+        builder = ClientBuilder().no_proxy() if _bypasses_proxy(self._origin) else ClientBuilder()
         return (
-            ClientBuilder()
-            .default_headers(self._headers)
+            builder.default_headers(self._headers)
             # A lone thread would send nothing while it waits for the GIL to hand over a reply.
             .runtime_multithreaded(True)
             .follow_redirects(False)
@@ -137,22 +142,38 @@ def _headers(response: Response) -> list[tuple[str, str]]:
     return readable
 
 
-def _trusted_bundles() -> Iterator[bytes]:
-    """CAs to trust beside the system's. Only on Linux does reqwest read these variables itself."""
-    file, folders = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
-    if not (file or folders):
+def _bypasses_proxy(origin: str) -> bool:
+    """reqwest reads NO_PROXY too, but knows no ports, and its `*` leaves out IP addresses."""
+    listed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    if not (listed and origin):
+        return False
+    from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+    parts = urlsplit(origin)
+    usual_port = "" if parts.port else ":443" if parts.scheme == "https" else ":80"
+    names = listed.replace(",", " ").split()
+    return "*" in names or bool(
+        proxy_bypass_environment(parts.netloc + usual_port, {"no": ",".join(names)})
+    )
+
+
+def _trusted_bundles(variables: tuple[str, ...]) -> Iterator[bytes]:
+    """CAs to trust beside the system's. Only on Linux does reqwest read SSL_CERT_* itself."""
+    named = {name: value for name in variables if (value := os.environ.get(name))}
+    if not any(name.startswith("SSL_CERT") for name in named):
         import certifi  # A slim container has no CAs of its own.
 
-        file = certifi.where()
-    try:
-        paths = [Path(file)] if file else []
-        for folder in filter(None, (folders or "").split(os.pathsep)):
-            paths += (path for path in Path(folder).glob("*") if path.is_file())
-        bundles = {path.read_bytes() for path in paths}
-    except OSError as error:
-        raise TargetError(
-            f"cannot read SSL_CERT_FILE or SSL_CERT_DIR: {error}", fatal=True
-        ) from None
+        named["certifi's CAs"] = certifi.where()
+    bundles: set[bytes] = set()
+    for name, value in named.items():
+        try:
+            if name == "SSL_CERT_DIR" or Path(value).is_dir():
+                folders = map(Path, filter(None, value.split(os.pathsep)))
+                bundles |= {p.read_bytes() for f in folders for p in f.glob("*") if p.is_file()}
+            else:
+                bundles.add(Path(value).read_bytes())
+        except OSError as error:
+            raise TargetError(f"cannot read {name}: {error}", fatal=True) from None
     return (bundle for bundle in bundles if b"BEGIN CERTIFICATE" in bundle)
 
 

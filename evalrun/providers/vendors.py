@@ -15,6 +15,7 @@ class Vendor(Struct, frozen=True, kw_only=True):
     settings: tuple[str, ...] = ()  # Beyond those that all take.
     headers: dict[str, str] = {}
     header_variables: dict[str, str] = {}  # Sent wherever the default key may go.
+    ca_variables: tuple[str, ...] = ()  # Each names a file of CAs to trust for this vendor.
     renames: dict[str, str] = {}  # Of Chat Completions parameters, on the vendor's own hosts.
     reasoning_is_extra: bool = False  # `completion_tokens` leaves the reasoning tokens out.
     refuses_stream_options: bool = False  # Its streams end with their usage all the same.
@@ -71,6 +72,7 @@ VENDORS = {
         hosts=r"(vpce-[\w-]+\.)?bedrock-(runtime|mantle)(-fips)?\.(?P<region>[a-z]+(-[a-z]+)+-\d+)"
         r"\.((vpce\.)?amazonaws\.com(\.cn)?|api\.aws)",
         price_id="aws",
+        ca_variables=("AWS_CA_BUNDLE",),
         apis=("converse", "chat", "responses", "messages"),
         settings=("region", "api_version"),
     ),

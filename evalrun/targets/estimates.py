@@ -15,7 +15,6 @@ from evalrun.targets.prices import CHARACTERS_PER_TOKEN, PriceList, input_tokens
 from evalrun.targets.specs import identity, samples, with_own_prompt, with_own_settings
 
 USUAL_OUTPUT = 300  # Tokens in an answer, unless the parameters allow fewer.
-_OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
 class Estimate(Struct, frozen=True):
@@ -50,8 +49,7 @@ async def _add(
     key = digest(identity(spec), sample, request.messages, request.params)
     if key in costs:
         return
-    limits = [request.params.get(name) for name in _OUTPUT_LIMITS]
-    output = min([USUAL_OUTPUT, *(limit for limit in limits if isinstance(limit, int))])
+    output = min(USUAL_OUTPUT, request.token_limit or USUAL_OUTPUT)
     usage = Usage(input=input_tokens(request), output=0 if request.embed else output)
     costs[key] = await PriceList(spec.price, description.vendor).cost(usage, request.model)
 

@@ -90,14 +90,33 @@ def test_proxies_follow_the_usual_variables(serve, monkeypatch, variable):
     assert ask(target(base_url=server.url)).text == "direct"
 
 
+@pytest.mark.parametrize("variable", ["NO_PROXY", "no_proxy"])
+@pytest.mark.parametrize(
+    ("listed", "route"),
+    [
+        ("*", "direct"),
+        ("example.test, *", "direct"),
+        ("example.test,127.0.0.1:PORT", "direct"),
+        ("127.0.0.0/8", "direct"),
+        ("127.0.0.1:1", "proxied"),
+        ("example.test", "proxied"),
+    ],
+)
+def test_no_proxy_takes_a_star_and_ports(serve, monkeypatch, variable, listed, route):
+    proxy, server = serve(lambda call: "proxied"), serve(lambda call: "direct")
+    monkeypatch.setenv("HTTP_PROXY", proxy.origin)
+    monkeypatch.setenv(variable, listed.replace("PORT", str(server.server_port)))
+    assert ask(target(base_url=server.url)).text == route
+
+
 @pytest.fixture
 def secure(serve, tmp_path, monkeypatch):
     """An https server whose CA is in ca.pem, and is not yet trusted."""
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
-    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    for variable in ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(variable, raising=False)
     server = serve()
     accept = server.get_request
 
@@ -109,12 +128,32 @@ def secure(serve, tmp_path, monkeypatch):
     return target(base_url=server.url.replace("http:", "https:"))
 
 
-@pytest.mark.parametrize(("variable", "name"), [("SSL_CERT_FILE", "ca.pem"), ("SSL_CERT_DIR", "")])
+@pytest.mark.parametrize(
+    ("variable", "name"),
+    [
+        ("SSL_CERT_FILE", "ca.pem"),
+        ("SSL_CERT_DIR", ""),
+        ("REQUESTS_CA_BUNDLE", "ca.pem"),
+        ("REQUESTS_CA_BUNDLE", ""),
+        ("CURL_CA_BUNDLE", "ca.pem"),
+    ],
+)
 def test_a_private_ca_is_trusted_only_when_named(secure, tmp_path, monkeypatch, variable, name):
     raised = failure(secure)
     assert raised.fatal and "cannot trust" in str(raised)
     monkeypatch.setenv(variable, str(tmp_path / name))
     assert ask(secure).text == "hi"
+
+
+def test_the_aws_bundle_is_trusted_for_bedrock_alone(secure, tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(tmp_path / "ca.pem"))
+    assert ask(target("bedrock", api="chat", **secure.settings)).text == "hi"
+    assert "cannot trust" in str(failure(secure))
+
+
+def test_a_missing_bundle_is_named(secure, tmp_path, monkeypatch):
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "absent.pem"))
+    assert "cannot read REQUESTS_CA_BUNDLE" in str(failure(secure))
 
 
 def test_https_is_tunnelled_through_its_proxy(secure, tmp_path, monkeypatch):
