@@ -21,6 +21,8 @@ FIRST_WAIT = 0.25  # Seconds; it doubles with each attempt.
 LONGEST_WAIT = 8.0
 LONGEST_RETRY_AFTER = 120.0
 _THROTTLED = 3  # How much longer to wait for a rate limit than for a passing fault.
+QUOTA_PERIOD = 62.0  # Seconds, after which a limit a minute has surely been renewed.
+_PATIENT = 4  # Retries, as by default. A target that is given fewer is meant to fail soon.
 
 
 class Caller:
@@ -48,6 +50,8 @@ class Caller:
         context, pace, breaker = self._context, self._pace, self._breakers[request.model]
         number = next(context.call_numbers)
         attempts = timeouts = 0
+        retries_left, answers = self._spec.retries, breaker.answers
+        patient = retries_left >= _PATIENT
         while True:
             self._check(breaker)
             await pace.acquire(number)
@@ -58,10 +62,19 @@ class Caller:
                     return ending
                 error, latency = ending
                 timeouts += isinstance(error, Overdue)
+                if error.throttled and patient:
+                    # Calls sent beside this one may have taken all that the limit had renewed.
+                    while not retries_left and breaker.in_flight and breaker.answers == answers:
+                        await context.ledger.sleep(FIRST_WAIT)
+                    if breaker.answers > answers:  # It lets calls through, so this one will pass.
+                        retries_left = max(retries_left, _PATIENT)
+                answers = breaker.answers
                 # A second timeout is rarely chance, and each one is slow and may be billed.
-                if not error.retry or attempts > self._spec.retries or timeouts > 1:
+                if not error.retry or not retries_left or timeouts > 1:
                     raise self._give_up(error, attempts, latency, breaker)
-                wait = self._wait_before_retry(error, attempts)
+                retries_left -= 1
+                since = breaker.throttled_since if patient and not retries_left else None
+                wait = self._wait_before_retry(error, attempts, since)
                 context.ledger.retries += 1
                 if error.throttled and pace.refusals.cornered:
                     await context.ledger.sleep(wait)  # In its slot, so that all others wait too.
@@ -110,6 +123,7 @@ class Caller:
         began = clock()
         round_ = pace.sent()
         attempt = breaker.sent()
+        breaker.in_flight += 1
         ending: Answer | TargetError | None = None
         try:
             async with asyncio.timeout(timeout):
@@ -119,6 +133,7 @@ class Caller:
         except TargetError as error:
             ending = error
         finally:
+            breaker.in_flight -= 1
             latency = clock() - began
             pace.ended(round_, latency, timeout, answered=isinstance(ending, Answer))
         if isinstance(ending, Answer):
@@ -127,6 +142,8 @@ class Caller:
             breaker.failed(attempt)
             if ending.throttled:
                 pace.refused()
+                if breaker.throttled_since is None:
+                    breaker.throttled_since = clock()
             if (ending.retry_after or 0) > LONGEST_RETRY_AFTER:
                 asks = f"it asks for a wait of {ending.retry_after:,.0f}s, which is too long"
                 ending = TargetError(f"{ending}; {asks}", fatal=True)
@@ -151,12 +168,15 @@ class Caller:
         if breaker.broken:
             raise Failure(breaker.broken)
 
-    def _wait_before_retry(self, error: TargetError, attempts: int) -> float:
+    def _wait_before_retry(self, error: TargetError, attempts: int, since: float | None) -> float:
+        """`since` is given before a last attempt, which must outlast the limit that began then."""
         wait = min(FIRST_WAIT * 2 ** min(attempts - 1, 16), LONGEST_WAIT) * random.uniform(0.5, 1.5)
         if error.retry_after is not None:
             wait = max(wait, error.retry_after * random.uniform(1, 1.1))
-        elif error.throttled and not self._pace.refusals.random:
-            wait *= _THROTTLED
+        elif error.throttled:
+            wait *= 1 if self._pace.refusals.random else _THROTTLED
+            if since is not None:
+                wait = max(wait, since + QUOTA_PERIOD - asyncio.get_running_loop().time())
         name = self._spec.name
         self._context.say(f"retry of {name}", f"{name}: {error}; retrying in {wait:.1f}s")
         return wait

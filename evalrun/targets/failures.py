@@ -34,10 +34,14 @@ class Breaker:
 
     def __init__(self) -> None:
         self.broken = ""  # The message that every later call fails with.
-        self._attempts = 0
-        self.answered()
+        self.answers = self.in_flight = 0
+        self.throttled_since: float | None = None  # On the event loop's clock.
+        self._attempts = self._attempts_before = 0
+        self._failed = self._lost = self._hopeless = 0
 
     def answered(self) -> None:
+        self.answers += 1
+        self.throttled_since = None
         self._attempts_before = self._attempts
         self._failed = self._lost = self._hopeless = 0
 

@@ -1,7 +1,9 @@
+import asyncio
 from itertools import pairwise
 
 import pytest
 
+from evalrun.core.errors import TargetError
 from tests.targets.simulation import Simulated, simulate
 
 THROTTLED, FAULT = {"throttled": True}, {"retry": True}
@@ -72,7 +74,7 @@ def test_a_flaky_server_is_never_given_up_on(seed):
 
 @pytest.mark.parametrize(
     ("flags", "most_calls", "most_seconds"),
-    [({"fatal": True}, 8, 1), ({"unreachable": True}, 200, 6), (THROTTLED, 50, 60)],
+    [({"fatal": True}, 8, 1), ({"unreachable": True}, 200, 6), (THROTTLED, 50, 120)],
 )
 def test_a_server_that_fails_every_call_is_given_up_on(flags, most_calls, most_seconds):
     server = Simulated(faults=[(1, flags)])
@@ -103,3 +105,33 @@ def test_retry_after_is_waited_for():
     server = Simulated(faults=[(1, {"throttled": True, "retry_after": 30})])
     simulate(server, 1, retries=1)
     assert 30 <= server.arrivals[1] - server.arrivals[0] <= 34
+
+
+class PerMinute(Simulated):
+    """It takes `quota` calls in each minute of the clock, or in any 60 seconds."""
+
+    def __init__(self, quota, sliding, **settings):
+        super().__init__(**settings)
+        self.quota, self.sliding, self.taken = quota, sliding, []
+
+    def _admit(self):
+        now = asyncio.get_running_loop().time()
+        start = now - 60 if self.sliding else now // 60 * 60
+        if sum(moment >= start for moment in self.taken) >= self.quota:
+            raise TargetError("HTTP 429", throttled=True)
+        self.taken.append(now)
+
+
+@pytest.mark.parametrize("concurrency", [None, 1, 50])
+@pytest.mark.parametrize("sliding", [False, True])
+@pytest.mark.parametrize(("quota", "cases"), [(1, 6), (10, 60), (100, 400)])
+def test_a_limit_a_minute_with_no_retry_after_loses_no_case(quota, cases, sliding, concurrency):
+    server = PerMinute(quota, sliding, latency=5)
+    seconds, errors = simulate(server, cases, concurrency=concurrency)
+    assert (errors, len(server.answers)) == ([], cases)
+    assert seconds < 1.5 * max(60 * cases / quota, 5 * cases if concurrency == 1 else 0)
+
+
+def test_few_retries_do_not_wait_out_a_minute():
+    seconds, errors = simulate(Simulated(faults=[(1, THROTTLED)]), 1, retries=2)
+    assert errors and seconds < 5
