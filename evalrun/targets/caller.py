@@ -23,6 +23,7 @@ LONGEST_RETRY_AFTER = 120.0
 _THROTTLED = 3  # How much longer to wait for a rate limit than for a passing fault.
 QUOTA_PERIOD = 62.0  # Seconds, after which a limit a minute has surely been renewed.
 _PATIENT = 4  # Retries, as by default. A target that is given fewer is meant to fail soon.
+_OUT_OF_QUOTA = 1.0  # Seconds of nothing but refusals, which a limit on slots would not cause.
 
 
 class Caller:
@@ -137,6 +138,8 @@ class Caller:
             latency = clock() - began
             pace.ended(round_, latency, timeout, answered=isinstance(ending, Answer))
         if isinstance(ending, Answer):
+            if began - (breaker.throttled_since or began) > _OUT_OF_QUOTA:
+                pace.refusals.renewed()
             breaker.answered()
         else:
             breaker.failed(attempt)

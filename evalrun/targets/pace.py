@@ -56,6 +56,10 @@ class Refusals:
         step = 1 if self.random or self._calm > _LIFTED_AFTER else 1 / _PROBE_AFTER
         self.limit = min(self.limit + step, self._most)
 
+    def renewed(self) -> None:
+        """The refusals came from a spent quota, not from too many slots, so these reopen fast."""
+        self._calm = _LIFTED_AFTER
+
     def refused(self, slots: int) -> None:
         """A call was refused while `slots` were allowed."""
         calm, self._calm = self._calm, 0
