@@ -11,7 +11,7 @@ from evalrun.config.document.scalars import as_variables
 from evalrun.core.errors import Place, UsageError
 from evalrun.core.text import as_text
 
-_EXTRAS = ("tool_calls", "context", "metadata", "usage", "cost")
+_EXTRAS = ("tool_calls", "messages", "context", "metadata", "usage", "cost")
 _SHAPE = 'write {"case id": "answer"}, or rows with the columns id and output'
 
 Found = Iterator[tuple[str, Any, Place]]

@@ -1,7 +1,7 @@
 """What goes to a target and what comes back, the same for every provider."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -56,6 +56,9 @@ class Usage(Record, frozen=True, kw_only=True):
             reasoning=self.reasoning + other.reasoning,
         )
 
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(**{n: getattr(self, n) - getattr(other, n) for n in self.__struct_fields__})
+
 
 class MemberCall(Record, frozen=True, kw_only=True):
     """What one member of a combo did for one request."""
@@ -64,6 +67,20 @@ class MemberCall(Record, frozen=True, kw_only=True):
     latency: float | None = None
     cost: float | None = None
     error: str = ""
+
+
+class Step(Record, frozen=True, kw_only=True):
+    """One thing that was done on the way to an answer. None is unknown throughout."""
+
+    kind: Literal["model", "tool", "retrieval"]
+    name: str = ""  # Of the model or the tool.
+    id: str = ""
+    input: Any = None  # A tool's arguments, a query, or what the user had just said to a model.
+    output: str | None = None  # A model's words, a tool's result, or the passages found.
+    error: str = ""  # Without one, it went well only if its `output` is known.
+    latency: float | None = None
+    usage: Usage | None = None
+    cost: float | None = None
 
 
 class Answer(Record, frozen=True, kw_only=True):
@@ -87,6 +104,12 @@ class Answer(Record, frozen=True, kw_only=True):
     cached: bool = False  # Reused from an earlier run.
     asked: tuple[Message, ...] = ()  # The messages, when a target's own prompt changed them.
     echo: Any = None  # Provider blocks that must return unchanged with a tool's result.
+    # Read them with `steps.steps_of`: they are stored only when the other fields do not imply
+    # them. Then their tool steps are `tool_calls`, one for one.
+    steps: tuple[Step, ...] = ()
+    model_calls: int | None = None
+    # Of "tool_calls", "context", "usage" and "cost", those that may hold less than there was.
+    unreported: tuple[str, ...] = ()
 
 
 class Request(Record, frozen=True, kw_only=True):

@@ -1,22 +1,16 @@
 """Holding one case's conversation with a target: its turns, and the tool calls within each."""
 
+import time
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from evalrun.core import usercode
-from evalrun.core.calls import (
-    Answer,
-    Message,
-    Request,
-    Target,
-    Tool,
-    ToolCall,
-    total_cost,
-    total_usage,
-)
+from evalrun.core.calls import Answer, Message, Request, Target, Tool, ToolCall, Usage
 from evalrun.core.codec import well_formed
 from evalrun.core.errors import TargetError, UserCodeError
 from evalrun.core.plan import Case, Suite
+from evalrun.core.steps import joined, open_calls, steps_of, tool_step, with_steps
 from evalrun.core.text import as_text
 from evalrun.targets import will_run
 
@@ -73,19 +67,24 @@ async def _take_turn(
             request = replace(opening, messages=messages, followups=len(followups))
         answer = await target.ask(request)
         answers.append(answer)
-        if not will_run(answer.tool_calls, suite.tools):
+        waiting = open_calls(answer)
+        if not will_run(waiting, suite.tools):
             return
         if step == suite.max_steps:
-            # An agent that never finishes has done badly: its checks say so, not an error.
             answers[-1] = replace(answer, finish_reason="max_steps")
             return
         calls = tuple(
             call if call.id else replace(call, id=f"call_{len(answers)}_{n}")
-            for n, call in enumerate(answer.tool_calls)
+            for n, call in enumerate(waiting)
         )
         followups.append(replace(_said(answer), tool_calls=calls, echo=answer.echo))
-        for call in calls:
+        steps = list(steps_of(answer))
+        for place, call in enumerate(calls, len(steps) - len(calls)):
+            began = time.perf_counter()
             content = await _run_tool(call, suite.tools)
+            done = tool_step(waiting[place - len(steps)], content)
+            steps[place] = replace(done, latency=time.perf_counter() - began)
+            answers[-1] = with_steps(answer, steps)
             followups.append(
                 Message(role="tool", content=content, tool_call_id=call.id, tool_name=call.name)
             )
@@ -114,21 +113,31 @@ def _said(answer: Answer) -> Message:
 
 
 def _as_one(answers: list[Answer]) -> Answer:
-    """The last answer, with the tool calls and the bill of them all."""
+    """The last answer, with the steps and the bill of them all."""
     last = answers[-1]
     if last.asked or last.echo is not None:
         last = replace(last, asked=(), echo=None)
     if len(answers) == 1:
         return last
-    contexts = [answer.context for answer in answers if answer.context is not None]
     return replace(
-        last,
-        tool_calls=tuple(call for answer in answers for call in answer.tool_calls),
-        context=tuple(dict.fromkeys(p for each in contexts for p in each)) if contexts else None,
-        usage=total_usage(answer.usage for answer in answers),
-        cost=total_cost(answer.cost for answer in answers),
-        latency=total_cost(answer.latency for answer in answers),
+        joined(last, answers),
         first_token=answers[0].first_token,
         members=tuple(member for answer in answers for member in answer.members),
         cached=all(answer.cached for answer in answers),
+    )
+
+
+def last_turn(whole: Answer, earlier: list[Answer]) -> Answer:
+    """The conversation's answer less the steps and the bill of its earlier turns."""
+    calls = whole.tool_calls[sum(len(each.tool_calls) for each in earlier) :]
+    spent = sum((each.usage for each in earlier if each.usage), Usage())
+    return replace(
+        whole,
+        tool_calls=calls,
+        steps=whole.steps[sum(len(steps_of(each)) for each in earlier) :],
+        model_calls=whole.model_calls
+        and whole.model_calls - sum(each.model_calls or 0 for each in earlier),
+        usage=whole.usage and whole.usage - spent,
+        latency=whole.latency and whole.latency - sum(each.latency or 0 for each in earlier),
+        cost=whole.cost and whole.cost - sum(each.cost or 0 for each in earlier),
     )

@@ -10,7 +10,8 @@ from evalrun.core.calls import Answer, Message, Request
 from evalrun.core.plan import Case, CheckSpec, Plan, Suite
 from evalrun.core.results import CheckResult, Result
 from evalrun.core.secrets import MASK
-from evalrun.engine.conversation import Conversation, converse
+from evalrun.core.text import plural
+from evalrun.engine.conversation import Conversation, converse, last_turn
 from evalrun.targets import Targets
 
 
@@ -79,6 +80,7 @@ class Examiner:
             grade = await self._grade_turns(ask, held.answer, messages, held.earlier)
         else:
             grade = await self._grade(ask, case.checks, held.answer, messages, case.pass_score)
+        grade = grade if held.error else _failed_if_endless(grade, held, ask)
         return Result(
             suite=ask.suite.name,
             target=target,
@@ -104,7 +106,7 @@ class Examiner:
     ) -> checks.Grade:
         """Each turn's checks on its own reply, then the case's on the conversation as a whole."""
         case = ask.case
-        replies = [*earlier, (len(messages), _last_turn(whole, [each for _, each in earlier]))]
+        replies = [*earlier, (len(messages), last_turn(whole, [each for _, each in earlier]))]
         results: list[CheckResult] = []
         for number, (turn, (before, answer)) in enumerate(zip(case.turns, replies, strict=True), 1):
             if turn.checks:
@@ -136,11 +138,24 @@ def is_masked(stored: Result) -> bool:
     return stored.answer is not None and MASK in stored.answer.text
 
 
-def _last_turn(whole: Answer, earlier: list[Answer]) -> Answer:
-    """The conversation's answer less the tool calls, time and cost of its earlier turns."""
-    return replace(
-        whole,
-        tool_calls=whole.tool_calls[sum(len(answer.tool_calls) for answer in earlier) :],
-        latency=whole.latency and whole.latency - sum(each.latency or 0 for each in earlier),
-        cost=whole.cost and whole.cost - sum(each.cost or 0 for each in earlier),
+def _failed_if_endless(grade: checks.Grade, held: Conversation, ask: Ask) -> checks.Grade:
+    """An agent that never replies fails, though it breaks no check that forbids something."""
+    replies = (*(answer for _, answer in held.earlier), held.answer)
+    turn = next((n for n, a in enumerate(replies, 1) if a and a.finish_reason == "max_steps"), 0)
+    if not turn or any(map(_expects_max_steps, ask.case.checks)):
+        return grade
+    endless = CheckResult(
+        name="max_steps",
+        kind="max_steps",
+        status="fail",
+        score=0.0,
+        expected=f"a reply within {plural(ask.suite.max_steps, 'model call')}",
+        reason="it was still calling tools at max_steps, and never replied",
+        turn=turn if ask.case.turns else None,
+        place=ask.case.place,
     )
+    return checks.Grade("fail", 0.0, (endless, *grade.checks))
+
+
+def _expects_max_steps(spec: CheckSpec) -> bool:
+    return spec.kind == "finish_reason" and "max_steps" in spec.value

@@ -25,6 +25,7 @@ class Provider:
 
     def __init__(self, spec: TargetSpec) -> None:
         self.spec = spec
+        self.reasoning_tags = spec.settings.get("reasoning_tags")
 
     takes: ClassVar[tuple[str, ...]] = ()
     requires: ClassVar[tuple[str, ...]] = ()

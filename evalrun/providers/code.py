@@ -49,7 +49,7 @@ class Function(Provider):
             )
         except UserCodeError as error:
             raise TargetError(str(error)) from None
-        return answer_from(returned, self._source, structured=bool(request.schema))
+        return answer_from(returned, self._source, request, self.reasoning_tags)
 
 
 def _copied(values: dict[str, object]) -> dict[str, object]:
@@ -79,7 +79,7 @@ class Command(Provider):
         if not as_json:
             # The last line break belongs to `print`, not to the answer.
             text = printed.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")
-            return answer_from(text, source)
+            return answer_from(text, source, request, self.reasoning_tags)
         try:
             returned = load(printed.encode())
         except TargetError:
@@ -87,7 +87,7 @@ class Command(Provider):
                 f"{source} must print one JSON value (logs go to stderr), "
                 f"but printed {shorten(printed, 200)!r}"
             ) from None
-        return answer_from(returned, source, structured=bool(request.schema))
+        return answer_from(returned, source, request, self.reasoning_tags)
 
 
 def _json_line(request: Request) -> bytes:

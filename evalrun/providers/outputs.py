@@ -1,67 +1,148 @@
 """Turning what the user's function, command, service or file gave into an Answer."""
 
+import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from evalrun.core.calls import Answer, ToolCall, Usage
+from evalrun.core.calls import Answer, Request, Step, Usage, total_usage
 from evalrun.core.codec import encode, well_formed
 from evalrun.core.commands import MAX_ANSWER_BYTES
 from evalrun.core.errors import TargetError
+from evalrun.core.steps import steps_of, tool_step, with_steps
 from evalrun.core.text import as_text, shorten
-from evalrun.providers.replies import (
-    amount,
-    at,
-    count,
-    finished,
-    require_shallow,
-    tool_call,
-    usage_of,
-)
+from evalrun.providers import histories
+from evalrun.providers.replies import amount, at, count, finished, require_shallow, usage_in
+from evalrun.providers.thinking import Tags
+
+ANSWER_KEYS = ("output", "tool_calls", "messages")  # A dict with one of these is an answer.
+_KEYS = (*ANSWER_KEYS, "context", "metadata", "usage", "cost", "reasoning", "finish_reason")
+_OTHER_WORDS = ("content", "contest", "message", "const", "reason")  # Near a key, but no slip.
+_UNASKED = Request()
+_NO_CALLS_REPORTED = ("tool_calls",)
 
 
-def answer_from(returned: Any, source: str, *, structured: bool = False) -> Answer:
+def answer_from(
+    returned: Any, source: str, request: Request = _UNASKED, tags: Tags = None
+) -> Answer:
     """Text, a dict with `output`, or any other JSON value, which is graded as JSON text.
 
     When JSON was asked for, as it is of a judge, any other dict is that JSON.
     """
-    if isinstance(returned, str):
-        _require_modest(len(returned), source)
-        return finished(Answer(text=well_formed(returned)))
     if returned is None:
         raise TargetError(f"{source} gave nothing; it must give text or a dict with 'output'")
-    data = _plain(returned, source)
-    if not isinstance(data, dict) or (structured and "output" not in data):
-        return finished(Answer(text=as_text(data)))
-    if "output" not in data and "tool_calls" not in data:
+    if isinstance(returned, str):
+        _require_modest(len(returned), source)
+        data = well_formed(returned)
+    else:
+        data = _plain(returned, source)
+    if not isinstance(data, dict) or (request.schema and "output" not in data):
+        answer = Answer(text=as_text(data), unreported=_NO_CALLS_REPORTED)
+        return finished(answer, tags=tags)
+    if not any(key in data for key in ANSWER_KEYS):
         keys = shorten(", ".join(data), 80) or "none"
         raise TargetError(f"{source} gave a dict with no 'output' (its keys: {keys})")
-    return answer_from_fields(data, source)
+    return answer_from_fields(data, source, request, tags)
 
 
-def answer_from_fields(fields: Mapping[str, Any], source: str) -> Answer:
-    tool_calls = _tool_calls(fields.get("tool_calls"), source)
+def answer_from_fields(
+    fields: Mapping[str, Any], source: str, request: Request, tags: Tags = None
+) -> Answer:
+    for key in fields:
+        if key not in _KEYS and (meant := _meant(key)) and meant not in fields:
+            raise TargetError(f"{source} gave '{key}', which is not read: did you mean '{meant}'?")
     output, metadata, cost = fields.get("output"), fields.get("metadata"), fields.get("cost")
-    if output is None and not tool_calls:
-        raise TargetError(f"{source} gave no answer: 'output' is null")
     if metadata is not None and not isinstance(metadata, dict):
         raise _wrong(source, "metadata", "a mapping")
     if cost is not None and amount(cost) is None:
         raise _wrong(source, "cost", "a number of dollars")
     require_shallow([output, metadata, fields.get("context")])
-    return finished(
-        Answer(
-            text=as_text(output),
-            reasoning=as_text(fields.get("reasoning")),
-            tool_calls=tool_calls,
-            finish_reason=as_text(fields.get("finish_reason")),
-            usage=_usage(fields.get("usage"), source),
-            context=_context(fields.get("context")),
-            metadata=metadata,
-            cost=amount(cost),
-        )
+    answer = Answer(
+        text=as_text(output),
+        reasoning=as_text(fields.get("reasoning")),
+        finish_reason=as_text(fields.get("finish_reason")),
+        usage=_usage(fields.get("usage"), source),
+        context=_context(fields.get("context")),
+        metadata=metadata,
+        cost=amount(cost),
+        unreported=_NO_CALLS_REPORTED,
     )
+    if fields.get("tool_calls") is not None or fields.get("messages") is not None:
+        answer = _with_reported_steps(answer, fields, source, request)
+    if output is None and not (answer.tool_calls or answer.text):
+        why = "'messages' holds no reply" if fields.get("messages") else "'output' is null"
+        raise TargetError(f"{source} gave no answer: {why}")
+    return finished(answer, tags=tags)
+
+
+def _with_reported_steps(
+    answer: Answer, fields: Mapping[str, Any], source: str, request: Request
+) -> Answer:
+    listed = _listed_calls(fields.get("tool_calls"), source)
+    steps: list[Step] = []
+    if (history := fields.get("messages")) is not None:
+        try:
+            new = histories.after(histories.read_history(history), request.messages)
+            steps = histories.steps_in(new)
+        except TargetError as error:
+            raise TargetError(f"{source} gave 'messages' that cannot be read: {error}") from None
+    if replies := [step for step in steps if step.kind == "model"]:
+        if fields.get("output") is None:
+            answer = replace(answer, text=next((s.output for s in replies[::-1] if s.output), ""))
+        if answer.usage is None and all(step.usage for step in replies):
+            answer = replace(answer, usage=total_usage(step.usage for step in replies))
+    elif fields.get("tool_calls") is None and not steps:
+        return answer  # A history that stops before the reply says nothing of how it came about.
+    steps = [*steps_of(answer), *_merged(steps, listed)]
+    return with_steps(replace(answer, model_calls=len(replies) or None, unreported=()), steps)
+
+
+def _listed_calls(given: Any, source: str) -> list[Step]:
+    steps = []
+    for position, item in enumerate([] if given is None else histories.as_list(given)):
+        try:
+            call = histories.read_call(item, position)
+        except TargetError as error:
+            expected = f"a list of {{name, arguments, result}}: {error}"
+            raise _wrong(source, "tool_calls", expected) from None
+        fields = item if isinstance(item, dict) else {}
+        key = next((key for key in ("result", "output", "response") if key in fields), None)
+        result = histories.result_text(fields[key]) if key else None
+        if not result and isinstance(error_text := fields.get("error"), str | dict):
+            result = as_text(error_text) or result
+        step = tool_step(call, result, histories.says_failed(fields))
+        steps.append(replace(step, latency=amount(at(fields, "latency"))))
+    return steps
+
+
+def _merged(history: list[Step], listed: list[Step]) -> list[Step]:
+    """The history's steps and the listed calls, with a call that is in both counted once."""
+    steps, unmatched = list(history), [n for n, s in enumerate(history) if s.kind == "tool"]
+    for step in listed:
+        named = [n for n in unmatched if history[n].name == step.name]
+        same = next((n for n in named if not step.input or history[n].input == step.input), None)
+        if same is None:
+            steps.append(step)
+            continue
+        unmatched.remove(same)
+        if step.error or history[same].output is None:
+            steps[same] = replace(history[same], output=step.output, error=step.error)
+    return steps
+
+
+@lru_cache(maxsize=256)
+def _meant(key: str) -> str | None:
+    """The known key of which this is likely a misspelling."""
+    from difflib import get_close_matches
+
+    if key in _OTHER_WORDS:
+        return None
+    known = {name.replace("_", ""): name for name in _KEYS}
+    close = get_close_matches(re.sub(r"[\W_]", "", key.lower()), known, 1, 0.84)
+    return known[close[0]] if close else None
 
 
 def _plain(returned: Any, source: str) -> Any:
@@ -91,41 +172,16 @@ def _require_modest(size: int, source: str) -> None:
         raise TargetError(f"{source} gave an answer of over {MAX_ANSWER_BYTES >> 20} MB")
 
 
-def _tool_calls(given: Any, source: str) -> tuple[ToolCall, ...]:
-    """Calls as `{name, arguments}`, in OpenAI's or Anthropic's form, or as bare names."""
-    if given is None:
-        return ()
-    calls = []
-    for position, item in enumerate(given if isinstance(given, list) else [given]):
-        call = {"name": item} if isinstance(item, str) else at(item, "function") or item
-        if not isinstance(name := at(call, "name"), str):
-            raise _wrong(source, "tool_calls", "a list of {name, arguments}")
-        arguments = next((call[key] for key in ("arguments", "args", "input") if key in call), None)
-        calls.append(tool_call(name, arguments, as_text(at(item, "id")), position))
-    return tuple(calls)
-
-
 def _context(given: Any) -> tuple[str, ...] | None:
     if given is None:
         return None
-    return tuple(map(as_text, given if isinstance(given, list) else [given]))
+    return tuple(map(as_text, histories.as_list(given)))
 
 
 def _usage(given: Any, source: str) -> Usage | None:
-    def first(*paths: str) -> int | None:
-        counts = (count(given, *path.split(".")) for path in paths)
-        return next((number for number in counts if number is not None), None)
-
-    if not given:
-        return None
-    usage = usage_of(
-        first("input", "input_tokens", "prompt_tokens"),
-        first("output", "output_tokens", "completion_tokens"),
-        cached=first("cached", "prompt_tokens_details.cached_tokens"),
-        cache_write=first("cache_write"),
-        reasoning=first("reasoning", "completion_tokens_details.reasoning_tokens"),
-    )
-    if usage is None and first("total", "total_tokens") is None:  # A total alone has no price.
+    usage = usage_in(given)
+    # A total alone is no mistake, though it has no price.
+    if given and usage is None and all(count(given, n) is None for n in ("total", "total_tokens")):
         raise _wrong(source, "usage", "token counts: {input, output}")
     return usage
 

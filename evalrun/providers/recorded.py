@@ -11,10 +11,10 @@ from evalrun.core.plan import TargetSpec
 from evalrun.core.prompts import target_variables
 from evalrun.core.templates import render_data
 from evalrun.providers.base import Description, Problems, Provider
-from evalrun.providers.outputs import answer_from_fields
+from evalrun.providers.outputs import ANSWER_KEYS, answer_from_fields
 from evalrun.providers.replies import json_or_text
 
-_STRUCTURED = ("tool_calls", "context", "metadata")
+_STRUCTURED = ("tool_calls", "messages", "context", "metadata")
 _TEMPLATES = ("output", *_STRUCTURED)
 
 
@@ -32,8 +32,9 @@ class Recorded(Provider):
 
     @classmethod
     def validate(cls, spec: TargetSpec) -> Problems:
-        if ("output" in spec.settings) == ("answers" in spec.settings):
-            yield "output", "the recorded provider needs either 'output' or 'file'"
+        given = spec.settings.keys() & {"output", "answers", "messages"}
+        if not given or given >= {"output", "answers"}:
+            yield "output", "the recorded provider needs either 'output' or 'file', or 'messages'"
 
     @classmethod
     def templates(cls, spec: TargetSpec) -> Iterator[str]:
@@ -44,16 +45,21 @@ class Recorded(Provider):
         if self._answers is not None:
             stored = self._answers.get(request.case_id)
             fields |= stored if _is_record(stored) else {"output": stored}
-        if fields.get("output") is None and not fields.get("tool_calls"):
+        if fields.get("output") is None and not (
+            fields.get("tool_calls") or fields.get("messages")
+        ):
             raise TargetError(f"no answer is recorded for case '{request.case_id}'")
-        answer = answer_from_fields(fields, "the recording")
-        return answer if answer.cost is not None else replace(answer, cost=0.0)
+        answer = answer_from_fields(fields, "the recording", request, self.reasoning_tags)
+        if answer.cost is None:  # It costs nothing now, but what it cost then is unknown.
+            return replace(answer, cost=0.0, unreported=(*answer.unreported, "cost"))
+        return answer
 
     def _rendered(self, request: Request) -> dict[str, Any]:
+        variables = target_variables(request)
+        if "messages" in request.vars:
+            variables["messages"] = request.vars["messages"]
         try:
-            fields: dict[str, Any] = render_data(
-                self._templates, target_variables(request), keep_types=True
-            )
+            fields: dict[str, Any] = render_data(self._templates, variables, keep_types=True)
         except TemplateError as error:
             raise TargetError(f"no answer is recorded: {error}") from None
         for key in _STRUCTURED:
@@ -63,7 +69,7 @@ class Recorded(Provider):
 
 
 def _is_record(stored: Any) -> bool:
-    return isinstance(stored, dict) and ("output" in stored or "tool_calls" in stored)
+    return isinstance(stored, dict) and any(key in stored for key in ANSWER_KEYS)
 
 
 def _from_cell(cell: str) -> Any:
@@ -79,4 +85,4 @@ class Echo(Provider):
         return Description(kind="free")
 
     async def ask(self, request: Request) -> Answer:
-        return Answer(text=request.last_user_text, finish_reason="stop", cost=0.0)
+        return Answer(text=request.last_user_text, finish_reason="stop", cost=0.0, model_calls=0)

@@ -32,7 +32,7 @@ def validate(spec: TargetSpec) -> Problems:
     """The settings that are missing, do not apply or are wrong. It needs no key or network."""
     provider = _class_of(spec.provider)
     for key in spec.settings:
-        if key not in provider.takes:
+        if key not in provider.takes and (key != "reasoning_tags" or spec.provider == "echo"):
             written = "file" if key == "answers" else key
             yield written, f"'{written}' does not apply to the {spec.provider} provider"
     missing = [key for key in provider.requires if key not in spec.settings]
@@ -95,7 +95,7 @@ def provider_class(name: str) -> type[Provider]:
                 raise TargetError(f"the plug-in '{name}' raised {error!r}") from None
             if isinstance(returned, Answer):
                 return returned
-            return answer_from(returned, f"the plug-in '{name}'")
+            return answer_from(returned, f"the plug-in '{name}'", request, self.reasoning_tags)
 
         async def aclose(self) -> None:
             if hasattr(self._inner, "aclose"):

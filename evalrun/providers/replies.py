@@ -11,13 +11,18 @@ from msgspec.structs import replace
 from evalrun.core.calls import Answer, ToolCall, Usage
 from evalrun.core.codec import encode
 from evalrun.core.errors import TargetError
+from evalrun.providers import thinking
 
 T = TypeVar("T")
 
 MAX_DEPTH = 100  # Of tool arguments and metadata, which must be stored and compared.
 MADE_UP_ID = "evalrun"  # Starts the id of a tool call that came without one.
 _MOST_TOKENS = 10**12
-_THINKING_OPENS = re.compile(r"\s*<think>")
+_FAILED = re.compile(
+    r"error|fail|abort|cancel|timeout|timed.out|interrupt|malformed", re.IGNORECASE
+)
+# The endings after which a reply with nothing in it is the model's own answer.
+_MAY_BE_EMPTY = ("", "stop", "end_turn", "stop_sequence", "content_filter", "refusal", "max_steps")
 
 
 def load(data: bytes) -> Any:
@@ -106,6 +111,27 @@ def usage_of(
     )
 
 
+def usage_in(given: Any) -> Usage | None:
+    """The counts that an app reports, under evalrun's names, OpenAI's or Anthropic's."""
+
+    def first(*paths: str) -> int | None:
+        counts = (count(given, *path.split(".")) for path in paths)
+        return next((number for number in counts if number is not None), None)
+
+    if not given:
+        return None
+    read, written = first("cache_read_input_tokens"), first("cache_creation_input_tokens")
+    details = ("prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens")
+    return usage_of(
+        first("input", "input_tokens", "prompt_tokens"),
+        first("output", "output_tokens", "completion_tokens"),
+        cached=first("cached", *details) or read,
+        cache_write=first("cache_write") or written,
+        reasoning=first("reasoning", "completion_tokens_details.reasoning_tokens"),
+        cache_is_extra=bool(read or written) and "input_tokens" in given,
+    )
+
+
 def tool_call(name: str, arguments: Any, id: str | None, position: int) -> ToolCall:
     if not name:
         raise TargetError("the reply holds a tool call with no name")
@@ -134,20 +160,30 @@ def _containers(values: list[Any]) -> list[Any]:
     return [value for value in values if isinstance(value, dict | list)]
 
 
-def finished(answer: Answer, limit: Any = None) -> Answer:
+def finished(answer: Answer, limit: Any = None, tags: thinking.Tags = None) -> Answer:
     """`answer` with its thinking set apart. Raises TargetError if it never got to answering."""
-    unclosed = False
-    if "think>" in answer.text:
-        thinking, text, unclosed = _split_thinking(answer.text, bool(answer.reasoning))
-        answer = replace(answer, text=text, reasoning=answer.reasoning + thinking)
-    if answer.finish_reason == "length":
-        cut_call = any(isinstance(call.arguments, str) for call in answer.tool_calls)
-        if cut_call or not (answer.text.strip() or answer.tool_calls):
-            limit = limit or (answer.usage and answer.usage.output)
-            which = f"the limit of {limit} tokens" if limit else "the token limit"
+    thought, text, unclosed = thinking.split(
+        answer.text, tags, has_reasoning=bool(answer.reasoning)
+    )
+    untagged = text == answer.text
+    if not untagged:
+        answer = replace(answer, text=text, reasoning=answer.reasoning + thought)
+    reason, empty = answer.finish_reason.lower(), not (text.strip() or answer.tool_calls)
+    if reason in ("length", "max_tokens"):
+        limit = limit or (answer.usage and answer.usage.output)
+        which = f"the limit of {limit} tokens" if limit else "the token limit"
+        if empty or any(isinstance(call.arguments, str) for call in answer.tool_calls):
             raise unusable(f"truncated at {which} with no answer; raise params.max_tokens", answer)
+        apart = answer.reasoning or answer.tool_calls or (answer.usage and answer.usage.reasoning)
+        if untagged and not apart and thinking.may_be_thinking(text, tags):
+            advice = "raise params.max_tokens, or set `reasoning_tags: none` if it is the answer"
+            raise unusable(f"truncated at {which} in what looks like thinking; {advice}", answer)
     if unclosed and not answer.tool_calls:
-        raise unusable("truncated inside <think>, with no answer", answer)
+        raise unusable(f"truncated inside {unclosed}, with no answer", answer)
+    if reason and reason != "stop" and _FAILED.search(reason):
+        raise unusable(f"the reply failed: its finish reason is {answer.finish_reason}", answer)
+    if empty and reason not in _MAY_BE_EMPTY:
+        raise unusable(f"the reply ended with no answer: {answer.finish_reason}", answer)
     if answer.tool_calls and answer.finish_reason == "stop":
         return replace(answer, finish_reason="tool_calls")
     return answer
@@ -157,27 +193,3 @@ def unusable(why: str, answer: Answer, *, retry: bool = False) -> TargetError:
     """The error for a reply that was paid for but cannot be graded."""
     billed = Answer(usage=answer.usage, cost=answer.cost, model=answer.model)
     return TargetError(why, retry=retry, billed=billed)
-
-
-def _split_thinking(text: str, has_reasoning: bool) -> tuple[str, str, bool]:
-    """The thinking, the answer, and whether the thinking never closed."""
-    thoughts: list[str] = []
-    start = 0
-    while opened := _THINKING_OPENS.match(text, start):
-        end = text.find("</think>", opened.end())
-        if end < 0:
-            return "\n".join([*thoughts, text[opened.end() :].strip()]), "", True
-        thoughts.append(text[opened.end() : end].strip())
-        start = end + len("</think>")
-    if thoughts:
-        return "\n".join(thoughts), text[start:].lstrip(), False
-    # Some chat templates write the opening tag themselves. But an answer may also quote the tag.
-    before, closed, after = text.partition("</think>")
-    quoted = (
-        "<think>" in before
-        or before.lstrip().startswith(("{", "[", "```"))
-        or (before.endswith(("`", '"', "'")) and after.startswith(before[-1]))
-    )
-    if closed and not quoted and not has_reasoning:
-        return before.strip(), after.lstrip(), False
-    return "", text, False

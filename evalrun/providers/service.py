@@ -99,7 +99,9 @@ class Service(Provider):
         body = await self._connection.read(response)
         if not self._paths:
             faults.raise_if_only_error(json_or_text(body), response.headers)
-            return answer_from_fields({"output": _text(body, response.encoding)}, "the service")
+            return answer_from_fields(
+                {"output": _text(body, response.encoding)}, "the service", request
+            )
         reply = load(body)
         fields = {key: _found(path, reply) for key, path in self._paths.items()}
         fields["output"] = fields.get("answer", _text(body, response.encoding))
@@ -109,7 +111,7 @@ class Service(Provider):
             faults.raise_if_error(reply, response.headers)
             path = self.spec.settings["answer"]
             raise TargetError(f"'answer: {path}' finds nothing in the reply: {as_text(reply)}")
-        return answer_from_fields(fields, "the service")
+        return answer_from_fields(fields, "the service", request, self.reasoning_tags)
 
     def _address(self, variables: Variables) -> str:
         rendered = _urlencoded(self.spec.settings.get("query", {}), variables)

@@ -17,6 +17,7 @@ from evalrun.core.calls import (
 )
 from evalrun.core.errors import TemplateError
 from evalrun.core.plan import Combo, TargetSpec
+from evalrun.core.steps import is_model_reply, joined, open_calls, steps_of, with_steps
 from evalrun.targets.failures import Disagreement, Failure
 from evalrun.targets.routing import (
     ORDERS,
@@ -60,6 +61,7 @@ class Panel:
         self.extract = self.combo.extract or request.extract
         self._calls: list[MemberCall] = []
         self._charges: list[Answer] = []
+        self._answers: list[Answer] = []
         self._latency: float | None = 0.0
 
     @property
@@ -72,7 +74,7 @@ class Panel:
 
     def is_step(self, answer: Answer) -> bool:
         """Whether the answer calls tools that will be run, so that the real answer is to come."""
-        return will_run(answer.tool_calls, self.request.tools)
+        return will_run(open_calls(answer), self.request.tools)
 
     async def ask(self, member: int, request: Request | None = None) -> Answer | None:
         """The member's answer, or None when it failed."""
@@ -102,7 +104,7 @@ class Panel:
         # The next request brings this back, and so tells whose calls and blocks it holds.
         signed = answer.tool_calls or answer.echo is not None
         return replace(
-            answer,
+            self._with_all_steps(answer),
             served_by=self.lineup.names[member],
             members=total.members,
             usage=total.usage,
@@ -112,6 +114,20 @@ class Panel:
             cached=all(charge.cached for charge in self._charges),
             echo={"member": member, "echo": answer.echo} if signed else None,
         )
+
+    def _with_all_steps(self, served: Answer) -> Answer:
+        """What an app did was done, whoever's answer is served. A call never run was not."""
+        others = list(self._answers)
+        others.remove(served)
+        if not others:
+            return served
+        for n, other in enumerate(others):
+            if is_model_reply(other) or self.is_step(other):
+                steps = steps_of(other)
+                others[n] = with_steps(other, steps[: len(steps) - len(open_calls(other))])
+        whole = joined(served, [*others, served])
+        unreported = (n for n in whole.unreported if n != "context" or n in served.unreported)
+        return replace(whole, context=served.context, unreported=tuple(unreported))
 
     def failure(self, reason: str, kind: type[Failure] = Failure) -> Failure:
         errors = dict.fromkeys(f"{call.name}: {call.error}" for call in self._calls if call.error)
@@ -137,6 +153,8 @@ class Panel:
             billed = ending.billed if isinstance(ending, Failure) else ending
             if billed:
                 self._charges.append(billed)
+            if isinstance(ending, Answer):
+                self._answers.append(ending)
             self._calls.append(
                 MemberCall(
                     name=self.lineup.names[member],
@@ -244,7 +262,7 @@ async def fusion(panel: Panel) -> Answer:
             raise panel.failure(_NOBODY)
         return panel.serve(0, replies[0])
     for member, answer in answers.items():
-        if answer.tool_calls or (len(answers) == 1 and not panel.combo.fuser):
+        if open_calls(answer) or (len(answers) == 1 and not panel.combo.fuser):
             return panel.serve(member, answer)
     fused = await panel.ask(panel.size, fusion_request(panel.request, [*answers.values()]))
     if fused is None:

@@ -73,6 +73,8 @@ class PaidTarget:
             answer = await self._obtain(key, sent)
         else:
             answer = await _once(sent, sent.shared, key, self._obtain)
+        if not self._is_code and answer.model_calls is None and not answer.steps:
+            answer = replace(answer, model_calls=1)
         return answer if own is request else replace(answer, asked=own.messages)
 
     def _key(self, request: Request) -> str:

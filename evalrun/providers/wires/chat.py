@@ -7,7 +7,16 @@ from msgspec import Struct
 from evalrun.core.calls import Answer, Message, Request, Usage
 from evalrun.core.errors import TargetError
 from evalrun.core.text import as_text
-from evalrun.providers.replies import amount, at, count, shaped, tool_call, unusable, usage_of
+from evalrun.providers.replies import (
+    amount,
+    at,
+    count,
+    json_or_text,
+    shaped,
+    tool_call,
+    unusable,
+    usage_of,
+)
 from evalrun.providers.wires.base import (
     Json,
     OpenAIWire,
@@ -20,7 +29,7 @@ from evalrun.providers.wires.base import (
 )
 
 _FINISH_REASONS = {"eos": "stop", "function_call": "tool_calls", "model_length": "length"}
-_FAILED = ("error", "insufficient_system_resource", "abort")
+_FAILED = ("error", "insufficient_system_resource", "abort", "aborted")
 _TEXT_FIELDS = ("content", "refusal", "reasoning", "reasoning_content")
 
 
@@ -69,8 +78,8 @@ class _ChatStream(Stream):
         super().__init__()
         self._texts: dict[str, list[str]] = {name: [] for name in _TEXT_FIELDS}
         self._details: list[Any] = []
-        self._calls: dict[int | str | None, Json] = {}
-        self._last_call: int | str | None = None
+        self._calls: list[Json] = []
+        self._at: dict[int | None, Json] = {}  # The latest call at each index.
         self._finish_reason: str | None = None
         self._rest: Json = {}
 
@@ -94,9 +103,16 @@ class _ChatStream(Stream):
         return any(pieces) or bool(delta.tool_calls)
 
     def _add_call(self, call: _Call) -> None:
-        # Some servers give no index, and tell calls apart by id alone.
-        key = self._last_call = (call.id or self._last_call) if call.index is None else call.index
-        known = self._calls.setdefault(key, {"function": {"arguments": ""}})
+        # Some servers give no index, or the same one to every call. Some give no id.
+        known, name = self._at.get(call.index), call.function and call.function.name
+        if known and call.id and known.get("id", call.id) != call.id:
+            same = (c for c in self._calls if c.get("id") == call.id and c["index"] == call.index)
+            known = next(same, None)
+        if known and name and _is_another(known["function"], name, call):
+            known = None
+        if known is None:
+            self._calls.append(known := {"index": call.index, "function": {"arguments": ""}})
+        self._at[call.index] = self._at[None] = known
         if call.id:
             known["id"] = call.id
         if call.extra_content:
@@ -109,9 +125,17 @@ class _ChatStream(Stream):
         message: Json = {name: "".join(pieces) for name, pieces in self._texts.items() if pieces}
         if not (self._finish_reason or (self.ended and (message or self._calls))):
             return None
-        message |= {"tool_calls": list(self._calls.values()), "reasoning_details": self._details}
+        message |= {"tool_calls": self._calls, "reasoning_details": self._details}
         choice = {"message": message, "finish_reason": self._finish_reason}
         return {"choices": [choice], **self._rest}
+
+
+def _is_another(known: Json, name: str, call: _Call) -> bool:
+    """Whether a piece that names a tool starts a call, as some servers name it in every piece."""
+    if known.get("name") not in (None, name):
+        return True
+    again = call.function and as_text(call.function.arguments).startswith("{")
+    return bool(again) and isinstance(json_or_text(known["arguments"].encode()), dict)
 
 
 class Chat(OpenAIWire):

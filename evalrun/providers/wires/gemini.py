@@ -179,7 +179,7 @@ class Gemini(Wire):
             model=model,
             echo=self.echo(reply["candidates"][0]["content"]["parts"]) if calls else None,
         )
-        if reason not in _FINISH_REASONS and not (answer.text or calls):
+        if reason not in _FINISH_REASONS and (reason or not (answer.text or calls)):
             why = ": ".join(filter(None, (reason, candidate.finish_message))) or "no reason given"
             raise unusable(f"the model gave no answer: {why}", answer)
         return answer
