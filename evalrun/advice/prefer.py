@@ -33,8 +33,8 @@ _CHANCE = 0.05
 
 _WINNERS = ("first", "second", "tie")
 _REPLY = (
-    "Reply with one JSON object and nothing else. Give your reasoning first, then decide:\n"
-    '{"reason": <your reasoning, in a few sentences>, "winner": <"first", "second" or "tie">}'
+    "Reply with one JSON object and nothing else. Justify the verdict briefly, then give it:\n"
+    '{"reason": <a short justification>, "winner": <"first", "second" or "tie">}'
 )
 _SCHEMA = reply_schema(reason={"type": "string"}, winner={"type": "string", "enum": [*_WINNERS]})
 
