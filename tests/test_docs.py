@@ -156,3 +156,18 @@ def test_the_readme_shows_real_output(tmp_path):
     variable, _, *arguments = shlex.split(command.removeprefix("$ "))
     printed = Project(tmp_path).run(*arguments, env=dict([variable.split("=")])).out.splitlines()
     assert [line for line in lines if line != "..." and line not in printed] == []
+
+
+def test_models_are_named_in_few_places_and_have_prices():
+    from genai_prices import Usage, calc_price
+
+    starter = (REPOSITORY / "evalrun/starter/evalfile.yaml.in").read_text("utf-8")
+    named = {
+        page: found
+        for page, text in {**PAGES, "init": starter}.items()
+        if (found := re.findall(r"\b(?:gpt|claude|gemini)-[\w.-]*\d[\w.-]*\w", text))
+        and page not in ("docs/omniroute.md", "docs/promptfoo.md")  # They quote other tools.
+    }
+    assert named.keys() == {"README.md", "docs/targets.md", "docs/tutorial.md", "init"}
+    for model in {model for models in named.values() for model in models}:
+        assert calc_price(Usage(input_tokens=1), model).total_price

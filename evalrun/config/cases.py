@@ -19,12 +19,10 @@ from evalrun.config.fingerprints import Fingerprints
 from evalrun.config.prompts import ANY_VARIABLE, Template, message_of, template_of
 from evalrun.config.rows import MARKS, Entry, reason_of, tags_of
 from evalrun.core import prompts
-from evalrun.core.calls import Message
+from evalrun.core.calls import TOKEN_LIMITS, Message
 from evalrun.core.codec import digest
 from evalrun.core.errors import Place, TemplateError, did_you_mean
 from evalrun.core.plan import Case, CheckSpec, Turn, every_check, walk
-
-_TOKEN_LIMITS = {"max_tokens", "max_completion_tokens", "max_output_tokens"}
 
 _LINE_BITS = 32
 
@@ -60,7 +58,7 @@ class CaseMaker:
         self._extract = refuse_bad_extract(suite, mistakes)
         self._pass_score = suite.get("pass_score")
         self._tags = tags_of(suite.get("tags"))
-        self._limits_tokens = not _TOKEN_LIMITS.isdisjoint(suite.get("params", ()))
+        self._limits_tokens = not set(TOKEN_LIMITS).isdisjoint(suite.get("params", ()))
 
     def make(self, entry: Entry, position: int) -> Case:
         """The case. If it adds a mistake, only its id and tags are of use."""

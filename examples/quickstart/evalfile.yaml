@@ -1,5 +1,5 @@
 targets:
-  bot:                                      # What is tested. A model would be: openai:gpt-4o-mini
+  bot:                                      # What is tested. A model would be: openai:MODEL
     provider: python
     function: bot.py:${BOT_VERSION:-v1}     # BOT_VERSION=v2 tries the new version.
 
