@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from evalrun.analysis.records import Gate, Report
 from evalrun.analysis.selecting import is_filtered, suites_and_targets
+from evalrun.api.reuse import require_current
 from evalrun.api.running import Launch, as_it_was, launch, plan_for
 from evalrun.api.workspace import Location, Workspace
 from evalrun.core.baselines import Baseline
@@ -83,13 +84,7 @@ async def _check_stored(
     workspace: Workspace, ref: str, options: RunOptions, observer: Observer, baseline: str | None
 ) -> tuple[Report, StoredRun]:
     """Today's gates on a stored run. Only suspected regressions are asked again."""
-    stored, plan = _stored_with_plan(workspace, ref, options, gating=True)
-    from evalrun.engine import describing
-
-    if gaps := list(describing.gaps(plan, stored)):
-        raise UsageError(gaps)
-    for subject in describing.asked_otherwise(plan, stored.run):
-        observer.notice(f"{subject} has changed since the run: this verdict is on its old answers")
+    stored, plan = _stored_with_plan(workspace, ref, options, observer, gating=True)
     compared = load_baseline(workspace, plan, baseline)
     require_gates(stored, plan.thresholds, compared)
     if compared:
@@ -114,7 +109,7 @@ async def save_baseline(
     if options.get("shard"):
         raise UsageError("a shard cannot be a baseline", hint="merge the shards, then use --run")
     if run is not None:
-        stored, plan = _stored_with_plan(workspace, run, options, gating=False)
+        stored, plan = _stored_with_plan(workspace, run, options, observer, gating=False)
         baselines.require_whole(stored)  # Before anything is paid.
     else:
         plan = plan_for(workspace, options)
@@ -173,14 +168,16 @@ def load_baseline(workspace: Workspace, plan: Plan, ref: str | None) -> Baseline
 
 
 def _stored_with_plan(
-    workspace: Workspace, ref: str, options: RunOptions, *, gating: bool
+    workspace: Workspace, ref: str, options: RunOptions, observer: Observer, *, gating: bool
 ) -> tuple[StoredRun, Plan]:
     others = [options.get("resume"), options.get("shard"), options.get("label")]
     if selection_of(options) != Selection() or any(others):
         hint = "to pick one target, write --run REF@target"
         raise UsageError("--run takes a run as it is, so nothing else can select cases", hint=hint)
     stored = workspace.find_run(ref)
-    return stored, workspace.plan(as_it_was(stored), calling=False, gating=gating)
+    plan = workspace.plan(as_it_was(stored), calling=False, gating=gating)
+    require_current(workspace.store, plan, stored, observer.notice, gating=gating)
+    return stored, plan
 
 
 async def _ask_again(

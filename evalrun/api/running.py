@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Self
 
@@ -10,14 +11,16 @@ from msgspec.structs import replace
 
 from evalrun import targets
 from evalrun.analysis.records import Report
+from evalrun.api import reuse
 from evalrun.api.workspace import Workspace
 from evalrun.core.codec import digest
 from evalrun.core.errors import Mistake, RunFailed, StoreError, UsageError
 from evalrun.core.options import Calling, RunOptions, require_valid, selection_of, shard_of
 from evalrun.core.plan import Plan, Selection, Suite
-from evalrun.core.results import Run, RunStatus, SuiteInfo
+from evalrun.core.results import AppFiles, Run, RunStatus, SuiteInfo
 from evalrun.core.secrets import Secrets
 from evalrun.engine import passes
+from evalrun.engine.app_files import Project, Watch
 from evalrun.engine.describing import differences, new_run, stored_case
 from evalrun.engine.forecast import Forecast, forecast
 from evalrun.engine.session import Observer, Session, open_session
@@ -33,11 +36,19 @@ class Launch:
     """
 
     def __init__(
-        self, db: Path, plan: Plan, run: Run, options: Calling, *, reopen: bool = False
+        self,
+        db: Path,
+        plan: Plan,
+        run: Run,
+        options: Calling,
+        *,
+        reopen: bool = False,
+        asks_app: bool = True,
     ) -> None:
         specs = plan.called
-        if not options.get("offline"):
-            targets.require_keys(specs)
+        (targets.require_versions if options.get("offline") else targets.require_keys)(specs)
+        self._asks_app = asks_app and plan.app.is_run
+        self._watch: Watch | None = None
         self.plan = plan
         self._options = options
         self._secrets = Secrets([*plan.secrets, *targets.secrets_of(specs)])
@@ -76,13 +87,14 @@ class Launch:
         """However the block ends, all that arrived is stored and the run's status says how."""
         session = None
         try:
+            plan = self._begin_watch() if self._asks_app else self.plan
             if self.run.status in UNDER_WAY:
                 self._writer.save(replace(self.run, status="running"))
             if self._writer.resumed:
                 self._writer.drop_errored_reasks()
             observer.start(self.run, self._writer.tally.total())
-            opened = open_session(self.plan, self._writer, self._secrets, self._options, observer)
-            async with opened as session:
+            opened = open_session(plan, self._writer, self._secrets, self._options, observer)
+            async with opened as session, self._watching(session):
                 yield session
             # The calls in flight at an early stop may have been the last.
             whole = session.settled and self._writer.tally.total() >= self.run.expected
@@ -107,10 +119,47 @@ class Launch:
         """Keep the report with the run, so that history need not work it out again."""
         self._writer.save(self.run, report, report.verdict if gated else None)
 
+    def _begin_watch(self) -> Plan:
+        """Note the app's files. The plan then says since when its earlier answers hold."""
+        plan, project = self.plan, Project(self.plan)
+        if plan.app.paths and any(app.version for app in targets.apps_among(plan.called)):
+            changed = reuse.paths_changed(self._store, project, plan, self.run.id)
+            plan = replace(plan, app=replace(plan.app, paths_changed=changed))
+        written = reuse.written_lately(self._store)
+        self._watch = Watch(project, lambda: ((), ()), self.run.app, written)
+        self._note(self._watch.files)
+        return plan
+
+    @asynccontextmanager
+    async def _watching(self, session: Session) -> AsyncIterator[None]:
+        """What the app writes is noted as it goes, as a run that is killed has no last look."""
+        if (watch := self._watch) is None:
+            yield
+            return
+
+        async def keep_looking() -> None:
+            for seconds in chain((1, 1, 2, 4), repeat(10)):
+                await asyncio.sleep(seconds)
+                self._note(await asyncio.to_thread(watch.look))
+
+        session.before_first_result = lambda: self._note(watch.look())
+        looking = asyncio.create_task(keep_looking())
+        try:
+            yield
+        finally:
+            looking.cancel()
+            await asyncio.gather(looking, return_exceptions=True)
+
+    def _note(self, files: AppFiles) -> None:
+        if files != self.run.app:
+            self._writer.save(replace(self.run, app=files))
+
     def _end(self, session: Session | None, status: RunStatus, stopped: str) -> None:
         run = (
             replace(self.run, spend=self.run.spend + session.targets.spend) if session else self.run
         )
+        if self._watch:
+            run = replace(run, app=self._watch.look(last=True))
         # Extra asks for a run that had ended leave its status as it was.
         if run.status in UNDER_WAY:
             run = replace(run, status=status, stopped=stopped, finished=timestamp())
@@ -147,19 +196,31 @@ def launch(workspace: Workspace, plan: Plan, options: RunOptions, **record: str)
         **record,
     )
     if ref := options.get("resume"):
-        old = workspace.store.get(ref).run
-        reasons = list(differences(old, run))
-        reasons += ["it is another shard"] if shard and shard != old.shard else []
-        if reasons:
-            hint = "old and new results are never mixed: start a new run, with --cache if you like"
-            raise UsageError(
-                Mistake(f"cannot resume run {old.id}: {reason}", hint=hint) for reason in reasons
-            )
+        old = resumable(workspace, ref, plan, shard).run
         run = replace(old, status="queued", stopped="", finished=None, label=label or old.label)
     started = Launch(workspace.db, plan, run, options, reopen=bool(ref))
     _ = workspace.writable_store  # A store that this run has just made is readable from here on.
     workspace.launched = run.id
     return started
+
+
+def resumable(
+    workspace: Workspace, ref: str, plan: Plan, shard: tuple[int, int] | None
+) -> StoredRun:
+    """The run that REF names, if today's answers can go with its own. Raises UsageError."""
+    store = workspace.store
+    old = store.get(ref)
+    reasons = list(differences(old.run, new_run(plan)))
+    reasons += ["it is another shard"] if shard and shard != old.run.shard else []
+    if not reasons and (old.run.app or store.entry(old).done):
+        reasons += reuse.app_changes(store, plan, old.run, lambda text: None)
+    if reasons:
+        hint = "old and new results are never mixed: start a new run"
+        hint += "" if plan.app.is_run else ", with --cache if you like"
+        raise UsageError(
+            Mistake(f"cannot resume run {old.run.id}: {reason}", hint=hint) for reason in reasons
+        )
+    return old
 
 
 async def carry_out(started: Launch, observer: Observer) -> Report:
@@ -178,7 +239,11 @@ async def run(
 
 
 async def dry_run(workspace: Workspace, options: RunOptions) -> Forecast:
-    return await forecast(plan_for(workspace, options, calling=False), shard_of(options))
+    plan, shard = plan_for(workspace, options, calling=False), shard_of(options)
+    if ref := options.get("resume"):
+        old = resumable(workspace, ref, plan, shard)
+        return await forecast(plan, old.run.shard, old)
+    return await forecast(plan, shard)
 
 
 async def regrade(
@@ -207,7 +272,13 @@ async def regrade(
         label=options.get("label") or "",
         origin=f"regrade of {old.run.id}",
     )
-    with Launch(workspace.db, plan, record, options) as started:
+    # The answers stay those of the app as it was. A judge that is an app is asked today.
+    of_app = targets.apps_among(today.targets.values()) or any(
+        tool.function for suite in today.suites for tool in suite.tools
+    )
+    if of_app:
+        record = replace(record, app=old.run.app, git_commit=old.run.git_commit)
+    with Launch(workspace.db, plan, record, options, asks_app=not of_app) as started:
         async with started.under_way(observer) as session:
             await passes.regrade_all(session, old)
         report = _summed_up(started)

@@ -3,7 +3,7 @@
 import os
 import signal
 import threading
-from collections.abc import Coroutine, Iterator
+from collections.abc import Collection, Coroutine, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -72,8 +72,20 @@ class Workspace:
 
         kept: Any = self.store.suites if selection.suites else {}
         stored = ChainMap(registered_suites, kept)
+        written: Collection[str] = ()
+        if selection.changed:
+            from evalrun.api.reuse import written_lately
+
+            written = written_lately(self.store)
         with _interruptible():
-            return load(self.evalfile, selection, stored=stored, calling=calling, gating=gating)
+            return load(
+                self.evalfile,
+                selection,
+                stored=stored,
+                calling=calling,
+                gating=gating,
+                written=written,
+            )
 
     def find_run(self, ref: str) -> StoredRun:
         """A stored or exported run. With REF@target, its other targets are left out."""

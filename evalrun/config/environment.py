@@ -29,7 +29,17 @@ _TEMPLATE_KEYS = ("body", "query")
 # Members are targets of their own.
 _VERBATIM_KEYS = ("system", "prompt", "output", "accept", "extract", "of", "judge")
 # A value of these is a name or a quantity, and masking it would garble answers.
-_PUBLIC_KEYS = ("model", "provider", "combo", "api", "api_key_env", "rpm", "tpm", "price")
+_PUBLIC_KEYS = (
+    "model",
+    "provider",
+    "combo",
+    "api",
+    "api_key_env",
+    "rpm",
+    "tpm",
+    "price",
+    "version",
+)
 
 
 def read_dotenv(folder: Path) -> None:

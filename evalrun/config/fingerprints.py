@@ -36,6 +36,8 @@ class Fingerprints:
             for key, value in spec.settings.items()
             if key not in _NO_BEARING_ON_ANSWERS
         }
+        if spec.version:
+            settings["version"] = spec.version
         if "function" in settings:
             settings["function"] = self._of_function(settings["function"])
         if "command" in settings:

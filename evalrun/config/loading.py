@@ -1,13 +1,13 @@
 """From an evalfile and a selection to a Plan."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from evalrun.config import sources
-from evalrun.config.document.nodes import Map, Mistakes
+from evalrun.config.document.nodes import Map, Mistakes, entries
 from evalrun.config.environment import keys_in_environment
 from evalrun.config.selection import TargetChoice, choose_suites
 from evalrun.config.sources import Source
@@ -17,7 +17,8 @@ from evalrun.config.thresholds import read_thresholds, refuse_split_tags
 from evalrun.core import imports
 from evalrun.core.errors import Mistake, UsageError, did_you_mean
 from evalrun.core.files import absolute
-from evalrun.core.plan import Plan, Selection, Suite, TargetSpec, Threshold
+from evalrun.core.plan import AppSources, Plan, Selection, Suite, TargetSpec, Threshold
+from evalrun.targets import apps_among
 
 
 def load(
@@ -27,13 +28,15 @@ def load(
     stored: Mapping[str, dict[str, Any]] = {},
     calling: bool | Literal["judges"] = True,
     gating: bool = True,
+    written: Collection[str] = (),
 ) -> Plan:
     """Check everything and build the plan. Raises one UsageError with every mistake.
 
     `calling` says whom the caller will call, and so whose ${VAR}s must be set. Without `gating`,
-    a threshold may name a target that the selection replaced.
+    a threshold may name a target that the selection replaced. `written` are files that the app is
+    known to write, which are no change.
     """
-    return _Loading(evalfile, selection, stored).plan(calling, gating)
+    return _Loading(evalfile, selection, stored).plan(calling, gating, written)
 
 
 def open_book(
@@ -82,7 +85,9 @@ class _Loading:
         }
         self._read: dict[str, tuple[Suite, Facts]] = {}
 
-    def plan(self, calling: bool | Literal["judges"], gating: bool) -> Plan:
+    def plan(
+        self, calling: bool | Literal["judges"], gating: bool, written: Collection[str]
+    ) -> Plan:
         # A stored run's outputs are in its results, so it is planned with none.
         if calling is True and self._selection.outputs == {}:
             self._mistakes.add("there are no answers in outputs")
@@ -94,7 +99,7 @@ class _Loading:
         if not self._mistakes.count:
             self._refuse_empty_selection(running)
         self._mistakes.raise_any()
-        unchanged = self._unchanged(running)
+        unchanged = self._unchanged(running, written)
         suites = tuple(self._suite(name, running, unchanged) for name in self._openers)
         live = [suite for suite in suites if not suite.skipped]
         known = self._choice.declared | self._choice.added
@@ -115,6 +120,7 @@ class _Loading:
             baseline=absolute(root / baseline) if baseline else None,
             secrets=tuple(sorted(self._book.secrets)),
             selection=self._selection,
+            app=self._app_sources([suite.name for suite in live]),
         )
 
     def _facts(self, name: str) -> Facts:
@@ -182,12 +188,12 @@ class _Loading:
             why = "those selected say 'skip'" if skips else "the filters have none in common"
             self._mistakes.add(f"no case is left: {why}")
 
-    def _unchanged(self, running: list[str]) -> set[str]:
+    def _unchanged(self, running: list[str], written: Collection[str]) -> set[str]:
         if self._selection.changed is None:
             return set()
-        from evalrun.config.selection import Changes
+        from evalrun.config.changes import Changes
 
-        changes = Changes(self._selection.changed, self._book.origin.folder)
+        changes = Changes(self._selection.changed, self._book.origin.folder, written)
         for pattern, place in (each for name in running for each in self._facts(name).paths):
             if not changes.could_touch(pattern):
                 message = "this matches no file that git knows, so --changed would never see it"
@@ -196,12 +202,57 @@ class _Loading:
             return set()
         unchanged = set()
         for name in running:
-            facts, targets = self._facts(name), self._choice.chosen(self._listed[name])
-            specs = [*targets, *self._judges([name], targets).values()]
-            files = [self._book.needs(part).files for spec in specs for part in family(spec)]
-            if not changes.touch(facts.files.union(*files), facts.patterns):
+            facts, called = self._facts(name), self._called(name)
+            patterns = facts.patterns + [pattern for pattern, _ in facts.paths]
+            if changes.touch(facts.files | self._files_of(called), patterns):
+                continue
+            # No list of imports can tell what else the user's code reads.
+            is_open = not facts.paths and self._runs_app(name)
+            if not (is_open and changes.reach_beyond(self._case_files())):
                 unchanged.add(name)
         return unchanged
+
+    def _called(self, suite: str) -> list[TargetSpec]:
+        targets = self._choice.chosen(self._listed[suite])
+        return [*targets, *self._judges([suite], targets).values()]
+
+    def _files_of(self, specs: Iterable[TargetSpec]) -> set[Path]:
+        return {f for spec in specs for part in family(spec) for f in self._book.needs(part).files}
+
+    def _runs_app(self, suite: str) -> bool:
+        called = self._called(suite)
+        prompts = (
+            p for spec in called for part in family(spec) for p in (part.system, part.prompt)
+        )
+        has_code = self._facts(suite).has_code or any(p and p.function for p in prompts)
+        return has_code or bool(apps_among(called))
+
+    def _case_files(self) -> list[str]:
+        """Patterns for every suite's own file and its cases. No suite need be read for them."""
+        found = []
+        for written, origin in self._sources.values():
+            found.append(written.place.file)
+            for item, _ in entries(written, "cases"):
+                name = item.get("file") if isinstance(item, Map) else item
+                found += [str(origin.folder / name)] if isinstance(name, str) else []
+        return [pattern for pattern in found if Path(pattern).is_absolute()]
+
+    def _app_sources(self, live: list[str]) -> AppSources:
+        apps = {name: apps_among(self._called(name)) for name in live if self._runs_app(name)}
+        named = {file for name in live for file in self._facts(name).files}
+        # What a check imports may well be the app.
+        named -= {f for file in named if file.suffix == ".py" for f in imports.imported_by(file)}
+        baseline = self._written.get("baseline")
+        named |= {absolute(self._book.origin.folder / baseline)} if baseline else set()
+        return AppSources(
+            is_run=bool(apps),
+            out_of_sight=self._evalfile is not None
+            and any(not self._facts(name).paths for name in apps),
+            files=tuple(self._files_of(app for name in apps for app in apps[name])),
+            paths=tuple(sorted({p for name in apps for p, _ in self._facts(name).paths})),
+            eval_files=(*named, *filter(None, [self._evalfile])),
+            eval_globs=tuple(self._case_files()),
+        )
 
     def _judges(self, suites: list[str], targets: Iterable[TargetSpec]) -> dict[str, TargetSpec]:
         names = {judge for suite in suites for judge in self._facts(suite).judges}

@@ -123,8 +123,9 @@ class Facts(Struct):
     found_ids: set[str] = set()  # Of those that --case names.
     judges: set[str] = set()  # Those that the selected cases call.
     files: set[Path] = set()
-    patterns: list[str] = []
-    paths: list[tuple[str, Place]] = []  # Those of the patterns that `paths` gave.
+    patterns: list[str] = []  # Of its case files.
+    paths: list[tuple[str, Place]] = []
+    has_code: bool = False  # Whether a function of the user's is a tool, or builds its prompt.
 
 
 def read_suite(
@@ -193,7 +194,10 @@ def read_suite(
         hashes, gradings = (array("Q", [each[i] for i in drawn]) for each in (hashes, gradings))
     facts.sound = mistakes.count == before and not written.faulty
     facts.paths = [(str(origin.folder / p), place) for p, place in entries(written, "paths")]
-    facts.patterns = reader.patterns + [pattern for pattern, _ in facts.paths]
+    facts.patterns = reader.patterns
+    facts.has_code = any(tool.function for tool in tools) or any(
+        isinstance(written.get(key), Map) for key in ("system", "prompt")
+    )
     repeats = selection.repeats or int(written.get("repeats", 1))
     params, max_steps = bare(written.get("params", {})), int(written.get("max_steps", 8))
     asking = digest(hashes.tobytes(), repeats, max_steps, params, list(map(_of_tool, tools)))

@@ -12,7 +12,7 @@ from evalrun.core.text import plural
 # Fields of TargetSpec, as opposed to a provider's settings.
 OWN_KEYS = (
     *("provider", "model", "system", "prompt", "params", "timeout", "retries"),
-    *("concurrency", "rpm", "tpm", "price", "cache"),
+    *("concurrency", "rpm", "tpm", "price", "cache", "version"),
 )
 _STRATEGIES_OF = {
     "weights": ("weighted",),

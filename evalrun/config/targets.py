@@ -235,6 +235,7 @@ class TargetReader:
             params=bare(written.get("params", {})),
             price=Price(**written["price"]) if "price" in written else None,
             combo=self._combo(written, origin, needs) if "combo" in written else None,
+            version=written.get("version", "").strip(),
             place=written.place,
             **{k: as_number("target_settings", k, written[k]) for k in limits if k in written},
         )

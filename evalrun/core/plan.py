@@ -110,6 +110,7 @@ class TargetSpec(Record, frozen=True, kw_only=True):
     tpm: float | None = None
     price: Price | None = None
     cache: float | None = None  # Seconds.
+    version: str = ""  # The user's word for the state of their app.
     combo: Combo | None = None
     # A hash of all that can change an answer (address, model, parameters, prompts, code files,
     # members), and of nothing else: not the name, keys, limits or price.
@@ -173,6 +174,19 @@ class Selection(Record, frozen=True, kw_only=True):
     outputs: str | dict[str, Any] | None = None  # A file, or its content: case id to answer.
 
 
+class AppSources(Record, frozen=True, kw_only=True):
+    """What the evalfile tells of where the user's own app lies."""
+
+    is_run: bool = False  # As a target, a judge, a tool or a prompt.
+    out_of_sight: bool = False  # Some of it runs in no worker, and no `paths` say what it reads.
+    files: tuple[Path, ...] = ()  # Those that its targets name or import.
+    paths: tuple[str, ...] = ()  # Absolute globs.
+    paths_changed: float = 0  # Answers from before this time had other files under `paths`.
+    # These say how it is tested, and are no part of it.
+    eval_files: tuple[Path, ...] = ()
+    eval_globs: tuple[str, ...] = ()
+
+
 class Plan(Record, frozen=True, kw_only=True):
     evalfile: Path | None
     root: Path  # The evalfile's folder, else the working folder.
@@ -183,6 +197,7 @@ class Plan(Record, frozen=True, kw_only=True):
     baseline: Path | None = None
     secrets: tuple[str, ...] = ()
     selection: Selection = Selection()
+    app: AppSources = AppSources()
 
     @property
     def called(self) -> list[TargetSpec]:

@@ -191,6 +191,23 @@ class Spend(Record, frozen=True, kw_only=True):
         return Spend(**{n: getattr(self, n) + getattr(other, n) for n in self.__struct_fields__})
 
 
+class AppFiles(Record, frozen=True, kw_only=True):
+    """The files of the user's app as a run found them: hashes, by name from the project's root."""
+
+    place: str = ""  # Stands for the machine and the folder.
+    taken: float = 0
+    tree: str = ""  # In git, that of HEAD.
+    edited: dict[str, str] = {}  # Tracked files that were not as in `tree`.
+    paths: tuple[str, ...] = ()
+    # Files that `paths` names or that were read: those that another machine may have too,
+    named: dict[str, str] = {}
+    local: dict[str, str] = {}  # and those that count only in this place,
+    untracked: dict[str, str] = {}  # as do these, which the app may have read unseen.
+    partial: bool = False  # There were too many of those to note them all.
+    inputs: tuple[str, ...] = ()  # Known to be read.
+    written: tuple[str, ...] = ()
+
+
 class Run(Record, frozen=True, kw_only=True):
     id: str
     status: RunStatus
@@ -210,6 +227,7 @@ class Run(Record, frozen=True, kw_only=True):
     origin: str = ""  # Such as "regrade of 3f2a9c1b".
     concurrency: int | None = None  # As the command line or request set it.
     group: str = ""  # Shared by runs that were started together, to be compared.
+    app: AppFiles | None = None
 
     @property
     def expected(self) -> int:

@@ -152,15 +152,25 @@ def gaps(plan: Plan, stored: StoredRun) -> Iterator[Mistake]:
 
 
 def asked_otherwise(plan: Plan, run: Run) -> Iterator[str]:
-    """The suites and targets that might answer differently today."""
+    """Why the suites and targets might answer differently today, in words."""
     asking = {suite.name: suite.asking for suite in plan.suites if suite.cases}
     for suite in run.suites:
         if suite.cases and asking.get(suite.name, suite.asking) != suite.asking:
-            yield f"suite '{suite.name}'"
+            yield f"the prompt, tools, cases or settings of suite '{suite.name}' have changed"
     for then in run.targets:
         now = plan.targets.get(then.name)
-        if now and now.fingerprint != then.fingerprint and then.name != "outputs":
-            yield f"target '{then.name}'"
+        if not now or now.fingerprint == then.fingerprint or then.name == "outputs":
+            continue
+        if now.declared != then.settings or not _lacks_variables(now):
+            yield f"the settings or code of target '{then.name}' have changed"
+
+
+def _lacks_variables(spec: TargetSpec) -> bool:
+    """Gating needs no keys, so a ${VAR} may be unset, and then stays as written."""
+    inner = [*spec.combo.members, spec.combo.fuser] if spec.combo else []
+    own = str((spec.model, spec.version, spec.settings, spec.params))
+    is_unset = "${" in own and "${" in str(spec.declared)
+    return is_unset or any(_lacks_variables(member) for member in inner if member)
 
 
 def _gap(

@@ -7,6 +7,7 @@ from evalrun.core.calls import Message, Record, Request, total_cost
 from evalrun.core.plan import Plan, all_checks
 from evalrun.core.results import share_of
 from evalrun.engine.examiner import Ask
+from evalrun.store import StoredRun
 from evalrun.targets import estimate
 
 # Stands for a judge's instructions and the answer that it reads.
@@ -22,23 +23,33 @@ class Forecast(Record, frozen=True, kw_only=True):
     judge_calls: int  # Of `calls`.
 
 
-async def forecast(plan: Plan, shard: tuple[int, int] | None) -> Forecast:
+async def forecast(
+    plan: Plan, shard: tuple[int, int] | None, resumed: StoredRun | None = None
+) -> Forecast:
+    """Of a run that is `resumed`, only what is missing or errored counts."""
     results = calls = judge_calls = 0
     cost: float | None = 0.0
     for number, suite in enumerate(plan.suites):
         is_ours = share_of(shard, number)
-        specs = [plan.targets[name] for name in suite.targets]
-        graded = suite.repeats * len(specs)
         for case in suite.cases:
             if not is_ours(case.position):
                 continue
-            results += graded
+            graded = 0
             for repeat in range(suite.repeats):
+                before = {
+                    name: resumed and resumed.result(suite.name, name, case.position, repeat)
+                    for name in suite.targets
+                }
+                lacking = {n: old for n, old in before.items() if not old or old.status == "error"}
+                graded += len(lacking)
+                # An answer that only a check failed on is graded again, and not asked again.
+                specs = [plan.targets[n] for n, old in lacking.items() if not (old and old.checks)]
                 asked = await estimate(specs, Ask(suite, case, repeat).request())
                 turns = max(1, len(case.turns))
                 calls += asked.calls * turns
                 cost = total_cost((cost, asked.cost and asked.cost * turns))
-            for check in all_checks(case):
+            results += graded
+            for check in all_checks(case) if graded else ():
                 request = Request(messages=(*case.messages, _JUDGED_TEXT))
                 if needs(check.kind) == "embedder":
                     request = replace(request, messages=(), embed=(_JUDGED_TEXT.content,))

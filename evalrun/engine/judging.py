@@ -36,7 +36,8 @@ async def open_judges(
 ) -> AsyncIterator[tuple[targets.Targets, Secrets]]:
     """The judges, and what to mask in their words. Raises UsageError."""
     require_valid(how.options)
-    targets.require_keys(judges.values())
+    require = targets.require_versions if how.options.get("offline") else targets.require_keys
+    require(judges.values())
     masked = Secrets([*secrets, *targets.secrets_of(judges.values())])
     journal = LooseJournal(how.db) if how.db else _NoJournal()
     with closing(journal):

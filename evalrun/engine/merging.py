@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from evalrun.core.errors import Mistake, Place, UsageError, shown_path
 from evalrun.core.results import Run, Spend, share_of
 from evalrun.core.secrets import Secrets
+from evalrun.engine.app_files import disagreements, joined
 from evalrun.engine.describing import differences
 from evalrun.store import RunWriter, Store, export_file
 from evalrun.store.runs import new_run_id
@@ -38,6 +39,7 @@ def merge(paths: Sequence[Path], db: Path, label: str = "") -> str:
         finished=max(run.finished or run.started for run in runs),
         label=label or runs[0].label,
         shard=None,
+        app=joined(apps) if (apps := [run.app for run in runs if run.app]) else None,
         spend=sum((run.spend for run in runs), Spend()),
         origin=f"merge of {', '.join(run.id for run in runs)}",
     )
@@ -49,6 +51,7 @@ def _require_one_whole(parts: Sequence[tuple[Path, Run]]) -> None:
     first_path, first = parts[0]
     count = first.shard[1] if first.shard else 1
     mistakes = []
+    written = {name for _, run in parts if run.app for name in run.app.written}
     seen: dict[int, Path] = {}
     for path, run in parts:
         number, of = run.shard or (1, 1)
@@ -61,6 +64,8 @@ def _require_one_whole(parts: Sequence[tuple[Path, Run]]) -> None:
             mistakes.append(Mistake(message, Place(str(path))))
         if run.git_commit and first.git_commit and run.git_commit != first.git_commit:
             reasons.append("it ran at another git commit")
+        elif run.app and first.app and (names := list(disagreements(first.app, run.app, written))):
+            reasons.append(f"it ran another version of the app ({names[0]})")
         seen[number] = path
         mistakes += [
             Mistake(f"this does not go with {shown_path(first_path)}: {reason}", Place(str(path)))

@@ -50,6 +50,7 @@ class Session:
         self.targets = targets
         self.examiner = Examiner(plan, targets, writer.stored.run.id)
         self.settled = False  # Whether an early stop is what stopped it.
+        self.before_first_result: Callable[[], None] | None = None
         self._observer = observer
         self._free = {name for name, spec in plan.targets.items() if spec.deterministic}
         self._pending = asyncio.Event()
@@ -92,6 +93,9 @@ class Session:
         return results
 
     def keep(self, result: Result) -> None:
+        if first := self.before_first_result:
+            self.before_first_result = None
+            first()
         self.writer.add(result)
         tally = self.writer.tally
         passed, failed, errors = tally["pass"], tally["fail"], tally["error"]
@@ -134,5 +138,6 @@ async def open_session(
             notify=notify,
             options=options,
             code_slots=code_slots,
+            paths_changed=plan.app.paths_changed,
         )
         yield Session(plan, writer, await stack.enter_async_context(targets), observer)

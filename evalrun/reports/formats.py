@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from evalrun.analysis.records import Cases
 from evalrun.core import numbers
 from evalrun.core.errors import Place, shown_path
+from evalrun.core.results import Run
 
 NOTHING = "-"
 
@@ -79,6 +80,8 @@ def plain(value: Any) -> Any:
     if not isinstance(value, Struct):
         return value
     fields = asdict(value)
+    if isinstance(value, Run):
+        del fields["app"]  # Hashes of files, which only evalrun has a use for.
     ids = {name: field.ids for name, field in fields.items() if isinstance(field, Cases)}
     shown = {name: field.count if name in ids else plain(field) for name, field in fields.items()}
     return shown | {"case_ids": ids} if ids else shown

@@ -112,6 +112,7 @@ class Context:
         self.secrets = secrets
         self.ledger = Ledger(options.get("budget"))
         self.options = options
+        self.paths_changed = 0.0  # See AppSources.
         self.call_numbers = count()
         self.resting = 0  # Calls that are waiting to be tried again.
         self._notify = notify

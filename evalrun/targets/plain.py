@@ -1,7 +1,6 @@
 """A target that is not a combo: answers are shared, recalled or bought."""
 
 import asyncio
-import math
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -15,6 +14,7 @@ from evalrun.core.plan import TargetSpec
 from evalrun.targets.caller import Caller
 from evalrun.targets.failures import Failure
 from evalrun.targets.ledger import Context
+from evalrun.targets.reuse import max_age
 from evalrun.targets.specs import identity, with_own_prompt, with_own_settings
 
 
@@ -56,10 +56,7 @@ class PaidTarget:
         self._caller = caller
         self._context = context
         self._is_code = is_code
-        reuse_all = context.options.get("offline") or (
-            context.options.get("cache") and spec.cache is None
-        )
-        self._max_age = math.inf if reuse_all else spec.cache
+        self._max_age = max_age(spec, context, is_app=is_code)
 
     async def ask(self, request: Request) -> Answer:
         spec = self._spec

@@ -32,8 +32,10 @@ class Targets:
         options: Calling,
         judges: Mapping[str, TargetSpec] | None = None,
         code_slots: int = 4,
+        paths_changed: float = 0,
     ) -> None:
         self._context = Context(journal, secrets, notify, options)
+        self._context.paths_changed = paths_changed
         self._ledger = self._context.ledger
         self._code_slots = code_slots
         self._targets: dict[tuple[Identity, tuple[int, ...]], Target] = {}

@@ -1,0 +1,293 @@
+"""Whether the user's app is still the one that gave a run's answers.
+
+What an app depends on is not guessed. Every file that git tracks counts, with those that `paths`
+names and those that its worker read. An app that runs out of sight, as a command or a service,
+also answers for the untracked files around it. Only what is written, not read, is left out.
+"""
+
+import hashlib
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from evalrun.core.codec import digest
+from evalrun.core.git import GitError, Repository
+from evalrun.core.plan import Plan
+from evalrun.core.project_files import (
+    files_under,
+    is_output,
+    is_set_aside,
+    matcher,
+    matching,
+    real,
+)
+from evalrun.core.results import AppFiles
+from evalrun.providers.urls import is_secret_name
+
+MOST_UNTRACKED = 2000
+
+_LARGEST_HASHED = 16 << 20  # A larger file is known by its size and time, so on one machine only.
+_LARGEST_UNTRACKED_HASHED = 256 << 10
+_GONE = "-"
+_LOGS = (".log", ".out", ".err", ".pid", ".tmp")
+_SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|c|cc|cpp|h|sh|swift|exs?)$")
+
+Touched = Callable[[], tuple[Collection[str], Collection[str]]]  # Files read, and files written.
+
+
+class Unknown(Exception):
+    """Why it cannot be told whether the app has changed."""
+
+
+class Project:
+    """A plan's files as they are now. They are named from its root, the same on every machine."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.sources = plan.app
+        self.root = real(plan.root)
+        self.repository = Repository.find(plan.root)
+        self.place = digest(_host(), self.root, plan.root.stat().st_ino)
+        self._evals = [matcher(pattern) for pattern in plan.app.eval_globs]
+        self._eval_files = set(map(real, plan.app.eval_files))
+        self._hashes: dict[str, tuple[object, str]] = {}
+
+    def name(self, path: str | Path) -> str:
+        """A link keeps its own name, as it may come to point elsewhere."""
+        spelt = os.path.normcase(path)
+        with suppress(ValueError):  # On another drive.
+            spelt = os.path.relpath(spelt, self.root)
+        return spelt.replace(os.sep, "/")
+
+    def path(self, name: str) -> str:
+        return os.path.normpath(Path(self.root, name)).replace(os.sep, "/")
+
+    def is_eval_file(self, name: str) -> bool:
+        """Edits to these are judged by what they do to cases, checks and targets."""
+        path = real(self.path(name))
+        return path in self._eval_files or any(glob.fullmatch(path) for glob in self._evals)
+
+    def hash(self, name: str, largest: int = _LARGEST_HASHED) -> str:
+        path = Path(self.path(name))
+        try:
+            status = path.stat()
+            stamp = status.st_size, status.st_mtime_ns, status.st_ctime_ns, largest
+            if status.st_size > largest or not path.is_file():
+                return f"{status.st_size}@{status.st_mtime_ns}"
+            known = self._hashes.get(name)
+            # Two quick edits can bear one time.
+            if known is None or known[0] != stamp or time.time() - status.st_ctime < 2:
+                content = path.read_bytes().replace(b"\r\n", b"\n")
+                content = _without_keys(content) if _is_dotenv(name) else content
+                self._hashes[name] = stamp, hashlib.blake2b(content, digest_size=8).hexdigest()
+        except OSError:
+            return _without_file(name)
+        return self._hashes[name][1]
+
+    def is_same(self, name: str, then: str) -> bool:
+        return self.hash(name, -1 if "@" in then else _LARGEST_HASHED) == then
+
+    def named_by(self, patterns: Iterable[str]) -> set[str]:
+        found = (path for pattern in patterns for path in matching(self.path(pattern)))
+        return {self.name(path) for path in found if not is_output(path)}
+
+    def has_other_paths(self, then: AppFiles, today: Collection[str]) -> bool:
+        """`today` is what the plan's own `paths` name now."""
+        known = then.edited | then.named | then.local
+        globs = [matcher(self.path(pattern)) for pattern in then.paths]
+        names = {n for n in (*known, *today) if any(g.fullmatch(self.path(n)) for g in globs)}
+        return any(not self.is_same(n, known.get(n, _GONE)) for n in names - set(then.written))
+
+    def differing(self, tree: str) -> set[str]:
+        """The tracked files that are not as in `tree`. Raises Unknown."""
+        if not tree:
+            return set()
+        if self.repository is None:
+            raise Unknown("it ran in a git repository, and git finds none here")
+        try:
+            return {self.name(self.repository.top / n) for n in self.repository.differing(tree)}
+        except GitError:
+            raise Unknown("it ran at a commit that this clone does not have") from None
+
+    def unlisted(self) -> tuple[list[str], list[str]]:
+        """What `differing` cannot see: files that git was told to pass over, and untracked ones."""
+        listed = []
+        if self.repository:
+            with suppress(GitError):
+                kinds = ("-v", "--cached", "--others", "--exclude-standard")
+                listed = self.repository.names("ls-files", *kinds)
+        top = self.repository.top if self.repository else Path(self.root)
+        passed_over = [
+            self.name(top / line[2:]) for line in listed if line[0].islower() or line[0] == "S"
+        ]
+        untracked: Iterable[Path] = files_under(Path(self.root))
+        # A folder that git ignores as a whole is as good as outside the repository.
+        if any(f"{top.as_posix()}/{line[2:]}".startswith(f"{self.root}/") for line in listed):
+            names = (line[2:] for line in listed if line[0] == "?")
+            kept = (name for name in names if not any(map(is_set_aside, name.split("/"))))
+            untracked = (top / name for name in sorted(kept, key=lambda name: name.count("/")))
+        nearest = list(map(self.name, islice(untracked, MOST_UNTRACKED + 1)))
+        return [name for name in passed_over if Path(self.path(name)).exists()], nearest
+
+    def changes(self, then: AppFiles) -> list[str]:
+        """The files that make this another app than it was. Raises Unknown."""
+        is_here = then.place == self.place
+        local = then.local | then.untracked if is_here else {}
+        known = then.edited | then.named | local
+        changed = {name for name, was in known.items() if not self.is_same(name, was)}
+        if not is_here:  # What git does not bring need not be here.
+            changed -= {n for n in changed - then.edited.keys() if self.hash(n) == _GONE}
+        others = self.differing(then.tree) | self.named_by(then.paths if is_here else ())
+        for name in others - known.keys():
+            # A file that has only been added to git since is as it was.
+            if not (is_here and 0 < _changed_at(self.path(name)) < then.taken):
+                changed.add(name)
+        return sorted(
+            name
+            for name in changed.difference(then.written)
+            if not is_output(self.path(name))
+            and (name in then.inputs or not self.is_eval_file(name))
+        )
+
+
+class Watch:
+    """Notes the app's files as a run begins, and what the app reads and writes as it goes.
+
+    `before` is what an earlier part of the same run noted, and `written` what earlier runs wrote.
+    """
+
+    def __init__(
+        self, project: Project, touched: Touched, before: AppFiles | None, written: Collection[str]
+    ) -> None:
+        self._project, self._touched, self._written_before = project, touched, written
+        self._seen: set[str] = set()
+        self._looking = threading.Lock()
+        sources, repository = project.sources, project.repository
+        taken, tree = time.time(), repository.head_tree() if repository else ""
+        passed_over, self._untracked = project.unlisted()
+        paths = tuple(project.name(real(pattern)) for pattern in sources.paths)
+        own = {project.name(real(file)) for file in sources.files}
+        untracked = [n for n in self._untracked if sources.out_of_sight and self._may_be_read(n)]
+        self.files = AppFiles(
+            place=project.place,
+            taken=taken,
+            tree=tree,
+            paths=paths,
+            edited={name: project.hash(name) for name in sorted(project.differing(tree))},
+            local={name: project.hash(name) for name in [*passed_over, ".env"]},
+            untracked={name: project.hash(name, _LARGEST_UNTRACKED_HASHED) for name in untracked},
+            partial=sources.out_of_sight and len(self._untracked) > MOST_UNTRACKED,
+        )
+        self._add(project.named_by(paths), are_inputs=False)
+        self._add(own | {name for name in paths if Path(project.path(name)).is_file()})
+        if before:
+            self._add(before.inputs)
+            self._write_off(before.written)
+
+    def look(self, *, last: bool = False) -> AppFiles:
+        with self._looking:
+            self._look(last)
+            return self.files
+
+    def _look(self, last: bool) -> None:
+        """A file that changes meanwhile is the app's own writing, unless it is known as input."""
+        project = self._project
+        read, written = self._touched()
+        self._write_off(project.name(real(path)) for path in written)
+        new, self._seen = set(read) - self._seen, set(read)
+        names = {project.name(path) for path in map(real, new) if not is_output(path)}
+        # Checks run in the same worker, so their code is read too.
+        self._add(n for n in names if not (_SOURCE.search(n) and project.is_eval_file(n)))
+        with suppress(Unknown):
+            self._write_off(
+                name
+                for name in project.changes(self.files)
+                if name not in self.files.inputs
+                and (name in self._written_before or not _SOURCE.search(name))
+            )
+        if last and len(self._untracked) <= MOST_UNTRACKED:
+            made = set(project.unlisted()[1]).difference(self._untracked)
+            self._write_off(name for name in made if not is_output(project.path(name)))
+
+    def _may_be_read(self, name: str) -> bool:
+        """An empty file is most likely where a shell is about to send some output."""
+        path = self._project.path(name)
+        with suppress(OSError):
+            is_blank = not Path(path).stat().st_size and not _SOURCE.search(name)
+            return not (is_blank or name.endswith(_LOGS) or is_output(path))
+        return False
+
+    def _add(self, names: Iterable[str], *, are_inputs: bool = True) -> None:
+        files, project = self.files, self._project
+        named, local, added = dict(files.named), dict(files.local), set(names)
+        shared = set(self._untracked) if added else set()  # Git speaks for the tracked ones.
+        for name in sorted(added - named.keys() - local.keys()):
+            hashed = project.hash(name)
+            (named if name in shared and "@" not in hashed else local)[name] = hashed
+        inputs = tuple(sorted(added.union(files.inputs))) if are_inputs else files.inputs
+        self.files = replace(files, named=named, local=local, inputs=inputs)
+
+    def _write_off(self, names: Iterable[str]) -> None:
+        """Of a great many new files, only those that could be taken for a change need be kept."""
+        files = self.files
+        known = files.edited.keys() | files.named.keys() | files.local.keys()
+        new = sorted(set(names).difference(files.written))
+        room = max(0, MOST_UNTRACKED - len(files.written))
+        kept = [name for n, name in enumerate(new) if n < room or name in known]
+        self.files = replace(files, written=(*files.written, *kept))
+
+
+def disagreements(one: AppFiles, other: AppFiles, written: Collection[str]) -> Iterator[str]:
+    """The files by which two shards, perhaps of two machines, ran different apps."""
+    first, second = one.edited | one.named, other.edited | other.named
+    if one.place == other.place:
+        first, second = first | one.local | one.untracked, second | other.local | other.untracked
+    names = (first.keys() & second.keys()) | (one.edited.keys() ^ other.edited.keys())
+    return (name for name in sorted(names - set(written)) if first.get(name) != second.get(name))
+
+
+def joined(parts: list[AppFiles]) -> AppFiles:
+    """The files of a run that is merged from shards."""
+    first = parts[0]
+    return replace(
+        first,
+        named={name: hashed for part in parts for name, hashed in part.named.items()},
+        local={n: h for part in parts if part.place == first.place for n, h in part.local.items()},
+        inputs=tuple(sorted({name for part in parts for name in part.inputs})),
+        written=tuple(sorted({name for part in parts for name in part.written})),
+    )
+
+
+def _is_dotenv(name: str) -> bool:
+    return name.rpartition("/")[2].partition(".env")[:2] == ("", ".env")
+
+
+def _without_keys(dotenv: bytes) -> bytes:
+    """Mending a key is the usual reason to resume, and makes no other app."""
+    lines = (line.strip() for line in dotenv.decode(errors="replace").splitlines())
+    settings = (line for line in lines if line and not line.startswith("#"))
+    return "\n".join(s for s in settings if not is_secret_name(s.split("=")[0].strip())).encode()
+
+
+def _without_file(name: str) -> str:
+    return hashlib.blake2b(b"", digest_size=8).hexdigest() if _is_dotenv(name) else _GONE
+
+
+def _changed_at(path: str) -> float:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return 0
+    return max(status.st_mtime, status.st_ctime)
+
+
+def _host() -> str:
+    import socket
+
+    return socket.gethostname()
