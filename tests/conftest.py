@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
+from evalrun.core import secrets
 from tests.support.project import SHARED, Project
 from tests.support.server import Server
 
@@ -25,7 +26,8 @@ _OUTSIDE = re.compile(
 
 @pytest.fixture(autouse=True)
 def isolated_environment():
-    """No test sees a real key or address, or leaves a variable behind."""
+    """No test sees a real key or address, or leaves a variable or a secret behind."""
+    secrets.forget()
     kept = {name: value for name, value in os.environ.items() if not _OUTSIDE.fullmatch(name)}
     with mock.patch.dict(os.environ, {**kept, "AWS_EC2_METADATA_DISABLED": "true"}, clear=True):
         yield

@@ -69,13 +69,12 @@ def _bug_report(error: Exception) -> str:
     import tempfile
     import traceback
 
-    from evalrun.core.secrets import Secrets
+    from evalrun.core.secrets import mask_message, remember_variables
     from evalrun.core.text import printable, shorten
 
-    # Which variables hold secrets is not known here, so the values of all are masked.
-    secrets = Secrets(value for value in os.environ.values() if not value.startswith(os.sep))
-    summary = printable(shorten(secrets.mask(f"{type(error).__name__}: {error}"), 500))
-    details = secrets.mask("".join(traceback.format_exception(error)))
+    remember_variables(os.environ, private=True)  # The evalfile may not have been read yet.
+    summary = printable(shorten(mask_message(f"{type(error).__name__}: {error}"), 500))
+    details = mask_message("".join(traceback.format_exception(error)))
     try:
         handle, name = tempfile.mkstemp(prefix="evalrun-bug-", suffix=".log")
         with os.fdopen(handle, "w", encoding="utf-8", errors="replace") as log:

@@ -1,18 +1,17 @@
-"""${VAR} in target settings, the .env file, and telling secrets from the rest."""
+"""${VAR} in target settings, the .env file, and finding the secrets in both."""
 
 import io
 import os
 import re
 import sys
-from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from evalrun.config.document.nodes import Map, Plain, Seq
 from evalrun.config.document.parsing import read_text
 from evalrun.core.errors import Mistake, Place, UsageError
-from evalrun.core.secrets import MASK
+from evalrun.core.secrets import MASK, remember_if_secret, remember_in_url, remember_variables
 from evalrun.core.templates import is_template
 from evalrun.providers.urls import is_secret_name
 
@@ -20,8 +19,10 @@ _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
 _ADDRESS = re.compile(r"\w+://(?:(?P<user>[^/?#]*)@)?(?P<host>[^/?#]*)")
 _QUERY_PAIR = re.compile(r"(?<=[?&])([^=&#]*)=([^&#]*)")
 
-_KEY_NAME = re.compile(r"(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
-_KEY_VALUE = re.compile(r"[^/~.\s]\S{15,}")  # Not a path, nor a placeholder such as "postgres".
+_SECRET_FLAG = re.compile(r"--?[\w-]*(?:key|token|secret|password)(?:=(.*))?", re.IGNORECASE)
+
+_SAMPLES = (".example", ".sample", ".template")
+_LARGEST_DOTENV = 1 << 20
 
 _URL_KEYS = ("base_url", "url")
 _TEMPLATE_KEYS = ("body", "query")
@@ -44,6 +45,7 @@ _PUBLIC_KEYS = (
 
 def read_dotenv(folder: Path) -> None:
     """Add the folder's .env to the environment; variables that are set already win."""
+    _remember_dotenv_files(folder)
     path = folder / ".env"
     if not path.is_file():
         return
@@ -66,10 +68,25 @@ def read_dotenv(folder: Path) -> None:
         raise UsageError(f"this file cannot be used: {error}", Place(str(path))) from None
 
 
+def _remember_dotenv_files(folder: Path) -> None:
+    """Also those that only the app loads: .env.local and the like, up to the repository's root."""
+    folders = [folder, *folder.parents]
+    top = next((n for n, each in enumerate(folders) if os.path.lexists(each / ".git")), 0)
+    for path in (path for each in folders[: top + 1] for path in each.glob(".env*")):
+        if path.name.partition(".env")[2][:1] not in ("", ".") or path.suffix in _SAMPLES:
+            continue
+        with suppress(OSError):
+            if path.is_file() and path.stat().st_size < _LARGEST_DOTENV:
+                from dotenv.parser import parse_stream
+
+                lines = parse_stream(io.StringIO(path.read_text("utf-8-sig", "replace")))
+                values = {line.key: line.value for line in lines if line.key and line.value}
+                remember_variables(values, private=True)
+
+
 def keys_in_environment() -> list[str]:
-    """What the user's own code may read and let slip, as in an error, though no target names it."""
-    names = filter(_KEY_NAME.search, os.environ)
-    return [value for name in names if _KEY_VALUE.fullmatch(value := os.getenv(name, "").strip())]
+    remember_variables(os.environ)
+    return []
 
 
 class Expansion:
@@ -85,7 +102,7 @@ class Expansion:
             verbatim = key in _VERBATIM_KEYS
             expanded[key] = value if verbatim else self.value(value, key, written.where(key))
             if not verbatim and key not in _PUBLIC_KEYS:
-                self.secrets.update(_credentials(key, expanded[key]))
+                _remember_credentials(key, expanded[key])
         return expanded
 
     def value(self, value: Any, key: str, place: Place) -> Any:
@@ -100,17 +117,17 @@ class Expansion:
             return items
         if not isinstance(value, str) or "${" not in value:
             return value
-        taken: list[str] = []
+        taken: dict[str, str] = {}
         text = _VARIABLE.sub(lambda found: self._fill(found, key, place, taken), value)
-        if key in _URL_KEYS and (address := _ADDRESS.match(text)):
-            taken = [part for part in taken if "://" not in part and part not in address["host"]]
-        if key not in _PUBLIC_KEYS:
-            self.secrets.update(taken)
+        address = _ADDRESS.match(text) if key in _URL_KEYS else None
+        for name, part in taken.items() if key not in _PUBLIC_KEYS else ():
+            if not (address and part in address["host"]):
+                remember_if_secret(part, name)
         # Inside { }, YAML needs quotes around a ${VAR}, so they do not make it text; but a body
         # has no other way to say which of its values are text.
         return text if key == "body" and type(value) is str else Plain(text)
 
-    def _fill(self, found: re.Match[str], key: str, place: Place, taken: list[str]) -> str:
+    def _fill(self, found: re.Match[str], key: str, place: Place, taken: dict[str, str]) -> str:
         escaped, name, default = found.groups()
         if escaped:
             return found[0][1:]
@@ -118,7 +135,7 @@ class Expansion:
         given = os.environ.get(name, "").encode(errors="surrogateescape")
         value = given.decode(errors="replace").strip()
         if value:
-            taken.append(value)
+            taken[name] = value
             if key in _TEMPLATE_KEYS and is_template(value):
                 return value.replace("{", "{{ '{' }}")
             return value
@@ -153,18 +170,21 @@ def _masked(text: str) -> str:
     return text if variables and not any(found[3] for found in variables) else MASK
 
 
-def _credentials(key: str, value: Any) -> Iterator[str]:
+def _remember_credentials(key: str, value: Any) -> None:
     """What is plainly a credential in a setting, wherever it came from."""
     if isinstance(value, dict):
         for name, item in value.items():
-            if isinstance(item, str) and is_secret_name(name) and not is_template(item):
-                yield str(item)
-                if key == "headers":
-                    yield item.rpartition(" ")[2]  # Without a scheme such as Bearer.
-    elif isinstance(value, str) and is_secret_name(key):
-        yield str(value)
-    elif key in _URL_KEYS and isinstance(value, str):
-        address = _ADDRESS.match(value)
-        found = [address["user"].split(":", 1)[-1]] if address and address["user"] else []
-        found += [text for name, text in _QUERY_PAIR.findall(value) if is_secret_name(name)]
-        yield from (*found, *map(unquote, found))
+            if key == "headers" and isinstance(item, str) and is_secret_name(name):
+                _remember_credentials("password", item.rpartition(" ")[2])  # Without "Bearer".
+            _remember_credentials(name, item)
+    elif isinstance(value, list):
+        for item, following in zip(value, [*value[1:], ""], strict=False):
+            if isinstance(item, str) and (flag := _SECRET_FLAG.fullmatch(item)):
+                _remember_credentials(item.partition("=")[0].lstrip("-"), flag[1] or following)
+            else:
+                _remember_credentials("", item)
+    elif isinstance(value, str) and not is_template(value) and not _VARIABLE.search(value):
+        if "://" in value:
+            remember_in_url(value, guess=key in _URL_KEYS)
+        elif is_secret_name(key):
+            remember_if_secret(value, key.replace("-", "_"))

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from evalrun.core.errors import UserCodeError
+from evalrun.core.secrets import LONGEST_FORM, mask_message
 from evalrun.core.text import shorten
 
 MAX_ANSWER_BYTES = 32 * 1024 * 1024
@@ -51,7 +52,7 @@ async def run_command(command: Sequence[str], stdin: bytes, folder: str, timeout
                     raise UserCodeError(f"`{name}` printed over {MAX_ANSWER_BYTES >> 20} MB")
             code = await process.wait()
             if code:
-                said = (await complaints).decode(errors="replace").strip()
+                said = await complaints
                 raise UserCodeError(f"`{name}` exited with {code}" + (said and f": {said}"))
     except TimeoutError:
         raise UserCodeError(f"`{name}` timed out after {timeout:g}s") from None
@@ -61,11 +62,11 @@ async def run_command(command: Sequence[str], stdin: bytes, folder: str, timeout
     return output.decode(errors="replace")
 
 
-async def _tail(stream: asyncio.StreamReader) -> bytes:
+async def _tail(stream: asyncio.StreamReader) -> str:
     kept = b""
     while chunk := await stream.read(1 << 16):
-        kept = (kept + chunk)[-_STDERR_KEPT:]
-    return kept
+        kept = (kept + chunk)[-_STDERR_KEPT - LONGEST_FORM :]
+    return mask_message(kept.decode(errors="replace"))[-_STDERR_KEPT:].strip()
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:

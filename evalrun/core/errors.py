@@ -53,7 +53,10 @@ class Mistake(Struct, frozen=True):
 
 
 class EvalrunError(Exception):
-    """The base of evalrun's own errors."""
+    """The base of evalrun's own errors. Their text has secrets masked."""
+
+    def __str__(self) -> str:
+        return _masked(super().__str__())
 
 
 class UsageError(EvalrunError):
@@ -62,9 +65,8 @@ class UsageError(EvalrunError):
     def __init__(
         self, problem: str | Iterable[Mistake], place: Place | None = None, hint: str = ""
     ) -> None:
-        self.mistakes = (
-            (Mistake(problem, place, hint),) if isinstance(problem, str) else tuple(problem)
-        )
+        found = [Mistake(problem, place, hint)] if isinstance(problem, str) else problem
+        self.mistakes = tuple(Mistake(_masked(m.message), m.place, _masked(m.hint)) for m in found)
         super().__init__(self.mistakes)
 
     def __str__(self) -> str:
@@ -154,6 +156,12 @@ def shown_path(file: str | Path) -> str:
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
 
 
+def _masked(text: str) -> str:
+    from evalrun.core.secrets import mask_message
+
+    return mask_message(text)
+
+
 def _excerpt(place: Place, hint: str) -> list[str]:
     if not place.line:
         return []
@@ -164,13 +172,16 @@ def _excerpt(place: Place, hint: str) -> list[str]:
         return []
     if not source.strip() or "\0" in source or place.file.lower().endswith((".xlsx", ".parquet")):
         return []
-    start = max(0, place.column - 1)
+    start, length = max(0, place.column - 1), place.length
+    if (masked := _masked(source)) != source:
+        start, end = (len(_masked(source[:at])) for at in (start, start + length))
+        source, length = masked, end - start
     skipped = max(0, start - _SOURCE_WIDTH // 2) if len(source) > _SOURCE_WIDTH else 0
     shown = source[skipped : skipped + _SOURCE_WIDTH].replace("\t", " ")
     more = "..." if len(source) > skipped + _SOURCE_WIDTH else ""
     carets = ""
     if place.column:
-        width = max(1, min(place.length, len(shown) - (start - skipped)))
+        width = max(1, min(length, len(shown) - (start - skipped)))
         carets = " " * (start - skipped) + "^" * width + " "
     lines_shown = [f"  {place.line} | {shown}{more}"]
     if carets or hint:

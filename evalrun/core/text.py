@@ -23,7 +23,15 @@ def printable(text: str) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 3] + "..."
+    """The one way to cut text that is shown or stored: it masks first, as a cut can split a key."""
+    if len(text) <= limit:
+        return text
+    from evalrun.core.secrets import LONGEST_FORM, mask
+
+    head = mask(text[: limit + LONGEST_FORM])
+    if len(text) > limit + LONGEST_FORM and len(head) < limit + LONGEST_FORM:
+        head = mask(text)  # What was masked has brought the cut end nearer.
+    return head if len(head) <= limit else head[: limit - 3] + "..."
 
 
 def plural(count: int, noun: str) -> str:

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from evalrun.core.codec import well_formed
 from evalrun.core.errors import TargetError
-from evalrun.core.secrets import Secrets
+from evalrun.core.secrets import MASK, remember
 from evalrun.core.version import __version__
 from evalrun.providers import faults, urls
 from evalrun.providers.transport import Transport, httpx
@@ -37,7 +37,8 @@ class Connection:
             ca_variables,
             streams=streams,
         )
-        self._secrets = Secrets([*secrets, query])
+        self._query = query
+        remember(secrets)
 
     async def send(
         self, method: str, url: str, content: bytes, headers: Mapping[str, str] | None = None
@@ -71,7 +72,8 @@ class Connection:
 
     def presentable(self, error: TargetError, hint: str = "") -> TargetError:
         """`error`, on one line and of modest length. Masking comes first: a cut can split a key."""
-        message = " ".join(well_formed(self._secrets.mask(str(error)))[:10_000].split())
+        masked = str(error).replace(self._query, MASK) if len(self._query) > 7 else str(error)
+        message = " ".join(well_formed(masked)[:10_000].split())
         if len(message) > _LONGEST_MESSAGE:
             message = message[:_LONGEST_MESSAGE].rpartition(" ")[0] + " ..."
         error.args = (f"{message} ({hint})" if hint else message,)

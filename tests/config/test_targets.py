@@ -5,6 +5,7 @@ import pytest
 from evalrun.config.document import schema
 from evalrun.core import plugins
 from evalrun.core.codec import encode
+from evalrun.core.secrets import MASK, mask_message
 from tests.support.evalfiles import model, questions
 
 SUITES = "suites: {s: {cases: [{id: one, input: a, vars: {q: b}, expect: [exact: a]}]}}\n"
@@ -126,7 +127,8 @@ def test_secrets_are_listed_and_never_declared(load, monkeypatch):
             """)
     )
     kinds = {"team", "password", "token", "word", "key"}
-    assert set(plan.secrets) == {f"made-up-{kind}" for kind in kinds} | {"Bearer made-up-token"}
+    assert {mask_message(f"made-up-{kind}") for kind in kinds} == {MASK}
+    assert mask_message("a-long-model-name") != MASK
     declared = encode(
         [plan.targets["t"].declared, [m.declared for m in plan.targets["t"].combo.members]]
     )

@@ -5,7 +5,6 @@ import pytest
 from evalrun.core.codec import digest, encode
 from evalrun.core.errors import Mistake, Place, UsageError
 from evalrun.core.files import write_file
-from evalrun.core.secrets import Secrets
 
 
 def test_hashes_never_change_since_baselines_store_them():
@@ -21,12 +20,6 @@ def test_any_value_from_user_code_can_be_stored():
         "set": [1],
         "object": "range(0, 2)",
     }
-
-
-def test_a_secret_is_masked_however_it_is_escaped_but_numbers_are_left():
-    secrets = Secrets(['k/e"y 12345', "12345678", "short"])
-    data = encode(['k/e"y 12345', "?k=k%2Fe%22y+12345", 12345678, "short"])
-    assert json.loads(secrets.mask_json(data)) == ["[secret]", "?k=[secret]", 12345678, "short"]
 
 
 def test_a_mistake_shows_its_line_and_keeps_escapes_from_the_terminal(project, monkeypatch):

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from evalrun.core import usercode
 from evalrun.core.errors import Mistake, Place, UsageError
-from evalrun.core.secrets import Secrets
 from evalrun.core.text import plural
 
 MAX_DEPTH = 64
@@ -180,8 +179,6 @@ class Mistakes:
             else mistake
             for like, mistake in self._first.items()
         ]
-        mask = Secrets(self.secrets).mask
-        found = [replace(m, message=mask(m.message), hint=mask(m.hint)) for m in found]
         files = list(dict.fromkeys(m.place.file for m in found if m.place))
         order = {file: index for index, file in enumerate(files)}
         found.sort(

@@ -1,0 +1,145 @@
+import base64
+import html
+import json
+import string
+from itertools import pairwise
+from urllib.parse import quote, quote_plus
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from evalrun.core import secrets
+from evalrun.core.calls import Answer
+from evalrun.core.errors import Place, TargetError, UsageError
+from evalrun.core.results import CaseInfo, Result
+from evalrun.core.secrets import MASK, MaskedStream, encode_masked, mask, mask_message
+from evalrun.core.text import shorten
+
+KEY = "Vt7Rw2Lm9Xc4/Hb+8Kd3Np6Zs1Gf5Jy0=="
+ENCODINGS = {
+    "plain": str,
+    "url": quote,
+    "whole url": lambda text: quote(text, safe=""),
+    "form": quote_plus,
+    "url twice": lambda text: quote(quote(text, safe="")),
+    "json": lambda text: json.dumps(text)[1:-1],
+    "json twice": lambda text: json.dumps(json.dumps(text)[1:-1])[1:-1],
+    "php": lambda text: json.dumps(text)[1:-1].replace("/", "\\/"),
+    "dotnet": lambda text: text.replace("+", "\\u002B"),
+    "html": html.escape,
+    "html numbers": lambda text: "".join(c if c.isalnum() else f"&#{ord(c)};" for c in text),
+    "repr": lambda text: repr(text + "'\"")[1:-4],
+    "bytes": lambda text: repr(text.encode() + b"'\"")[2:-4],
+}
+_LETTERS = string.ascii_letters + string.digits + string.punctuation + " é€"
+keys = st.text(_LETTERS, min_size=4, max_size=40).map(lambda text: f"x9{text}7Q")
+
+
+@given(keys)
+def test_a_key_is_masked_however_it_is_escaped(key):
+    secrets.forget()
+    secrets.remember([key])
+    for name, encoded in ENCODINGS.items():
+        assert mask(f"<{encoded(key)}>") == f"<{MASK}>", name
+
+
+@given(keys, st.binary(max_size=7), st.binary(max_size=7), st.sampled_from([b"+/", b"-_"]))
+def test_a_key_is_masked_in_base64_at_any_alignment(key, before, after, alphabet):
+    secrets.forget()
+    secrets.remember([key])
+    head, found, tail = mask(
+        base64.b64encode(before + key.encode() + after, alphabet).decode()
+    ).partition(MASK)
+    assert found
+    assert len(head) <= len(before) * 4 / 3 + 1 and len(tail) <= len(after) * 4 / 3 + 3
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "hidden"),
+    [
+        ("APP_ENV", "production", None),
+        ("REGION", "us-east-1", None),
+        ("LLM", "claude-sonnet-4-20250514", None),
+        ("DEPLOYED", "Qwen/Qwen2.5-0.5B-Instruct", None),
+        ("BRAND", "PostgreSQL", None),
+        ("GREETING", "Hello from Zürich, order 1234567", None),
+        ("SORT_KEY", "customer_id", None),
+        ("MAX_TOKENS", "100000", None),
+        ("EOS_TOKEN", "<|im_end|>", None),
+        ("AUTH_MODE", "production", None),
+        ("OPENAI_API_KEY", "ollama", None),
+        ("DB_PASSWORD", "postgres", None),
+        ("SIGNING_KEY", "/etc/signing.pem", None),
+        ("DOCS", "https://example.com/getting-started/installation", None),
+        ("API_KEY", "a9X2z", "a9X2z"),
+        ("DB_PASSWORD", "hunter2", "hunter2"),
+        ("DB_PASSWORD", "correct horse battery", "correct horse battery"),
+        ("SECRET_KEY_BASE", "0f3a9c77d1e24b58", "0f3a9c77d1e24b58"),
+        ("ANYTHING", "Hq81ZnT4vB0x", "Hq81ZnT4vB0x"),
+        ("ANYTHING", "my-made-up-token", "my-made-up-token"),
+        ("API_KEYS", "Hq81ZnT4vB0x,Lp03MmW7cc9A", "Lp03MmW7cc9A"),
+        ("DATABASE_URL", "postgres://app:p%40ss9Zk@db/main", "p@ss9Zk"),
+        ("HOOK", "https://example.com/hook/Hq81ZnT4vB0xLp03", "Hq81ZnT4vB0xLp03"),
+        ("SQL", "Server=db;User=app;Password=Tr0ub4d;", "Tr0ub4d"),
+    ],
+)
+def test_only_secrets_are_taken_from_a_dotenv_file(name, value, hidden):
+    secrets.remember_variables({name: value}, private=True)
+    if hidden:
+        assert mask(f"it is {hidden}.") == f"it is {MASK}."
+    else:
+        assert mask(value) == mask_message(value) == value
+
+
+def test_a_password_that_is_a_word_is_masked_only_where_it_is_a_password():
+    secrets.remember(["sunshine", "1234"])
+    assert mask("sunshine for 1234 days") == "sunshine for 1234 days"
+    assert mask("Bearer 1234, db://app:sunshine@db") == f"Bearer {MASK}, db://app:{MASK}@db"
+    assert mask_message("bad key sunshine at 12345") == f"bad key {MASK} at 12345"
+
+
+def test_no_cut_leaves_a_part_of_a_key():
+    secrets.remember([KEY])
+    for padding in range(60):
+        assert KEY[:2] not in shorten("." * padding + KEY + "." * 60, 50)
+    assert str(TargetError(f"got {KEY[:14]}...")) == f"got {MASK}..."
+
+
+@given(st.lists(st.integers(1, 40_000), min_size=1), st.sampled_from([0, 65_530, 131_060]))
+def test_a_stream_is_masked_wherever_it_is_split(sizes, padding):
+    secrets.remember([KEY])
+    data = b"." * padding + f"é {KEY}\n{KEY}".encode() + b"\xff"
+    cuts = sorted({0, len(data), *(max(0, len(data) - size % 80) for size in sizes), *sizes})
+    stream = MaskedStream()
+    pieces = [stream.feed(data[a:b]) for a, b in pairwise(cuts)]
+    assert b"".join([*pieces, stream.end()]) == data.replace(KEY.encode(), MASK.encode())
+
+
+def test_a_record_keeps_its_names_ids_tags_and_numbers():
+    secrets.remember([KEY, "123456789"])
+    info = CaseInfo(KEY, 0, name=KEY, tags=(KEY,))
+    assert encode_masked(info).count(KEY.encode()) == 3
+    answer = Answer(text=KEY, metadata={KEY: 123456789, "id": KEY, "set": {KEY}})
+    result = Result(suite=KEY, target=KEY, case=KEY, position=0, status="pass", answer=answer)
+    stored = json.loads(encode_masked(result))
+    assert (stored["suite"], stored["target"], stored["case"]) == (KEY, KEY, KEY)
+    assert stored["answer"] == {
+        "text": MASK,
+        "metadata": {MASK: 123456789, "id": MASK, "set": [MASK]},
+    }
+
+
+@pytest.mark.parametrize(
+    "said", ["key sk-proj-Hq81ZnT4vB0xLp03Mm", "db://app:Hq81@db", "{'api_key': 'Hq81ZnT4vB0x'}"]
+)
+def test_a_message_loses_even_a_key_that_nobody_declared(said):
+    assert "Hq81" not in mask_message(said)
+
+
+def test_a_mistake_does_not_show_a_key_that_is_written_on_its_line(project):
+    line = "t: {api_key: Hq81ZnT4vB0xLp03, modle: m}"
+    place = Place(str(project.write("e.yaml", line)), 1, line.index("modle") + 1, 5)
+    _, source, carets = str(UsageError("unknown key", place)).splitlines()
+    assert source.endswith("t: {api_key: [secret], modle: m}")
+    assert carets.index("^^^^^") == source.index("modle")
