@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +18,6 @@ _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
 _RADIX = re.compile(r"0x[0-9a-fA-F]{1,80}|0o[0-7]{1,100}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TYPE_NAMES = {bool: "boolean", int: "integer", float: "number", type(None): "null", str: "string"}
-_LIMITS = frozenset({"enum", "const", "pattern", "maxLength", "minLength", "format", "not"})
 
 
 def yaml_value(text: str) -> Any:
@@ -100,29 +98,6 @@ class ExpectedTypes:
             items.extend(map(self._child(None).retype, value))
             return items
         return value
-
-    def shape(self, value: Any) -> Hashable:
-        """Values of equal shape are valid or invalid alike, so one stands for thousands."""
-        if self._postponed:
-            return type(value).__name__, isinstance(value, list) and not value
-        if not self.types or (self._is_variables and isinstance(value, dict)):
-            return None
-        if isinstance(value, dict):
-            return tuple([(key, self._child(key).shape(item)) for key, item in value.items()])
-        if isinstance(value, list):
-            return list, *map(self._child(None).shape, value)
-        if isinstance(value, str) and self._takes_any_text:
-            return bool(value)
-        return repr(value)
-
-    @cached_property
-    def _takes_any_text(self) -> bool:
-        """Any but the empty one, perhaps."""
-        return not any(
-            key in _LIMITS and (key, limit) != ("minLength", 1)
-            for branch in self._branches
-            for key, limit in branch.items()
-        )
 
     def _scalar(self, text: str) -> Any:
         if text and (self._keeps_digits or self.types == {"string"}):

@@ -1,7 +1,7 @@
 """Validating documents against evalfile.schema.json, as extended by installed plug-ins."""
 
 import json
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -65,12 +65,33 @@ class _Rules:
         del schema["$schema"]  # On seeing it, jsonschema would go back to its own keywords.
         self.definitions: dict[str, Schema] = {**schema["$defs"], EVALFILE: schema}
         self._guides: dict[int, ExpectedTypes] = {}
-        self._valid_cases: set[Hashable] = set()
+        self._quick: dict[str, Any] = {}
 
     def apply(self, value: Any, definition: str) -> tuple[Any, list[Any]]:
         with building():
             typed = self._guide(self.definitions[definition]).retype(value)
-        return typed, list(self._follow(self._validator, definition, typed, {}))
+        if self._is_valid(typed, definition):
+            return typed, []
+        return typed, list(self._validator.descend(typed, self.definitions[definition]))
+
+    def _is_valid(self, value: Any, definition: str) -> bool:
+        """jsonschema takes a millisecond a case, so it is kept for saying what is wrong."""
+        if definition not in self._quick:
+            from jsonschema_rs import Draft202012Validator
+
+            function = {
+                "anyOf": [self.definitions["function"], {"type": "string", "format": "live"}]
+            }
+            definitions = {**self.definitions, "target": True, "function": function}
+            self._quick[definition] = Draft202012Validator(
+                {"$defs": definitions, "$ref": f"#/$defs/{definition}"},
+                formats={"live": _is_live},
+                validate_formats=True,
+            )
+        try:
+            return bool(self._quick[definition].is_valid(value))
+        except ValueError:  # A Python caller's value that JSON has no type for.
+            return False
 
     def _guide(self, schema: Schema) -> ExpectedTypes:
         if id(schema) not in self._guides:
@@ -88,13 +109,8 @@ class _Rules:
         name = reference.rpartition("/")[2]
         if reference == "#/$defs/target" or (name == "function" and _is_live(value)):
             return
-        shape = self._guide(self.definitions[name]).shape(value) if name == "case" else None
-        if shape is not None and shape in self._valid_cases:
-            return
-        errors = list(validator.descend(value, self.definitions[name]))
-        if shape is not None and not errors and len(self._valid_cases) < 10_000:
-            self._valid_cases.add(shape)
-        yield from errors
+        if name != "case" or not self._is_valid(value, name):
+            yield from validator.descend(value, self.definitions[name])
 
     def _choose(
         self, validator: Any, branches: list[Schema], value: Any, _: Schema
