@@ -26,6 +26,7 @@ Entry = tuple[dict[str, Any], Place, dict[str, Any] | None]
 class CaseReader:
     def __init__(self, suite: Map, origin: Origin, wanted: frozenset[str]) -> None:
         self.patterns: list[str] = []  # The absolute paths and globs that it read.
+        self.formats: set[str] = set()  # Of the files that it read.
         self._suite, self._origin, self._wanted = suite, origin, wanted
         self._mistakes = origin.mistakes
 
@@ -45,18 +46,30 @@ class CaseReader:
 
     def _from_files(self, item: str | Map, place: Place) -> Iterator[Entry]:
         options: dict[str, Any] = {"file": item} if isinstance(item, str) else dict(item)
-        options.setdefault("encoding", self._suite.get("encoding"))
         pattern = options.pop("file")
-        self.patterns.append(str(self._origin.path(pattern, place)))
-        for path in datasets.expand(pattern, self._origin.folder, place):
+        origin, is_foreign = self._origin, pattern.startswith(datasets.HUB)
+        if is_foreign:
+            origin.allow("read a file", place)
+        else:
+            self.patterns.append(str(origin.path(pattern, place)))
+        paths = datasets.expand(pattern, origin.folder, place)
+        self.formats.update(formats := set(map(datasets.format_of, paths)))
+        for key, bears_on in datasets.OPTIONS.items():
+            if isinstance(item, Map) and key in item and formats.isdisjoint(bears_on):
+                message = f"'{key}' does not apply to a {min(formats)} file"
+                self._mistakes.add(message, item.where_key(key), "remove it")
+        options.setdefault("encoding", self._suite.get("encoding"))
+        for path in paths:
             with self._mistakes.gathering():
-                if path.suffix.lower() in (".yaml", ".yml"):
-                    yield from self._from_yaml(path, place, options)
+                if datasets.format_of(path) in datasets.YAML:
+                    beside = origin.beside(path, "row" if is_foreign else "file")
+                    yield from self._from_yaml(path, place, options, beside)
                 else:
                     yield from self._from_data_set(path, options)
 
-    def _from_yaml(self, path: Path, named_at: Place, options: dict[str, Any]) -> Iterator[Entry]:
-        origin = self._origin.beside(path, "file")
+    def _from_yaml(
+        self, path: Path, named_at: Place, options: dict[str, Any], origin: Origin
+    ) -> Iterator[Entry]:
         items = stream_yaml(path, named_at, self._mistakes, options["encoding"])
         for written, place in _listed(items, options.get("key"), path):
             if isinstance(written, Map) and "vars" not in written:

@@ -170,7 +170,8 @@ def _excerpt(place: Place, hint: str) -> list[str]:
             source = next(islice(lines, place.line - 1, None), "").rstrip("\n")
     except OSError:
         return []
-    if not source.strip() or "\0" in source or place.file.lower().endswith((".xlsx", ".parquet")):
+    is_packed = place.file.lower().endswith((".xlsx", ".parquet", ".gz"))
+    if not source.strip() or "\0" in source or is_packed:
         return []
     start, length = max(0, place.column - 1), place.length
     if (masked := _masked(source)) != source:

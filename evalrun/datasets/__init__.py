@@ -1,6 +1,17 @@
 """Rows of case files, read as people save them. A module for each format, imported on use."""
 
-from evalrun.datasets.files import SUFFIXES, expand, read_rows
-from evalrun.datasets.source import number_doubt
+from evalrun.datasets.files import HUB, OPTIONS, SUFFIXES, YAML, expand, read_rows
+from evalrun.datasets.source import data_url, format_of, number_doubt, unpacked
 
-__all__ = ["SUFFIXES", "expand", "number_doubt", "read_rows"]
+__all__ = [
+    "HUB",
+    "OPTIONS",
+    "SUFFIXES",
+    "YAML",
+    "data_url",
+    "expand",
+    "format_of",
+    "number_doubt",
+    "read_rows",
+    "unpacked",
+]

@@ -32,7 +32,7 @@ def read(source: CaseFile) -> Rows:
     if top and (declared := _EXCEL_HINT.fullmatch(top[0])):
         separator, top[0] = separator or declared[1], "\n"
     if separator is None:
-        usual = "," if source.path.suffix.lower() == ".csv" else "\t"
+        usual = "," if text_file.format_of(source.path) == ".csv" else "\t"
         separator = max(",;\t", key=lambda mark: (_fit(source, top, mark), mark == usual))
     elif len(separator) != 1 or separator in '"\r\n':
         raise UsageError(f"{separator!r} cannot be a separator", source.place())

@@ -5,7 +5,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from evalrun.core.errors import Place, UsageError, did_you_mean
-from evalrun.datasets.source import CaseFile, Rows
+from evalrun.datasets.source import CaseFile, Rows, format_of
 
 _READERS = {
     ".csv": "delimited:read",
@@ -20,6 +20,18 @@ _READERS = {
     ".parquet": "parquet:read",
 }
 SUFFIXES = frozenset(_READERS)
+YAML = (".yaml", ".yml")
+HUB = "hf://"
+
+_DELIMITED = (".csv", ".tsv", ".tab", ".txt")
+_TEXT = (*_DELIMITED, ".json", ".jsonl", ".ndjson", *YAML)
+# The formats that each option of a case file bears on.
+OPTIONS = {
+    "encoding": _TEXT,
+    "key": (".json", *YAML),
+    "sheet": (".xlsx", ".xlsm"),
+    "separator": _DELIMITED,
+}
 
 # Office's lock files, LibreOffice's, and the resource forks of macOS.
 _LITTER = ("~$", ".~lock.", "._")
@@ -42,10 +54,12 @@ def read_rows(
     source = CaseFile(
         path=path, wanted=wanted, encoding=encoding, key=key, sheet=sheet, separator=separator
     )
-    reader = _READERS.get(path.suffix.lower())
+    reader = _READERS.get(format_of(path))
     if reader is None:
         hint = "save it as .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet"
         raise UsageError("this kind of file cannot be read", source.place(), hint)
+    if path.suffix.lower() == ".gz" and format_of(path) not in _TEXT:
+        raise UsageError("only a text file can be read gzipped", source.place(), "unpack it")
     try:
         rows: Rows = resolve_name(f"evalrun.datasets.{reader}")(source)
         first = next(rows, None)
@@ -61,6 +75,10 @@ def read_rows(
 
 def expand(pattern: str, folder: Path, place: Place | None) -> list[Path]:
     """The files that a path or glob names, sorted. Raises UsageError if there are none."""
+    if pattern.startswith(HUB):
+        from evalrun.datasets.hub import fetch
+
+        return fetch(pattern, place)
     path = folder / pattern
     try:
         if path.is_file():  # Before globbing: a real name may hold brackets.

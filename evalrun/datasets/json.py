@@ -5,6 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import msgspec
@@ -33,6 +34,7 @@ _SLIPS = {
 }
 _KINDS = {list: "a list", str: "text", bool: "true or false", type(None): "null"}
 
+_IF_LINES = "if each line is an object, end the file's name in .jsonl"
 _SPACE = re.compile(r"[ \t\n\r]*")
 _LIST_OF_OBJECTS = re.compile(r"\[\s*\{")
 _PARTS_OF_A_CASE = frozenset({"input", "vars", "turns", "expect"})
@@ -193,56 +195,127 @@ def _parse(line: str, place: Place) -> Row:
 
 
 def read_document(source: CaseFile) -> Rows:
-    if source.path.stat().st_size > MAX_JSON_FILE:
+    with text_file.opened(source) as file:
+        text = file.read(MAX_JSON_FILE + 1).removeprefix("\ufeff")
+    if len(text) > MAX_JSON_FILE:
         problem = f"this file is larger than the limit of {megabytes(MAX_JSON_FILE)} for JSON"
         raise UsageError(problem, source.place(), "JSONL, with a row on each line, has no limit")
-    with text_file.opened(source) as file:
-        text = file.read().removeprefix("\ufeff")
-    try:
-        if text.strip():
-            yield from _Document(source, text).rows()
-    except json.JSONDecodeError as error:
-        raise not_json(error, source.place(error.lineno, error.colno)) from None
-    except RecursionError:
-        raise too_deep(source.place()) from None
+    if text.strip():
+        cursor = Cursor(text, str(source.path))
+        with cursor.explaining():
+            yield from _Document(source, cursor).rows()
+
+
+class Cursor:
+    """Steps through JSON text, since no JSON parser tells where a value stands."""
+
+    def __init__(self, text: str, file: str) -> None:
+        self.text, self.file = text, file
+        self.at = self._counted = self._line_start = 0
+        self._line = 1
+        self.move(0)
+
+    def move(self, to: int) -> None:
+        """To the first thing at or after `to` that is not white space."""
+        space = _SPACE.match(self.text, to)
+        self.at = space.end() if space else to
+
+    def is_at(self, mark: str | tuple[str, ...]) -> bool:
+        return self.text.startswith(mark, self.at)
+
+    def place(self, length: int = 1) -> Place:
+        """Places are mostly asked for in file order, so each line break is counted once."""
+        if self.at < self._counted:
+            self._counted, self._line_start, self._line = 0, 0, 1
+        if breaks := self.text.count("\n", self._counted, self.at):
+            self._line += breaks
+            self._line_start = self.text.rindex("\n", self._counted, self.at) + 1
+        self._counted = self.at
+        return Place(self.file, self._line, self.at - self._line_start + 1, length)
+
+    def line(self) -> Place:
+        return Place(self.file, self.place().line)
+
+    def scalar(self) -> tuple[Any, str, Place]:
+        """Step over a value, and give it with its spelling. Only text and null are decoded."""
+        value, end = _skimmer.raw_decode(self.text, self.at)
+        found = value, self.text[self.at : end], self.place(end - self.at)
+        self.move(end)
+        return found
+
+    def skip(self) -> None:
+        self.move(_skimmer.raw_decode(self.text, self.at)[1])
+
+    def members(self) -> Iterator[tuple[str | None, Place]]:
+        """Stop at each value of this object or list, with its key. The caller steps over it."""
+        close = "}" if self.is_at("{") else "]"
+        self.move(self.at + 1)
+        more = not self.is_at(close)
+        while more:
+            yield self._key() if close == "}" else (None, self.line())
+            if more := self.is_at(","):
+                self.move(self.at + 1)
+            elif not self.is_at(close):
+                raise self._expecting(f"',' or '{close}'")
+        self.move(self.at + 1)
+
+    def expect_end(self, hint: str = "") -> None:
+        if self.at < len(self.text):
+            raise UsageError("text follows the end of the JSON", self.line(), hint)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except json.JSONDecodeError as error:
+            raise not_json(error, Place(self.file, error.lineno, error.colno)) from None
+        except RecursionError:
+            raise too_deep(Place(self.file)) from None
+
+    def _key(self) -> tuple[str, Place]:
+        if not self.is_at('"'):
+            raise self._expecting("property name enclosed in double quotes")
+        key, _, place = self.scalar()
+        if not self.is_at(":"):
+            raise self._expecting("':' delimiter")
+        self.move(self.at + 1)
+        return key, place
+
+    def _expecting(self, what: str) -> json.JSONDecodeError:
+        return json.JSONDecodeError(f"Expecting {what}", self.text, self.at)
 
 
 class _Document:
-    """Steps through the outer lists and objects, since no JSON parser tells a value's line."""
+    """Finds the list of rows in a JSON file."""
 
-    def __init__(self, source: CaseFile, text: str) -> None:
-        self.source, self.text = source, text
+    def __init__(self, source: CaseFile, cursor: Cursor) -> None:
+        self.source, self.cursor = source, cursor
         self.keys = Keys(source.wanted)
-        self.counted, self.line = 0, 1
 
     def rows(self) -> Rows:
-        start = self._skip_space(0)
-        if self.text.startswith("[", start) and not self.source.key:
-            yield from self._list(start, whole_file=True)
+        cursor, start = self.cursor, self.cursor.at
+        if cursor.is_at("[") and not self.source.key:
+            yield from self._list(start)
+            cursor.expect_end(_IF_LINES)
             return
-        self._expect_end(_skimmer.raw_decode(self.text, start)[1])
+        cursor.skip()
+        cursor.expect_end(_IF_LINES)
         if self.source.key:
             yield from self._list(self._follow(self.source.key, start))
         elif (found := self._only_list(start)) is not None:
             yield from self._list(found)
         else:
-            place = self._place(start)
-            yield self.keys.rename(parse_row(self.text, start, place)[0], place), place
+            yield self._row(self._line(start))
 
-    def _list(self, start: int, *, whole_file: bool = False) -> Rows:
-        at = self._skip_space(start + 1)
-        more = not self.text.startswith("]", at)
-        while more:
-            place = self._place(at)
-            row, end = parse_row(self.text, at, place)
-            yield self.keys.rename(row, place), place
-            at = self._skip_space(end)
-            if more := self.text.startswith(",", at):
-                at = self._skip_space(at + 1)
-            elif not self.text.startswith("]", at):
-                raise json.JSONDecodeError("Expecting ',' or ']'", self.text, at)
-        if whole_file:
-            self._expect_end(at + 1)
+    def _list(self, start: int) -> Rows:
+        self.cursor.move(start)
+        for _, place in self.cursor.members():
+            yield self._row(place)
+
+    def _row(self, place: Place) -> tuple[Row, Place]:
+        row, end = parse_row(self.cursor.text, self.cursor.at, place)
+        self.cursor.move(end)
+        return self.keys.rename(row, place), place
 
     def _follow(self, path: str, start: int) -> int:
         """Where the list at a dotted path starts. A key may hold dots itself."""
@@ -250,16 +323,16 @@ class _Document:
         first, _, rest = (path, "", "") if path in members else path.partition(".")
         if first not in members:
             hint = did_you_mean(first, members)
-            raise UsageError(f"there is no key '{first}' here", self._place(start), hint)
+            raise UsageError(f"there is no key '{first}' here", self._line(start), hint)
         if rest:
             return self._follow(rest, members[first])
-        if not self.text.startswith("[", members[first]):
-            raise UsageError(f"'{self.source.key}' is not a list", self._place(members[first]))
+        if not self.cursor.text.startswith("[", members[first]):
+            raise UsageError(f"'{self.source.key}' is not a list", self._line(members[first]))
         return members[first]
 
     def _only_list(self, start: int) -> int | None:
         """Where the one list of objects starts, or None if the whole file is one case."""
-        members, place = self._members(start), self._place(start)
+        place, members = self._line(start), self._members(start)
         parts = _PARTS_OF_A_CASE | self.source.wanted
         names = set(spellings(members, self.source.wanted, place))
         lists = dict(self._lists({k: at for k, at in members.items() if k not in parts}))
@@ -276,39 +349,23 @@ class _Document:
 
     def _lists(self, members: dict[str, int], depth: int = 3) -> Iterator[tuple[str, int]]:
         for key, start in members.items():
-            if _LIST_OF_OBJECTS.match(self.text, start):
+            if _LIST_OF_OBJECTS.match(self.cursor.text, start):
                 yield key, start
             elif depth > 1:
                 for path, inner in self._lists(self._members(start), depth - 1):
                     yield f"{key}.{path}", inner
 
     def _members(self, start: int) -> dict[str, int]:
-        """Where each value of an object starts. The text is known to be JSON by now."""
-        members: dict[str, int] = {}
-        if not self.text.startswith("{", start):
-            return members
-        at = self._skip_space(start + 1)
-        while self.text.startswith('"', at):
-            key, end = _skimmer.raw_decode(self.text, at)
-            if key in members:
-                raise UsageError(f"the key '{key}' appears twice in one object", self._place(at))
-            members[key] = self._skip_space(self._skip_space(end) + 1)
-            at = self._skip_space(_skimmer.raw_decode(self.text, members[key])[1])
-            if self.text.startswith(",", at):
-                at = self._skip_space(at + 1)
-        return members
+        """Where each value of an object starts."""
+        starts: dict[str, int] = {}
+        self.cursor.move(start)
+        for key, place in self.cursor.members() if self.cursor.is_at("{") else ():
+            if key in starts:
+                raise UsageError(f"the key '{key}' appears twice in one object", place)
+            starts[key or ""] = self.cursor.at
+            self.cursor.skip()
+        return starts
 
-    def _expect_end(self, end: int) -> None:
-        if (at := self._skip_space(end)) < len(self.text):
-            hint = "if each line is an object, end the file's name in .jsonl"
-            raise UsageError("text follows the end of the JSON", self._place(at), hint)
-
-    def _skip_space(self, at: int) -> int:
-        space = _SPACE.match(self.text, at)
-        return space.end() if space else at
-
-    def _place(self, at: int) -> Place:
-        """Places are asked for in file order, so each line break is counted once."""
-        self.line += self.text.count("\n", self.counted, at)
-        self.counted = at
-        return self.source.place(self.line)
+    def _line(self, at: int) -> Place:
+        self.cursor.move(at)
+        return self.cursor.line()

@@ -5,7 +5,15 @@ from typing import Any
 
 from evalrun.core.errors import UsageError, missing_extra
 from evalrun.datasets.columns import cell_text, spellings
-from evalrun.datasets.source import MAX_ROW, MAX_UNPACKED, CaseFile, Rows, megabytes, row_too_long
+from evalrun.datasets.source import (
+    MAX_ROW,
+    MAX_UNPACKED,
+    CaseFile,
+    Rows,
+    data_url,
+    megabytes,
+    row_too_long,
+)
 
 _BATCH_ROWS = 512
 
@@ -69,5 +77,5 @@ def _data(value: Any) -> Any:
         case dict():
             return {cell_text(key): _data(item) for key, item in value.items()}
         case bytes():
-            return value.decode(errors="replace")
+            return data_url(value) or value.decode(errors="replace")
     return cell_text(value)

@@ -3,13 +3,15 @@
 docs/case-files.md states the same limits.
 """
 
+import base64
 import codecs
+import io
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any, TextIO, cast
 
 from msgspec import Struct
 
@@ -30,6 +32,21 @@ Row = dict[str, Any]
 Rows = Iterator[tuple[Row, Place]]
 
 _EITHER_WAY = re.compile(r"[^\d.,]*[1-9]\d{0,2}[.,]\d{3}\D*")
+_MEDIA_TYPES = {
+    "image/png": rb"\x89PNG\r\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+    "application/pdf": rb"%PDF-",
+}
+
+
+def data_url(content: bytes) -> str:
+    """An image or PDF as a URL, typed by its content since names often lie; else ""."""
+    for kind, start in _MEDIA_TYPES.items():
+        if re.match(start, content):
+            return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+    return ""
 
 
 def megabytes(size: int) -> str:
@@ -50,6 +67,30 @@ class CaseFile(Struct, frozen=True, kw_only=True):
 
     def place(self, line: int = 0, column: int = 0) -> Place:
         return Place(str(self.path), line, column)
+
+
+def format_of(name: str | Path) -> str:
+    """The ending that says how to read a file: `.csv` for `Cases.CSV.gz`."""
+    return Path(str(name).lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[IO[bytes]]:
+    if path.suffix.lower() != ".gz":
+        with path.open("rb") as file:
+            yield file
+        return
+    import gzip
+    import zlib
+
+    try:
+        with gzip.open(path) as packed:
+            yield cast(IO[bytes], packed)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        hint = "fetch it again; if it is unpacked already, drop the .gz from its name"
+        raise UsageError(
+            f"this is not a whole gzip file: {error}", Place(str(path)), hint
+        ) from None
 
 
 class SemicolonRow(dict[str, Any]):
@@ -89,20 +130,27 @@ def lines(source: CaseFile, newline: str | None = None) -> Iterator[str]:
             yield line.removeprefix("\ufeff")
 
 
-def _open(source: CaseFile, newline: str | None, errors: str) -> TextIO:
-    try:
-        return source.path.open(encoding=source.encoding or "utf-8", newline=newline, errors=errors)
-    except (LookupError, ValueError):
-        hint = "common ones are utf-8, cp1252, utf-16, shift_jis and gb18030"
-        raise UsageError(f"unknown encoding '{source.encoding}'", source.place(), hint) from None
+@contextmanager
+def _open(source: CaseFile, newline: str | None, errors: str) -> Iterator[TextIO]:
+    with unpacked(source.path) as file:
+        try:
+            text = io.TextIOWrapper(file, source.encoding or "utf-8", errors, newline)
+        except (LookupError, ValueError):
+            hint = "common ones are utf-8, cp1252, utf-16, shift_jis and gb18030"
+            problem = f"unknown encoding '{source.encoding}'"
+            raise UsageError(problem, source.place(), hint) from None
+        with text:
+            yield text
 
 
 def _wrong_encoding(source: CaseFile) -> UsageError:
-    with source.path.open("rb") as file:
+    with unpacked(source.path) as file:
         start = file.read(4)
     problem = f"this file is not {source.encoding or 'UTF-8'} text"
     if start == b"PK\x03\x04":
         return UsageError(problem, source.place(), "if it is a workbook, end its name in .xlsx")
+    if start.startswith(b"\x1f\x8b"):
+        return UsageError(problem, source.place(), "it is gzipped: add .gz to its name")
     wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in start
     likely = "utf-16" if wide else "cp1252"
     hint = f"save it as UTF-8, or name its encoding beside its path, such as `encoding: {likely}`"

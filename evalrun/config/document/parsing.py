@@ -4,13 +4,13 @@ The parser's events are put together here rather than by its own composer, which
 cannot be stopped at a limit.
 """
 
-import json
 import re
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from evalrun import datasets
 from evalrun.config.document.nodes import MAX_DEPTH, Map, Mistakes, Plain, Seq, building, too_deep
 from evalrun.core.errors import Place, UsageError, did_you_mean, shown_path
 
@@ -18,7 +18,6 @@ MAX_VALUES = 1_000_000  # Held at once: each costs some 500 bytes.
 MAX_ALIASED_VALUES = 1_000_000  # A long text counts once for every 100 characters.
 
 _MERGE = "\ud800<<"  # Stands for an unquoted <<. YAML text cannot spell it.
-_JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[{}\[\]\n]|[^\s,:{}\[\]"]+')
 _YAML_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null")}
 _YAML_TAGS |= {"tag:yaml.org,2002:map", "tag:yaml.org,2002:seq"}
 _QUOTE_TEMPLATE = 'put the whole text in quotes: "{{ name }}"'
@@ -83,29 +82,25 @@ class Builder:
 
 
 def parse_json(text: str, file: str, builder: Builder) -> None:
-    line, start = 1, 0
-    try:
-        json.loads(text, parse_int=str)
-    except json.JSONDecodeError as error:
-        from evalrun.datasets.json import not_json
+    from evalrun.datasets.json import Cursor
 
-        raise not_json(error, Place(file, error.lineno, error.colno)) from None
-    except RecursionError:
-        raise too_deep(Place(file)) from None
-    for found in _JSON_TOKEN.finditer(text):
-        token = found[0]
-        place = Place(file, line, found.start() - start + 1, len(token))
-        if token == "\n":
-            line, start = line + 1, found.end()
-        elif token in "{[":
-            builder.open(Map(place) if token == "{" else Seq(place))
-        elif token in "}]":
-            node = builder.close()
-            builder.add(node, node.place)
-        elif token[0] == '"' or token == "null":
-            builder.add(json.loads(token), place)
+    def build() -> None:
+        place = cursor.place()
+        if cursor.is_at(("{", "[")):
+            builder.open(Map(place) if cursor.is_at("{") else Seq(place))
+            for key, key_place in cursor.members():
+                if key is not None:
+                    builder.add(key, key_place)
+                build()
+            builder.add(builder.close(), place)
         else:
-            builder.add(Plain(token), place)
+            value, written, place = cursor.scalar()
+            builder.add(value if value is None or written[0] == '"' else Plain(written), place)
+
+    cursor = Cursor(text, file)
+    with cursor.explaining():
+        build()
+        cursor.expect_end()
 
 
 def parse_yaml(text: str, file: str, builder: Builder) -> Iterator[None]:
@@ -235,13 +230,15 @@ def read_bytes(path: Path, named_at: Place | None) -> bytes:
             hint = did_you_mean(path.name, near)
             hint = hint if hint.startswith("did") else ""
             raise UsageError(f"there is no file {shown_path(path)}", named_at, hint)
-        if path.stat().st_size > MAX_FILE_BYTES:
+        with datasets.unpacked(path) as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
             raise UsageError(
                 f"{shown_path(path)} is larger than {MAX_FILE_BYTES >> 20} MB",
                 named_at,
                 "keep large sets of cases in JSONL, CSV or Parquet, which are streamed",
             )
-        return path.read_bytes()
+        return data
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise UsageError(f"{shown_path(path)} cannot be read: {cause}", named_at) from None
@@ -270,7 +267,7 @@ def read_document(path: Path, named_at: Place | None, mistakes: Mistakes) -> Any
 def parse_document(text: str, file: str, mistakes: Mistakes) -> Any:
     builder = Builder(mistakes)
     with building():
-        if file.lower().endswith(".json"):
+        if datasets.format_of(file) == ".json":
             parse_json(text, file, builder)
         else:
             deque(parse_yaml(text, file, builder), maxlen=0)
