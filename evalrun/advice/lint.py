@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from evalrun import checks, flags
 from evalrun.api.history import RECENT_RUNS
 from evalrun.api.workspace import Workspace, run_blocking
-from evalrun.core.calls import Answer, Message, Record, Request, Target, last_user_text
+from evalrun.core.calls import Answer, Message, Record, Request, Target, Usage, last_user_text
 from evalrun.core.errors import Place, Stopped, TargetError, UsageError
 from evalrun.core.options import RunOptions, selection_of
 from evalrun.core.plan import Case, CheckSpec, Plan, Selection, Suite, walk
@@ -193,7 +193,16 @@ class _SuiteLinter:
 
 
 def _answer(text: str) -> Answer:
-    return Answer(text=text, finish_reason="stop", latency=0.0, cost=0.0, context=(), metadata={})
+    return Answer(
+        text=text,
+        finish_reason="stop",
+        latency=0.0,
+        cost=0.0,
+        context=(),
+        metadata={},
+        usage=Usage(),
+        model_calls=1,
+    )
 
 
 def _told_answer(case: Case) -> Answer | None:

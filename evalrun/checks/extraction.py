@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from evalrun.checks import deadline
 from evalrun.checks.records import Ungradable, quoted
 from evalrun.core.calls import Answer
+from evalrun.core.steps import tool_results
 from evalrun.core.text import as_text
 
 _FENCE = re.compile(r"^[ \t]*+(`{3,}+|~{3,}+)([^`\n]*+)$", re.MULTILINE)
@@ -178,13 +179,13 @@ def not_found(how: Any) -> tuple[str, str]:
     return f"JSON with a value at {quoted(how['json'])}", "extract found no such value"
 
 
-def field_text(answer: Answer, field: str) -> str | None:
-    """Passages as paragraphs; tool calls and metadata as JSON. None if the target gave none."""
+def field_text(answer: Answer, field: str) -> str:
+    """Passages and tool results as paragraphs; tool calls and metadata as JSON."""
     if field == "tool_calls":
         return as_text([{"name": c.name, "arguments": c.arguments} for c in answer.tool_calls])
-    if field == "context":
-        return None if answer.context is None else "\n\n".join(answer.context)
-    return None if answer.metadata is None else as_text(answer.metadata)
+    if field == "tool_results":
+        return "\n\n".join(step.output or "" for step in tool_results(answer))
+    return "\n\n".join(answer.context or ()) if field == "context" else as_text(answer.metadata)
 
 
 @lru_cache(maxsize=1024)

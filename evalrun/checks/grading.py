@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from evalrun.checks import deadline
 from evalrun.checks.extraction import field_text, find, not_found
-from evalrun.checks.records import Check, CheckInput, CheckVerdict, Grade, Subject
+from evalrun.checks.records import Check, CheckInput, CheckVerdict, Grade, Subject, Ungradable
 from evalrun.checks.registry import check_for
 from evalrun.checks.status import GROUPS, NOTHING, combine, group_verdict
+from evalrun.checks.unknowns import why_unknown
 from evalrun.core.calls import Target
 from evalrun.core.errors import EvalrunError, Stopped
 from evalrun.core.plan import CheckSpec
@@ -128,7 +129,7 @@ async def _run(spec: CheckSpec, scope: _Scope) -> CheckResult:
 def _at_once(check: Check, spec: CheckSpec, scope: _Scope) -> _Applied | None:
     """The check applied on the event loop, or None if that would hold up other cases."""
     answer = scope.subject.answer
-    text = (field_text(answer, scope.field) or "") if scope.field else answer.text
+    text = field_text(answer, scope.field) if scope.field else answer.text
     if len(text) > _LONGEST_ON_LOOP or (check.slow and check.slow(text, spec)):
         return None
     try:
@@ -140,22 +141,24 @@ def _at_once(check: Check, spec: CheckSpec, scope: _Scope) -> _Applied | None:
 def _apply(check: Check, spec: CheckSpec, scope: _Scope) -> _Applied:
     assert check.run
     subject = scope.subject
-    text: str | None = subject.answer.text
+    text = subject.answer.text
     field, extract = ("", None) if check.reads == "facts" else (scope.field, scope.extract)
     if field:
         text = field_text(subject.answer, field)
+        if unknown := why_unknown(subject.answer, field):
+            if check.finds and not extract:
+                found = check.run(CheckInput(text, False, subject, scope.judges), spec)
+                if isinstance(found, CheckVerdict) and found.passed:
+                    return found, text
+            raise Ungradable(unknown)
     elif not extract and check.reads == "text":
         extract = subject.case.extract
-    if text is None:
-        return CheckVerdict(
-            False, f"an answer with {field}", f"{NOTHING}the target gave none"
-        ), None
     extracted = bool(extract) and extract != "none"
     if extracted:
-        whole, text = text, find(text, extract)
-        if text is None:
+        if (part := find(text, extract)) is None:
             expected, reason = not_found(extract)
-            return CheckVerdict(False, expected, NOTHING + reason), whole if field else None
+            return CheckVerdict(False, expected, NOTHING + reason), text if field else None
+        text = part
     verdict = check.run(CheckInput(text, extracted, subject, scope.judges), spec)
     return verdict, text if extracted or field else None
 

@@ -83,6 +83,7 @@ class Check:
     # Whether this text may take it over a few milliseconds, so that it must run in a thread.
     slow: Callable[[str, CheckSpec], bool] | None = None
     tells: Callable[[CheckSpec], str] | None = None  # Text that it looks for, to probe others with.
+    finds: bool = False  # A pass on part of a text is a pass on the whole.
     counts_repeats: bool = False  # Written n times in one list, it gets the option `least`: n.
     stores_value: bool = False  # Its result keeps its value, which is text.
 

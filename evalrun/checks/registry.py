@@ -41,6 +41,8 @@ _FILES = {
     "contains_json": "json",
     "latency": "call",
     "cost": "call",
+    "tokens": "call",
+    "steps": "call",
     "finish_reason": "call",
     "refusal": "refusal",
     "edit_distance": "metrics",
@@ -50,6 +52,8 @@ _FILES = {
     "similar": "metrics",
     "tool_called": "tools",
     "tool_sequence": "tools",
+    "tool_errors": "tools",
+    "loops": "tools",
     "judge": "judged",
     "factual": "judged",
     "faithful": "judged",
@@ -69,7 +73,10 @@ COMMON_OPTIONS = {
     ),
     "weight": typed("number", "Its weight in the case's score. Default 1.", minimum=0),
     "extract": defined("extract", "Narrows the answer first, in place of the case's own extract."),
-    "field": among(["context", "tool_calls", "metadata"], "Look at this in place of the answer."),
+    "field": among(
+        ["context", "tool_calls", "tool_results", "metadata"],
+        "Look at this in place of the answer.",
+    ),
     "gate": typed("boolean", "false: reported, but no part of the case's status or score."),
 }
 

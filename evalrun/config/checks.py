@@ -34,7 +34,7 @@ def _after_its_twins(spec: CheckSpec, earlier: list[CheckSpec]) -> CheckSpec:
     """A call matches once, so a call that is expected again must be made again."""
 
     def call_of(check: CheckSpec) -> Any:
-        return check.kind, check.value, check.options.get("args"), check.name
+        return check.kind, check.value, *map(check.options.get, ("args", "result")), check.name
 
     twins = sum(call_of(other) == call_of(spec) for other in earlier)
     return replace(spec, options=spec.options | {"least": twins + 1}) if twins else spec

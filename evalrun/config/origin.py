@@ -26,7 +26,17 @@ _ROLES = ("system", "user", "assistant")
 _IMAGE_TYPES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
 _PLAIN_NAME = re.compile(r"\{\{ *(?!(?i:true|false|none|vars|self|not)\b)[A-Za-z_]\w* *\}\}")
 _PATH = re.compile(r"file://[^\s{]+|[\w./\\-]+\.(txt|md|j2|jinja2?|prompt|json|ya?ml)")
-_CHECK_ARGUMENTS = ("case", "vars", "messages", "tool_calls", "context", "metadata", "options")
+_CHECK_ARGUMENTS = (
+    "case",
+    "vars",
+    "messages",
+    "tool_calls",
+    "context",
+    "metadata",
+    "steps",
+    "usage",
+    "options",
+)
 
 
 class Origin:

@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Sequence
+from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from evalrun.core.calls import Answer, Step, ToolCall, total_cost, total_usage
 
@@ -30,6 +31,28 @@ def steps_of(answer: Answer) -> tuple[Step, ...]:
             )
         )
     return (*steps, *map(tool_step, answer.tool_calls))
+
+
+def plain_steps(answer: Answer) -> list[dict[str, Any]] | None:
+    """The steps as reports and the user's code get them. None if nothing is known of them."""
+    steps = steps_of(answer)
+    if not steps and answer.model_calls is None and "tool_calls" in answer.unreported:
+        return None
+    return [_plain(step) for step in steps]
+
+
+def _plain(step: Step) -> dict[str, Any]:
+    given, got = ("arguments", "result") if step.kind == "tool" else ("input", "output")
+    return {
+        "kind": step.kind,
+        "name": step.name,
+        given: step.input,
+        got: step.output,
+        "error": step.error or None,
+        "latency": step.latency,
+        "usage": step.usage and asdict(step.usage),
+        "cost": step.cost,
+    }
 
 
 def is_model_reply(answer: Answer) -> bool:

@@ -94,7 +94,7 @@ class Exchange:
         answer = self._with_headers(wire.answer(reply), response)
         if first_token is not None:
             answer = replace(answer, first_token=first_token)
-        return finished(answer, request.token_limit)
+        return finished(answer, request.token_limit, self._spec.settings.get("reasoning_tags"))
 
     async def _read_stream(self, response: Response, started: float) -> tuple[Any, float | None]:
         """The reply as it would have come whole, and the seconds to its first token."""

@@ -18,7 +18,7 @@ from evalrun.providers.outputs import answer_from_fields
 from evalrun.providers.replies import json_or_text, load
 from evalrun.providers.urls import first_set, key_problem
 
-_PATHS = ("answer", "tool_calls", "context", "metadata", "usage")
+_PATHS = ("answer", "tool_calls", "messages", "context", "metadata", "usage", "cost")
 _JSON_START = re.compile(r'\s*(\[\s*\{?|\{)\s*"')
 _FORM = "application/x-www-form-urlencoded"
 

@@ -136,9 +136,9 @@ def _wait_for_native_threads() -> None:
 def _headers(response: Response) -> list[tuple[str, str]]:
     """Those that are ASCII, as all that we read are. reqwest cannot give the others as text."""
     headers, readable = response.headers, []
-    for name in headers:
+    for name in dict.fromkeys(headers):
         with suppress(ValueError):
-            readable.append((name, headers[name]))
+            readable += [(name, value) for value in headers.getall(name)]
     return readable
 
 

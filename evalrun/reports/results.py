@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
-from evalrun.core.calls import Answer
-from evalrun.core.results import CaseInfo, CheckResult, Result, RunRows
+from evalrun.core.calls import Answer, last_user_text
+from evalrun.core.results import CaseInfo, CaseInput, CheckResult, Result, RunRows
+from evalrun.core.steps import plain_steps
 from evalrun.core.text import shorten
 from evalrun.reports import cases, formats, literal, tables
 from evalrun.reports.formats import plain
@@ -31,7 +32,9 @@ def render(
     """`detail` adds the conversation, tool calls, context and every check; CSV has no room."""
     if format == "json":
         return literal.json_list(
-            _detailed_json(stored, case, result) if detail else as_json(case, result)
+            (_detailed_json if detail else as_json)(
+                case, stored.case_input(result.suite, case.position), result
+            )
             for case, result in selected
         )
     if format == "csv":
@@ -45,7 +48,7 @@ def render(
     return _table(stored, selected)
 
 
-def as_json(case: CaseInfo, result: Result) -> dict[str, Any]:
+def as_json(case: CaseInfo, asked: CaseInput, result: Result) -> dict[str, Any]:
     answer = result.answer or _NO_ANSWER
     return {
         "suite": result.suite,
@@ -55,6 +58,7 @@ def as_json(case: CaseInfo, result: Result) -> dict[str, Any]:
         "repeat": result.repeat,
         "status": result.status,
         "score": result.score,
+        "input": last_user_text(asked.messages) if asked.messages else None,
         "output": result.answer and answer.text,
         "error": result.error or None,
         "served_by": answer.served_by or None,
@@ -65,6 +69,9 @@ def as_json(case: CaseInfo, result: Result) -> dict[str, Any]:
         "cached": answer.cached,
         "finish_reason": answer.finish_reason or None,
         "tool_calls": plain(answer.tool_calls) if answer.tool_calls else (),
+        "context": answer.context,
+        "steps": result.answer and plain_steps(answer),
+        "unreported": answer.unreported,
         "tags": case.tags,
         "checks": [_check_json(check) for check in result.checks],
     }
@@ -87,16 +94,15 @@ def _check_json(check: CheckResult) -> dict[str, Any]:
     }
 
 
-def _detailed_json(stored: RunRows, case: CaseInfo, result: Result) -> dict[str, Any]:
+def _detailed_json(case: CaseInfo, asked: CaseInput, result: Result) -> dict[str, Any]:
     from evalrun.core.prompts import as_dict
 
-    asked, answer = stored.case_input(result.suite, case.position), result.answer or _NO_ANSWER
-    return as_json(case, result) | {
+    answer = result.answer or _NO_ANSWER
+    return as_json(case, asked, result) | {
         "place": plain(case.place),
         "messages": [as_dict(message) for message in cases.conversation(asked, result)],
         "vars": asked.vars,
         "reasoning": answer.reasoning,
-        "context": answer.context,
         "metadata": answer.metadata,
         "model": answer.model,
         "members": plain(answer.members),

@@ -6,6 +6,8 @@ from functools import lru_cache
 from numbers import Real
 from typing import Any
 
+from msgspec.structs import asdict
+
 from evalrun.checks.extraction import NotJson, parse
 from evalrun.checks.records import (
     MIN,
@@ -17,28 +19,39 @@ from evalrun.checks.records import (
     quoted,
     reaches,
 )
+from evalrun.checks.unknowns import why_unknown
 from evalrun.core import plugins, usercode
 from evalrun.core.calls import Message, last_user_text
 from evalrun.core.codec import encode
+from evalrun.core.errors import UserCodeError
 from evalrun.core.fragments import (
     defined,
     typed,
 )
 from evalrun.core.plan import CheckSpec
 from evalrun.core.prompts import as_dict
+from evalrun.core.steps import plain_steps
 from evalrun.core.text import as_text, shorten
 
 _TIMEOUT = 30.0
 _PASSING_SCORE = 0.5
-_OFFERED = ("case", "vars", "messages", "tool_calls", "context", "metadata", "options")
+_REPORTED = ("tool_calls", "context", "metadata", "steps", "usage")
+_OFFERED = ("case", "vars", "messages", *_REPORTED, "options")
 
 
 async def python(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     timeout = spec.options.get("timeout", _TIMEOUT)
-    async with usercode.check_slots.get():
-        returned = await usercode.call(
-            spec.value, seen.text, offered=_offered(seen, spec), timeout=timeout
-        )
+    offered = {name: value for name, value in _offered(seen, spec).items() if value is not None}
+    try:
+        async with usercode.check_slots.get():
+            returned = await usercode.call(spec.value, seen.text, offered=offered, timeout=timeout)
+    except UserCodeError as error:
+        # Python names the argument, or the key of **kwargs, that the function missed.
+        missed = next((n for n in _REPORTED if n not in offered and f"'{n}'" in str(error)), None)
+        if missed:
+            why = why_unknown(seen.subject.answer, missed)
+            raise Ungradable(f"{_shown(spec.value)} needs `{missed}`, but {why}") from None
+        raise
     return _verdict(returned, spec, _shown(spec.value))
 
 
@@ -78,13 +91,14 @@ def plug_in(kind: str) -> Check:
 
 
 def _offered(seen: CheckInput, spec: CheckSpec) -> dict[str, Any]:
+    """What the target left unreported is None."""
     answer, case = seen.subject.answer, seen.subject.case
     # Copies: what one check changes must not reach the next, or the stored answer.
     variables, metadata, options = deepcopy(
         (case.vars, answer.metadata or {}, spec.options.get("with", {}))
     )
     calls = as_dict(Message(role="assistant", tool_calls=answer.tool_calls)).get("tool_calls")
-    return {
+    offered: dict[str, Any] = {
         "case": {
             "id": case.id,
             "name": case.name,
@@ -97,8 +111,11 @@ def _offered(seen: CheckInput, spec: CheckSpec) -> dict[str, Any]:
         "tool_calls": deepcopy(calls) if calls else [],
         "context": list(answer.context or ()),
         "metadata": metadata,
+        "steps": deepcopy(plain_steps(answer)),
+        "usage": answer.usage and asdict(answer.usage),
         "options": options,
     }
+    return offered | {name: None for name in _REPORTED if why_unknown(answer, name)}
 
 
 def _verdict(returned: Any, spec: CheckSpec, name: str) -> CheckVerdict:

@@ -23,7 +23,7 @@ from evalrun.checks.records import (
     quoted,
     refuse_false,
 )
-from evalrun.core.calls import total_cost, total_usage
+from evalrun.core.calls import Answer, Message, ToolCall, total_cost, total_usage
 from evalrun.core.fragments import (
     SOME_TEXT,
     defined,
@@ -34,6 +34,8 @@ from evalrun.core.fragments import (
     typed,
 )
 from evalrun.core.plan import CheckSpec
+from evalrun.core.steps import tool_results
+from evalrun.core.text import as_text
 
 
 class _Kind(Struct, frozen=True):
@@ -172,23 +174,51 @@ def _data(seen: CheckInput, spec: CheckSpec) -> dict[str, str]:
     kind, answer = _KINDS[spec.kind], seen.subject.answer
     sees = kind.needs if kind.only_needs else spec.options.get("sees", _SECTIONS)
     data = {}
-    messages = seen.subject.messages or answer.asked
+    messages = _conversation(seen.subject.messages or answer.asked, answer)
+    results = [] if kind.only_needs else tool_results(answer)
+    context = answer.context
+    if "context" in kind.needs and results and not context:
+        context = tuple(f"{s.name}({as_text(s.input)}) gave: {s.output}" for s in results)
+        results = []
+    elif "conversation" in sees and len(results) <= sum(m.role == "tool" for m in messages):
+        results = []  # The conversation shows them.
     if "conversation" in sees and messages:
         data["conversation"] = transcript(messages, "tool_calls" in sees)
     if "tool_calls" in sees and answer.tool_calls:
-        data["tool_calls"] = field_text(answer, "tool_calls") or ""
-    if "context" in sees and answer.context is not None:
-        data["context"] = "\n\n".join(f"[{n}] {text}" for n, text in enumerate(answer.context, 1))
+        data["tool_calls"] = field_text(answer, "tool_calls")
+    if "tool_calls" in sees and results:
+        data["tool_results"] = "\n\n".join(f"{step.name}: {step.output}" for step in results)
+    if "context" in sees and context is not None:
+        data["context"] = "\n\n".join(f"[{n}] {text}" for n, text in enumerate(context, 1))
     if "context" in kind.needs and "context" not in data:
         raise Ungradable(
             f"'{spec.kind}' needs retrieved context, and the target gave none: "
             "see that its `context` is set, and finds the passages"
+            + ("" if kind.only_needs else ", or that it reports its tools' results")
         )
     if "conversation" in kind.needs and "conversation" not in data:
         raise Ungradable(f"'{spec.kind}' needs a question: the case has no input or prompt")
     if spec.kind in ("factual", "context_recall"):
         data["reference"] = spec.value
     return data if kind.only_needs else data | {"answer": seen.text}
+
+
+def _conversation(messages: tuple[Message, ...], answer: Answer) -> tuple[Message, ...]:
+    """A recorded history may hold more of the conversation than the case does."""
+    turns = sum(step.kind == "model" and step.input is not None for step in answer.steps)
+    if turns <= sum(message.role == "user" for message in messages):
+        return messages
+    told = [message for message in messages if message.role == "system"]
+    for step in answer.steps:
+        if step.kind == "model":
+            told += [Message(role="user", content=as_text(step.input))] * (step.input is not None)
+            told.append(Message(role="assistant", content=step.output or ""))
+        elif step.kind == "tool":
+            call = ToolCall(name=step.name, arguments=step.input)
+            told.append(Message(role="assistant", tool_calls=(call,)))
+            if step.output is not None:
+                told.append(Message(role="tool", content=step.output, tool_name=step.name))
+    return tuple(told[:-1] if told[-1] == Message(role="assistant", content=answer.text) else told)
 
 
 def _criteria(spec: CheckSpec) -> list[str]:

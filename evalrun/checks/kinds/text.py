@@ -154,6 +154,7 @@ CHECKS = {
         _refuse_blank,
         value=typed("string", "Passes when the answer holds this text."),
         options={"ignore_case": IGNORE_CASE},
+        finds=True,
         tells=its_value,
         stores_value=True,
     ),
@@ -163,6 +164,7 @@ CHECKS = {
         value=defined("texts", "Passes when the answer holds one of these texts."),
         options={"ignore_case": IGNORE_CASE},
         templates="data",
+        finds=True,
         tells=lambda spec: _texts(spec)[0],
     ),
     "contains_all": Check(
@@ -171,6 +173,7 @@ CHECKS = {
         value=defined("texts", "Passes when the answer holds all of these texts."),
         options={"ignore_case": IGNORE_CASE},
         templates="data",
+        finds=True,
         tells=lambda spec: " ".join(_texts(spec)),
     ),
     "starts_with": Check(
