@@ -28,6 +28,7 @@ from evalrun.core.errors import (
 from evalrun.core.options import Calling
 from evalrun.core.plan import Case, CheckSpec, TargetSpec
 from evalrun.core.results import Spend, Status
+from evalrun.core.secrets import mask
 from evalrun.core.templates import names_in
 from evalrun.core.text import as_text, plural, shorten
 from evalrun.engine.judging import Judging, open_judges
@@ -227,7 +228,6 @@ def _yaml_rows(path: Path) -> Iterator[tuple[dict[str, Any], Place]]:
 async def _judge_all(
     labels: LabelFile,
     judge: TargetSpec,
-    secrets: tuple[str, ...],
     how: Judging,
 ) -> Calibration:
     labels.validate()
@@ -246,14 +246,14 @@ async def _judge_all(
             case=case.id,
             label=row.label,
             verdict=verdict,
-            reason=masked.mask(reason),
-            input=masked.mask(last_user_text(case.messages)),
-            output=masked.mask(row.answer.text),
+            reason=mask(reason),
+            input=mask(last_user_text(case.messages)),
+            output=mask(row.answer.text),
             place=row.place,
         )
         tally.add(case.position, judged)
 
-    async with open_judges({judge.name: judge}, secrets, how) as (pool, masked):
+    async with open_judges({judge.name: judge}, how) as pool:
         await drain(labels, hear, lambda: pool.width)
     return tally.calibration(judge.name, pool.spend)
 
@@ -281,7 +281,7 @@ def calibrate(
     if min_score is not None and not 0 <= min_score <= 1:
         raise UsageError("--min must be a score from 0 to 1")
     how = Judging(workspace.db, notify, options)
-    spec, secrets = load_judge(workspace.evalfile, judge)
+    spec = load_judge(workspace.evalfile, judge)
     template = CheckSpec(
         kind=check,
         value=_FROM_COLUMN.get(check, True) if rubric is None else rubric,
@@ -289,7 +289,7 @@ def calibrate(
         judges=(spec.name,),
     )
     labels = LabelFile(path, template, output, label, input)
-    return run_blocking(_judge_all(labels, spec, secrets, how))
+    return run_blocking(_judge_all(labels, spec, how))
 
 
 def render(found: Calibration, format: str, *, limit: int = 10) -> Iterator[str]:

@@ -18,6 +18,7 @@ from evalrun.core.errors import Place, Stopped, TargetError, UsageError
 from evalrun.core.options import RunOptions, selection_of
 from evalrun.core.plan import Case, CheckSpec, Plan, Selection, Suite, walk
 from evalrun.core.results import CheckResult
+from evalrun.core.secrets import mask
 from evalrun.core.text import plural, shorten
 from evalrun.engine.judging import Judging, open_judges
 from evalrun.engine.stream import drain
@@ -82,7 +83,7 @@ class _Unasked:
 
 async def _lint_plan(plan: Plan, recall: Recall, how: Judging, *, with_judge: bool) -> Lint:
     linters = []
-    async with open_judges(plan.judges if with_judge else {}, plan.secrets, how) as (pool, secrets):
+    async with open_judges(plan.judges if with_judge else {}, how) as pool:
         judges = pool.judges if with_judge else dict.fromkeys(plan.judges, _Unasked())
         for suite in plan.suites:
             specs = (plan.targets[name] for name in suite.targets)
@@ -95,9 +96,7 @@ async def _lint_plan(plan: Plan, recall: Recall, how: Judging, *, with_judge: bo
         cases=sum(len(suite.cases) for suite in plan.suites),
         findings=tuple(one for each in linters for _, one in sorted(each.findings.items())),
         unlinted=tuple(
-            Unlinted(
-                suite=each.suite.name, check=name, cases=n, reason=secrets.mask(each.why[name])
-            )
+            Unlinted(suite=each.suite.name, check=name, cases=n, reason=mask(each.why[name]))
             for each in linters
             for name, n in each.unlinted.items()
         ),

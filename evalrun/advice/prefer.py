@@ -19,6 +19,7 @@ from evalrun.core.numbers import p_value
 from evalrun.core.options import RunOptions
 from evalrun.core.plan import Case, TargetSpec
 from evalrun.core.results import CaseRow, RunRows, Spend
+from evalrun.core.secrets import mask
 from evalrun.core.text import as_text, plural, shorten
 from evalrun.engine.judging import Judging, open_judges
 from evalrun.engine.stream import drain
@@ -178,7 +179,6 @@ async def preferences(
     matches: list[tuple[str, str, str]],
     rubric: str,
     judge: TargetSpec,
-    secrets: tuple[str, ...],
     how: Judging,
 ) -> Preferences:
     """`matches`: (suite, target of A, target of B). Cases pair by id, if their input is equal."""
@@ -206,7 +206,7 @@ async def preferences(
                 examples[info.position] = Example(
                     case=info.id,
                     side=found.side,
-                    reason=masked.mask(found.reason),
+                    reason=mask(found.reason),
                     output_a=answer_a.text if answer_a else "",
                     output_b=answer_b.text if answer_b else "",
                 )
@@ -223,7 +223,7 @@ async def preferences(
         in_order = tuple(example for _, example in sorted(examples.items()))
         return preference(suite, target_a, target_b, sides, in_order)
 
-    async with open_judges({judge.name: judge}, secrets, how) as (pool, masked):
+    async with open_judges({judge.name: judge}, how) as pool:
         pairs = tuple([await compare(*match) for match in matches])
     return Preferences(rubric=rubric, judge=judge.name, pairs=pairs, spend=pool.spend)
 
@@ -250,8 +250,8 @@ def prefer(
     how = Judging(workspace.db, notify, options)
     side_a, side_b = workspace.find_run(a), workspace.find_run(b)
     matches = match_targets(side_a.run, side_b.run, side_a.picked, side_b.picked)
-    spec, secrets = load_judge(workspace.evalfile, options.get("judge"))
-    return run_blocking(preferences(side_a, side_b, matches, rubric, spec, secrets, how))
+    spec = load_judge(workspace.evalfile, options.get("judge"))
+    return run_blocking(preferences(side_a, side_b, matches, rubric, spec, how))
 
 
 def render(

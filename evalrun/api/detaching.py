@@ -17,7 +17,6 @@ from evalrun.core.errors import RunFailed, UsageError
 from evalrun.core.options import RunOptions, calling_flags
 from evalrun.core.plan import Plan
 from evalrun.core.results import RunStatus
-from evalrun.core.secrets import Secrets
 from evalrun.store import RunWriter, Store
 from evalrun.store.liveness import Claim
 from evalrun.store.runs import timestamp
@@ -60,7 +59,7 @@ class QueuedRun:
             run = store.get(self.id).run
             if run.status == "queued":
                 run = replace(run, status=status, stopped=reason, finished=timestamp())
-                with closing(RunWriter(self._db, run, Secrets(), resume=True)) as writer:
+                with closing(RunWriter(self._db, run, resume=True)) as writer:
                     writer.save(run)
 
     def close(self) -> None:

@@ -1,7 +1,5 @@
 """Grading one answer that the caller already has. Nothing is stored."""
 
-from collections.abc import Iterable
-
 from evalrun import checks
 from evalrun.core.errors import TargetError, UsageError
 from evalrun.core.plan import Case, TargetSpec
@@ -10,9 +8,7 @@ from evalrun.engine.judging import Judging, open_judges
 from evalrun.providers.outputs import answer_from
 
 
-async def grade_answer(
-    case: Case, output: object, judges: dict[str, TargetSpec], secrets: Iterable[str]
-) -> Result:
+async def grade_answer(case: Case, output: object, judges: dict[str, TargetSpec]) -> Result:
     """`output` is text, or a dict as a python target returns."""
     if case.turns:
         raise UsageError("a case with turns needs a target: one answer cannot stand for them all")
@@ -20,7 +16,7 @@ async def grade_answer(
         answer = answer_from(output, "the caller")
     except TargetError as error:
         raise UsageError(f"the output cannot be graded: {error}") from None
-    async with open_judges(judges, secrets, Judging()) as (pool, _):
+    async with open_judges(judges, Judging()) as pool:
         subject = checks.Subject(answer, case.messages, case)
         grade = await checks.grade(case.checks, subject, pool.judges, pass_score=case.pass_score)
     return Result(

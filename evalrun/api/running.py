@@ -18,7 +18,7 @@ from evalrun.core.errors import Mistake, RunFailed, StoreError, UsageError
 from evalrun.core.options import Calling, RunOptions, require_valid, selection_of, shard_of
 from evalrun.core.plan import Plan, Selection, Suite
 from evalrun.core.results import AppFiles, Run, RunStatus, SuiteInfo
-from evalrun.core.secrets import Secrets
+from evalrun.core.secrets import mask_message
 from evalrun.engine import passes
 from evalrun.engine.app_files import Project, Watch
 from evalrun.engine.describing import differences, new_run, stored_case
@@ -51,8 +51,8 @@ class Launch:
         self._watch: Watch | None = None
         self.plan = plan
         self._options = options
-        self._secrets = Secrets([*plan.secrets, *targets.secrets_of(specs)])
-        self._writer = RunWriter(db, run, self._secrets, resume=reopen)
+        targets.remember_keys(specs)
+        self._writer = RunWriter(db, run, resume=reopen)
         try:
             self._store = Store(db)
             # A run that is still queued may have died before all its cases were stored.
@@ -93,7 +93,7 @@ class Launch:
             if self._writer.resumed:
                 self._writer.drop_errored_reasks()
             observer.start(self.run, self._writer.tally.total())
-            opened = open_session(plan, self._writer, self._secrets, self._options, observer)
+            opened = open_session(plan, self._writer, self._options, observer)
             async with opened as session, self._watching(session):
                 yield session
             # The calls in flight at an early stop may have been the last.
@@ -109,7 +109,7 @@ class Launch:
                 self.discard()
                 raise
             with suppress(StoreError):
-                self._end(session, "failed", self._secrets.mask(str(error)))
+                self._end(session, "failed", mask_message(str(error)))
             if isinstance(error, StoreError):
                 kept = f"run {self.run.id} keeps what it had stored, and can be resumed"
                 raise RunFailed(f"{error}\n  {kept}") from None

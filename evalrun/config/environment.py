@@ -84,16 +84,10 @@ def _remember_dotenv_files(folder: Path) -> None:
                 remember_variables(values, private=True)
 
 
-def keys_in_environment() -> list[str]:
-    remember_variables(os.environ)
-    return []
-
-
 class Expansion:
     """One target's settings with their ${VAR}s filled in, and what that brought to light."""
 
     def __init__(self) -> None:
-        self.secrets: set[str] = set()
         self.unset: dict[str, list[Mistake]] = {}  # By setting, whose text then stays as written.
 
     def settings(self, written: Map) -> Map:

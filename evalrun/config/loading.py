@@ -1,5 +1,6 @@
 """From an evalfile and a selection to a Plan."""
 
+import os
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -8,7 +9,6 @@ from msgspec.structs import replace
 
 from evalrun.config import sources
 from evalrun.config.document.nodes import Map, Mistakes, entries
-from evalrun.config.environment import keys_in_environment
 from evalrun.config.selection import TargetChoice, choose_suites
 from evalrun.config.sources import Source
 from evalrun.config.suites import Facts, read_suite
@@ -18,6 +18,7 @@ from evalrun.core import imports
 from evalrun.core.errors import Mistake, UsageError, did_you_mean
 from evalrun.core.files import absolute
 from evalrun.core.plan import AppSources, Plan, Selection, Suite, TargetSpec, Threshold
+from evalrun.core.secrets import remember_variables
 from evalrun.targets import apps_among
 
 
@@ -44,8 +45,8 @@ def open_book(
 ) -> tuple[Map, TargetReader]:
     """The evalfile's content and its targets, with `judge` in place of its own."""
     imports.refresh()
+    remember_variables(os.environ)
     written, origin = sources.read_evalfile(evalfile, mistakes)
-    mistakes.secrets.update(keys_in_environment())
     book = TargetReader(written, origin)
     if judge is not None:
         book.defaults["judge"] = book.for_model(judge, "openai"), None
@@ -118,7 +119,6 @@ class _Loading:
             judges=judges,
             thresholds=thresholds,
             baseline=absolute(root / baseline) if baseline else None,
-            secrets=tuple(sorted(self._book.secrets)),
             selection=self._selection,
             app=self._app_sources([suite.name for suite in live]),
         )

@@ -21,8 +21,6 @@ from evalrun.core.errors import Place, UsageError
 from evalrun.core.files import absolute
 from evalrun.core.plan import Case, CheckSpec, TargetSpec, all_checks
 
-Judged = tuple[dict[str, TargetSpec], tuple[str, ...]]  # The judges to call, and their secrets.
-
 
 def validate_suite(document: dict[str, Any], *, trusted: bool) -> dict[str, Any]:
     """The suite as self-contained data, every case with its id. Places are dotted field paths.
@@ -57,8 +55,8 @@ def declared_targets(evalfile: Path | None) -> dict[str, TargetSpec]:
 
 def compile_case(
     case: Mapping[str, Any], *, evalfile: Path | None = None, judge: str | None = None
-) -> tuple[Case, dict[str, TargetSpec], tuple[str, ...]]:
-    """One case, ours or in the dialect, with the judges that it calls and their secrets."""
+) -> tuple[Case, dict[str, TargetSpec]]:
+    """One case, ours or in the dialect, with the judges that it calls."""
     written = located(dialect().with_custom_as_python(case), Place("case"), fields=True)
     if isinstance(written, Map) and written.get("input") == {}:  # Grading needs none.
         del written["input"]
@@ -71,18 +69,18 @@ def compile_checks(
     *,
     evalfile: Path | None = None,
     judge: str | None = None,
-) -> tuple[tuple[CheckSpec, ...], dict[str, TargetSpec], tuple[str, ...]]:
+) -> tuple[tuple[CheckSpec, ...], dict[str, TargetSpec]]:
     """Checks as under a suite's `expect`, rendered if there are `variables`, else as they are."""
     suite: dict[str, Any] = {"cases": [None]}
     case: dict[str, Any] = {"id": "answer"}
     (suite if variables else case)["expect"] = checks
     written = located(case, Place(""), fields=True)
-    made, judges, secrets = _compile(suite, written, evalfile, judge, variables)
-    return made.checks, judges, secrets
+    made, judges = _compile(suite, written, evalfile, judge, variables)
+    return made.checks, judges
 
 
-def load_judge(evalfile: Path | None, text: str | None) -> tuple[TargetSpec, tuple[str, ...]]:
-    """The judge that `text` names, else the evalfile's, and its secrets."""
+def load_judge(evalfile: Path | None, text: str | None) -> TargetSpec:
+    """The judge that `text` names, else the evalfile's."""
     mistakes = Mistakes()
     _, book = open_book(evalfile, text, mistakes)
     mistakes.raise_any()
@@ -90,8 +88,7 @@ def load_judge(evalfile: Path | None, text: str | None) -> tuple[TargetSpec, tup
         hint = "pass --judge provider:model, or add a top-level judge to the evalfile"
         raise UsageError("no judge is configured", hint=hint)
     name = book.judge("judge", None, None)
-    judges, secrets = _judged({name}, book, mistakes)
-    return judges[name], secrets
+    return _judged({name}, book, mistakes)[name]
 
 
 def _compile(
@@ -100,7 +97,7 @@ def _compile(
     evalfile: Path | None,
     judge: str | None,
     variables: Mapping[str, Any] = {},
-) -> tuple[Case, dict[str, TargetSpec], tuple[str, ...]]:
+) -> tuple[Case, dict[str, TargetSpec]]:
     mistakes = Mistakes()
     _, book = open_book(evalfile, judge, mistakes)
     written = located(suite, Place(""), fields=True)
@@ -118,16 +115,16 @@ def _compile(
     if variables:
         found[0][0]["vars"] = dict(variables)
     made = maker.make(found[0], 0)
-    return made, *_judged(
+    return made, _judged(
         {name for spec in all_checks(made) for name in spec.judges}, book, mistakes
     )
 
 
-def _judged(names: set[str], book: TargetReader, mistakes: Mistakes) -> Judged:
+def _judged(names: set[str], book: TargetReader, mistakes: Mistakes) -> dict[str, TargetSpec]:
     judges = {name: spec for name, spec in book.judges.items() if name in names}
     mistakes.extend(unset_in(judges.values(), book))
     mistakes.raise_any()
-    return judges, tuple(sorted(book.secrets))
+    return judges
 
 
 class _AnyJudge:

@@ -57,7 +57,6 @@ class TargetReader:
     def __init__(self, evalfile: Map, origin: Origin) -> None:
         self.judges: dict[str, TargetSpec] = {}
         self.fingerprints = Fingerprints(self.judges)
-        self.secrets = origin.mistakes.secrets
         self.defaults: dict[str, tuple[Any, Place | None]] = {
             role: (evalfile[role], evalfile.where(role))
             for role in ("judge", "embedder")
@@ -151,7 +150,6 @@ class TargetReader:
         origin = Origin(origin.folder, origin.trust, self._mistakes)
         expansion, before = Expansion(), self._mistakes.count
         expanded = expansion.settings(written)
-        self.secrets |= expansion.secrets
         needs = Needs([m for found in expansion.unset.values() for m in found], origin.files)
         waiting = expansion.unset.keys()
         if waiting:  # These stay as written where text will do, and are left out elsewhere.

@@ -195,7 +195,6 @@ class Plan(Record, frozen=True, kw_only=True):
     judges: dict[str, TargetSpec] = {}  # What checks call; the embedder too.
     thresholds: tuple[Threshold, ...] = ()
     baseline: Path | None = None
-    secrets: tuple[str, ...] = ()
     selection: Selection = Selection()
     app: AppSources = AppSources()
 

@@ -360,15 +360,3 @@ def _text(data: bytes) -> str:
 
 def _bytes(text: str) -> bytes:
     return text.encode(errors="surrogateescape")
-
-
-class Secrets:
-    def __init__(self, values: Iterable[str] = ()) -> None:
-        remember(values)
-
-    def mask(self, text: str) -> str:
-        return mask(text)
-
-    def mask_json(self, data: bytes) -> bytes:
-        found = any(data.find(anchor) >= 0 for anchor in _known.anchors)
-        return encode_masked(json.decode(data)) if found else data

@@ -1,6 +1,6 @@
 """Calling judges outside a run, as `lint`, `calibrate` and `diff --prefer` do."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
@@ -10,7 +10,6 @@ from evalrun import targets
 from evalrun.core.calls import Answer
 from evalrun.core.options import Calling, require_valid
 from evalrun.core.plan import TargetSpec
-from evalrun.core.secrets import Secrets
 from evalrun.store.journal import LooseJournal
 
 
@@ -32,21 +31,20 @@ class _NoJournal:
 
 @asynccontextmanager
 async def open_judges(
-    judges: Mapping[str, TargetSpec], secrets: Iterable[str], how: Judging
-) -> AsyncIterator[tuple[targets.Targets, Secrets]]:
-    """The judges, and what to mask in their words. Raises UsageError."""
+    judges: Mapping[str, TargetSpec], how: Judging
+) -> AsyncIterator[targets.Targets]:
+    """Raises UsageError."""
     require_valid(how.options)
     require = targets.require_versions if how.options.get("offline") else targets.require_keys
     require(judges.values())
-    masked = Secrets([*secrets, *targets.secrets_of(judges.values())])
+    targets.remember_keys(judges.values())
     journal = LooseJournal(how.db) if how.db else _NoJournal()
     with closing(journal):
         async with targets.Targets(
             (),
             judges=judges,
             journal=journal,
-            secrets=masked,
             notify=how.notify,
             options=how.options,
         ) as pool:
-            yield pool, masked
+            yield pool

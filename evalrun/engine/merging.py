@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from evalrun.core.errors import Mistake, Place, UsageError, shown_path
 from evalrun.core.results import Run, Spend, share_of
-from evalrun.core.secrets import Secrets
 from evalrun.engine.app_files import disagreements, joined
 from evalrun.engine.describing import differences
 from evalrun.store import RunWriter, Store, export_file
@@ -85,7 +84,7 @@ def _copy(
     report: object = None,
     verdict: str | None = None,
 ) -> None:
-    with closing(RunWriter(db, replace(run, status="running"), Secrets())) as writer:
+    with closing(RunWriter(db, replace(run, status="running"))) as writer:
         try:
             for number, (path, part) in enumerate(parts):
                 _copy_part(path, part, writer, with_cases=number == 0)

@@ -11,7 +11,7 @@ from evalrun.core.errors import Stopped
 from evalrun.core.options import Calling
 from evalrun.core.plan import Plan
 from evalrun.core.results import Result, Run
-from evalrun.core.secrets import Secrets
+from evalrun.core.secrets import mask_message
 from evalrun.engine.examiner import Ask, Examiner
 from evalrun.engine.stream import drain, together
 from evalrun.store import RunWriter
@@ -115,10 +115,10 @@ class Session:
 
 @asynccontextmanager
 async def open_session(
-    plan: Plan, writer: RunWriter, secrets: Secrets, options: Calling, observer: Observer
+    plan: Plan, writer: RunWriter, options: Calling, observer: Observer
 ) -> AsyncIterator[Session]:
     def notify(text: str) -> None:
-        observer.notice(secrets.mask(text))
+        observer.notice(mask_message(text))
 
     async with AsyncExitStack() as stack:
         code_slots = 4
@@ -134,7 +134,6 @@ async def open_session(
             plan.targets.values(),
             judges=plan.judges,
             journal=writer,
-            secrets=secrets,
             notify=notify,
             options=options,
             code_slots=code_slots,

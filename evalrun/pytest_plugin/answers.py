@@ -32,8 +32,8 @@ class CheckAnswer:
         written = {**case, "expect": [*checks, *case.get("expect", ())]}
         try:
             found = config.find_evalfile(Path(evalfile)) if evalfile else None
-            made, judges, secrets = config.compile_case(written, evalfile=found, judge=judge)
-            result = run_blocking(grade_answer(made, answer, judges, secrets))
+            made, judges = config.compile_case(written, evalfile=found, judge=judge)
+            result = run_blocking(grade_answer(made, answer, judges))
         except UsageError as error:
             raise pytest.fail.Exception(str(error)) from None
         if result.status == "pass":

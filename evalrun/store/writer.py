@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from evalrun.core.calls import Answer
-from evalrun.core.codec import encode, well_formed
+from evalrun.core.codec import well_formed
 from evalrun.core.errors import UsageError
 from evalrun.core.results import CaseInfo, CaseInput, Result, Run
-from evalrun.core.secrets import Secrets
+from evalrun.core.secrets import encode_masked
 from evalrun.store import journal
 from evalrun.store.database import connect, explained, transaction
 from evalrun.store.liveness import Claim
@@ -29,9 +29,8 @@ class RunWriter:
     once another process had.
     """
 
-    def __init__(self, path: Path, run: Run, secrets: Secrets, *, resume: bool = False) -> None:
+    def __init__(self, path: Path, run: Run, *, resume: bool = False) -> None:
         self._path = path
-        self._secrets = secrets
         self.resumed = resume
         self._results: list[tuple[Any, ...]] = []
         self._answers: list[tuple[Any, ...]] = []
@@ -59,7 +58,13 @@ class RunWriter:
         before = self._connection.total_changes
         prefix = self.stored.key, self.stored.suite_numbers[suite]
         rows = (
-            (*prefix, info.position, self._mask(info.id), self._json(info), self._json(asked))
+            (
+                *prefix,
+                info.position,
+                well_formed(info.id),
+                encode_masked(info),
+                encode_masked(asked),
+            )
             for info, asked in cases
         )
         # In batches, so that other runs on this store are never kept waiting.
@@ -72,7 +77,7 @@ class RunWriter:
 
     def add(self, result: Result) -> None:
         stored = self.stored
-        body = self._json(result)
+        body = encode_masked(result)
         if not result.extra:
             self.tally[result.status] += 1
         self._results.append(
@@ -84,14 +89,14 @@ class RunWriter:
                 result.repeat,
                 result.extra,
                 result.status,
-                self._json(result.outcome()),
+                encode_masked(result.outcome()),
                 body,
             )
         )
         self._added(len(body))
 
     def record(self, key: str, answer: Answer) -> None:
-        body = self._json(answer)
+        body = encode_masked(answer)
         self._answers.append((self.stored.key, key, time.time(), body))
         self._added(len(body))
 
@@ -166,11 +171,15 @@ class RunWriter:
     def _save(self, run: Run, report: object = None, verdict: str | None = None) -> None:
         self._connection.execute(
             "UPDATE runs SET status = ?, label = ?, verdict = ? WHERE key = ?",
-            (run.status, self._mask(run.label), verdict, self.stored.key),
+            (run.status, well_formed(run.label), verdict, self.stored.key),
         )
         self._connection.execute(
             "INSERT OR REPLACE INTO records VALUES (?, ?, ?)",
-            (self.stored.key, self._json(run), None if report is None else self._json(report)),
+            (
+                self.stored.key,
+                encode_masked(run),
+                report and encode_masked(report),
+            ),
         )
         self._save_tally()
 
@@ -187,12 +196,6 @@ class RunWriter:
             self.flush()
         elif pending == 1:
             self.on_pending()
-
-    def _json(self, record: object) -> bytes:
-        return self._secrets.mask_json(encode(record))
-
-    def _mask(self, text: str) -> str:
-        return self._secrets.mask(well_formed(text))
 
 
 def _batch_of_cases(rows: Iterator[tuple[Any, ...]]) -> list[tuple[Any, ...]]:

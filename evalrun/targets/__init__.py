@@ -3,7 +3,7 @@
 from evalrun.targets.estimates import Estimate, estimate
 from evalrun.targets.pool import Targets
 from evalrun.targets.reuse import apps_among, require_versions
-from evalrun.targets.specs import leaves, require_keys, secrets_of, will_run
+from evalrun.targets.specs import leaves, remember_keys, require_keys, will_run
 
 __all__ = [
     "Estimate",
@@ -11,8 +11,8 @@ __all__ = [
     "apps_among",
     "estimate",
     "leaves",
+    "remember_keys",
     "require_keys",
     "require_versions",
-    "secrets_of",
     "will_run",
 ]

@@ -187,7 +187,7 @@ class Caller:
     def _give_up(
         self, error: TargetError, attempts: int, latency: float, breaker: Breaker
     ) -> Failure:
-        message = self._context.secrets.mask(str(error))
+        message = str(error)
         if not error.billed:
             self._context.ledger.failed()
         if not breaker.broken and breaker.trips_on(error):

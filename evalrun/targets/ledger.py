@@ -10,7 +10,7 @@ from evalrun.core.errors import Stopped
 from evalrun.core.numbers import dollars, limit_of
 from evalrun.core.options import Calling
 from evalrun.core.results import Spend
-from evalrun.core.secrets import Secrets
+from evalrun.core.secrets import mask_message
 
 _ROUNDING = 1e-12
 
@@ -104,12 +104,10 @@ class Context:
     def __init__(
         self,
         journal: Journal,
-        secrets: Secrets,
         notify: Callable[[str], None],
         options: Calling,
     ) -> None:
         self.journal = journal
-        self.secrets = secrets
         self.ledger = Ledger(options.get("budget"))
         self.options = options
         self.paths_changed = 0.0  # See AppSources.
@@ -123,4 +121,4 @@ class Context:
         now = time.monotonic()
         if now >= self._quiet_until.get(topic, 0.0):
             self._quiet_until[topic] = now + quiet_for
-            self._notify(self.secrets.mask(message))
+            self._notify(mask_message(message))

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from evalrun import providers
 from evalrun.core.calls import Answer, Request
-from evalrun.core.codec import digest, encode
+from evalrun.core.codec import digest
 from evalrun.core.errors import TargetError
 from evalrun.core.plan import TargetSpec
+from evalrun.core.secrets import holds_secret
 from evalrun.targets.caller import Caller
 from evalrun.targets.failures import Failure
 from evalrun.targets.ledger import Context
@@ -34,7 +35,7 @@ class FreeTarget:
         try:
             answer = await self._provider.ask(own)
         except TargetError as error:
-            raise Failure(self._context.secrets.mask(str(error))) from None
+            raise Failure(str(error)) from None
         asked = () if own is request else own.messages
         return replace(answer, cost=answer.cost or 0.0, latency=self._latency, asked=asked)
 
@@ -94,8 +95,7 @@ class PaidTarget:
 
         def keep(answer: Answer) -> None:
             # The store masks secrets, and a masked answer could earn another grade.
-            body = encode(answer)
-            if context.secrets.mask_json(body) == body and _is_usable(answer, request):
+            if not holds_secret(answer) and _is_usable(answer, request):
                 context.journal.record(key, answer)
 
         return await self._caller.buy(request, keep)

@@ -9,7 +9,6 @@ from evalrun.core.calls import Journal, Target
 from evalrun.core.options import Calling
 from evalrun.core.plan import TargetSpec
 from evalrun.core.results import Spend
-from evalrun.core.secrets import Secrets
 from evalrun.targets.caller import Caller
 from evalrun.targets.ledger import Context
 from evalrun.targets.pace import MOST, START, Pace
@@ -27,14 +26,13 @@ class Targets:
         specs: Iterable[TargetSpec],
         *,
         journal: Journal,
-        secrets: Secrets,
         notify: Callable[[str], None],
         options: Calling,
         judges: Mapping[str, TargetSpec] | None = None,
         code_slots: int = 4,
         paths_changed: float = 0,
     ) -> None:
-        self._context = Context(journal, secrets, notify, options)
+        self._context = Context(journal, notify, options)
         self._context.paths_changed = paths_changed
         self._ledger = self._context.ledger
         self._code_slots = code_slots

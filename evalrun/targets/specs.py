@@ -11,6 +11,7 @@ from evalrun.core.calls import Request, Tool, ToolCall
 from evalrun.core.errors import Mistake, TemplateError, UsageError
 from evalrun.core.plan import Combo, TargetSpec
 from evalrun.core.prompts import reprompt
+from evalrun.core.secrets import remember
 from evalrun.targets.failures import Failure
 
 # Listing a member again in one of these asks for another sample of it.
@@ -53,9 +54,9 @@ def will_run(calls: tuple[ToolCall, ...], tools: tuple[Tool, ...]) -> bool:
     return bool(calls) and len(inert) < len(tools) and inert.isdisjoint(c.name for c in calls)
 
 
-def secrets_of(specs: Iterable[TargetSpec]) -> list[str]:
-    """The keys that these targets would send."""
-    return [key for leaf in distinct_leaves(specs) for key in providers.describe(leaf).secrets]
+def remember_keys(specs: Iterable[TargetSpec]) -> None:
+    """Have the keys that these targets would send masked from now on."""
+    remember(key for leaf in distinct_leaves(specs) for key in providers.describe(leaf).secrets)
 
 
 def require_keys(specs: Iterable[TargetSpec]) -> None:

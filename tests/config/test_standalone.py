@@ -138,21 +138,21 @@ def test_a_suite_file_becomes_self_contained_and_loads_the_same(project, load):
 
 
 def test_checks_and_cases_compile_on_their_own():
-    specs, judges, _ = config.compile_checks(
+    specs, judges = config.compile_checks(
         [{"contains": "{{ a }}"}, {"judge": "Is kind."}, {"python": bool}],
         {"a": 1},
         judge="ollama:m",
     )
     assert (specs[0].value, specs[1].judges, list(judges)) == ("1", ("ollama:m",), ["ollama:m"])
     assert config.compile_checks([{"contains": "{{ a }}"}])[0][0].value == "{{ a }}"
-    case, _, _ = config.compile_case({"expected": {"strategy": "exact", "value": " a"}, "x": 1})
+    case, _ = config.compile_case({"expected": {"strategy": "exact", "value": " a"}, "x": 1})
     assert case.checks[0].value == " a"
 
 
 def test_the_judge_is_the_one_named_else_the_evalfiles(project):
     evalfile = project.evalfile("judge: ollama:own\nsuites: {s: builtin:golden-set}")
-    assert config.load_judge(evalfile, None)[0].model == "own"
-    assert config.load_judge(evalfile, "ollama:other")[0].model == "other"
+    assert config.load_judge(evalfile, None).model == "own"
+    assert config.load_judge(evalfile, "ollama:other").model == "other"
     with pytest.raises(UsageError, match="no judge is configured"):
         config.load_judge(None, None)
 

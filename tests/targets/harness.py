@@ -9,7 +9,6 @@ from evalrun.core.codec import digest
 from evalrun.core.errors import EvalrunError
 from evalrun.core.options import Calling
 from evalrun.core.plan import Combo, TargetSpec
-from evalrun.core.secrets import Secrets
 from evalrun.targets import Targets
 
 
@@ -47,7 +46,7 @@ def question(text="hi", **fields):
 
 def open_targets(specs, **given):
     options = {name: given.pop(name) for name in Calling.__annotations__ if name in given}
-    defaults = {"journal": Notebook(), "secrets": Secrets(), "notify": lambda message: None}
+    defaults = {"journal": Notebook(), "notify": lambda message: None}
     return Targets(specs, options=options, **defaults | given)
 
 

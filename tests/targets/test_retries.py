@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from evalrun.core.errors import Stopped, TargetError
-from evalrun.core.secrets import Secrets
+from evalrun.core.secrets import remember
 from tests.support.server import DROP, Reply
 from tests.targets.harness import ask, ask_all, combo, model, open_targets, question
 
@@ -122,7 +122,8 @@ def test_the_run_wide_concurrency_replaces_a_targets_own(serve):
 def test_a_key_that_the_server_echoes_is_masked(serve, quick_retries):
     key, said = "sk-made-up-123456", []
     spec = model("m", serve(lambda call: refusal(500, f"bad {key}")).url)
-    error = ask(spec, secrets=Secrets([key]), notify=said.append)
+    remember([key])
+    error = ask(spec, notify=said.append)
     assert "bad [secret]" in str(error) and "bad [secret]" in said[0]
 
 

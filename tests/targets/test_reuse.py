@@ -9,7 +9,7 @@ from evalrun.core.calls import Message, Tool
 from evalrun.core.errors import TargetError
 from evalrun.core.plan import Price, TargetSpec
 from evalrun.core.prompts import Prompt
-from evalrun.core.secrets import Secrets
+from evalrun.core.secrets import remember
 from tests.support.server import Reply
 from tests.targets.harness import Notebook, ask, ask_all, model, open_targets, question
 
@@ -76,7 +76,8 @@ def test_a_reused_answer_takes_the_price_of_today(counting, cache):
 )
 def test_errors_unusable_answers_and_secrets_are_not_kept(serve, cache, reply, asked):
     spec = model("m", serve(lambda call: reply).url, retries=0)
-    ask(spec, question(**asked), secrets=Secrets(["sk-made-up-123456"]), **cache)
+    remember(["sk-made-up-123456"])
+    ask(spec, question(**asked), **cache)
     assert cache["journal"].answers == {}
 
 

@@ -109,8 +109,8 @@ def evaluate_case(
 ) -> CaseResult:
     """Grade one answer. Judged checks call `judge`, else the judge of `evalfile`."""
     found = config.find_evalfile(Path(evalfile)) if evalfile else None
-    made, judges, secrets = config.compile_case(case, evalfile=found, judge=judge)
-    result = run_blocking(grade_answer(made, output, judges, secrets))
+    made, judges = config.compile_case(case, evalfile=found, judge=judge)
+    result = run_blocking(grade_answer(made, output, judges))
     return _case_result(made.name, made.messages, result)
 
 

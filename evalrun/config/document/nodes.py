@@ -141,7 +141,6 @@ class Mistakes:
         self._first: dict[Hashable, Mistake] = {}
         self._repeats: Counter[Hashable] = Counter()
         self.count = 0  # Repeats included, so that a step can tell whether it added any.
-        self.secrets: set[str] = set()  # A message may quote a value that a ${VAR} gave.
 
     def add(
         self, message: str, place: Place | None = None, hint: str = "", *, like: Hashable = None
