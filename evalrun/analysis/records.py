@@ -57,6 +57,7 @@ class Score(Record, frozen=True, kw_only=True):
     failed: int
     errors: int  # With the missing ones.
     missing: int
+    lasting_errors: int = 0  # Those that resuming cannot mend.
     pass_rate: float  # Passed over total.
     interval: tuple[float, float]
     score: float | None  # The mean over graded results.

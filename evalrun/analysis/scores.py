@@ -25,7 +25,7 @@ class Scorer:
         self._members = defaultdict(_Member, {name: _Member() for name in members})
         self._latencies, self._first_tokens = array("d"), array("d")
         self._target_spend, self._judge_spend = _Spend(), _Spend()
-        self._cached = 0
+        self._cached = self._lasting = 0
         self._known_failures, self._known_passing = CaseList(), CaseList()
         self.not_asked = 0
 
@@ -48,6 +48,7 @@ class Scorer:
                 self._latencies.append(outcome.latency)
             if outcome.first_token is not None:
                 self._first_tokens.append(outcome.first_token)
+            self._lasting += outcome.lasting
             if outcome.cached:
                 self._cached += 1
             elif outcome.target_cost != 0 or outcome.usage:
@@ -90,6 +91,7 @@ class Scorer:
             failed=whole.failed,
             errors=whole.errors,
             missing=sum(counts[3] * n for counts, n in cases.items()),
+            lasting_errors=self._lasting,
             pass_rate=whole.pass_rate,
             interval=whole.interval,
             score=whole.score,

@@ -25,7 +25,7 @@ def require_current(
     run = stored.run
     mistakes = list(describing.gaps(plan, stored)) if gating else []
     if not mistakes:
-        reasons = list(describing.asked_otherwise(plan, run))
+        reasons = list(describing.asked_otherwise(plan, stored))
         reasons = reasons or list(app_changes(store, plan, run, notify))
         hint = "its answers are those of an earlier version: make a new run"
         mistakes = [Mistake(f"run {run.id} is out of date: {why}", hint=hint) for why in reasons]

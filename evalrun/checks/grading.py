@@ -1,10 +1,12 @@
 """Running a case's checks: the free ones first, then the paid ones that still matter."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from evalrun.checks import deadline
 from evalrun.checks.extraction import field_text, find, not_found
@@ -12,14 +14,15 @@ from evalrun.checks.records import Check, CheckInput, CheckVerdict, Grade, Subje
 from evalrun.checks.registry import check_for
 from evalrun.checks.status import GROUPS, NOTHING, combine, group_verdict
 from evalrun.checks.unknowns import why_unknown
-from evalrun.core.calls import Target
-from evalrun.core.errors import EvalrunError, Stopped
+from evalrun.core.calls import Answer, Request, Target, total_cost
+from evalrun.core.errors import EvalrunError, Stopped, UserCodeError
 from evalrun.core.plan import CheckSpec
 from evalrun.core.results import CheckResult
 from evalrun.core.text import shorten
 
 _LONGEST_ON_LOOP = 50_000  # Characters.
 _LONGEST_KEPT = 2000
+_BUG = re.compile(r" raised (Assertion|Attribute|Index|Key|Name|Type|Value|ZeroDivision)Error\b")
 _UNASKED = CheckVerdict(None, "", "not asked: cheaper checks settled the case")
 
 _T = TypeVar("_T")
@@ -110,6 +113,10 @@ def _is_unfinished(result: CheckResult) -> bool:
 
 
 async def _run(spec: CheckSpec, scope: _Scope) -> CheckResult:
+    reused: list[float | None] = []
+    if spec.judges:
+        known = (name for name in spec.judges if name in scope.judges)
+        scope = replace(scope, judges={n: _Noting(scope.judges[n], reused) for n in known})
     try:
         check = check_for(spec.kind)
         verdict, narrowed = _at_once(check, spec, scope) or await deadline.off_loop(
@@ -119,11 +126,25 @@ async def _run(spec: CheckSpec, scope: _Scope) -> CheckResult:
             verdict = await verdict
     except Stopped:
         raise
-    except EvalrunError as error:
-        return _result(spec, CheckVerdict(None, "", str(error)))
     except Exception as error:  # An answer that breaks a library costs its own case only.
-        return _result(spec, CheckVerdict(None, "", f"{type(error).__name__}: {error}"))
-    return _result(spec, verdict, narrowed)
+        said = str(error) if isinstance(error, EvalrunError) else f"{type(error).__name__}: {error}"
+        # The user's code may have failed on something that it calls.
+        passing = isinstance(error, UserCodeError) and not _BUG.search(said)
+        return replace(_result(spec, CheckVerdict(None, "", said)), lasting=not passing)
+    result = _result(spec, verdict, narrowed)
+    return replace(result, reused_cost=total_cost(reused)) if reused else result
+
+
+class _Noting:
+    """A judge, whose cached replies add their costs to `reused`."""
+
+    def __init__(self, judge: Target, reused: list[float | None]) -> None:
+        self._judge, self._reused = judge, reused
+
+    async def ask(self, request: Request) -> Answer:
+        answer = await self._judge.ask(request)
+        self._reused += [answer.cost] * answer.cached
+        return answer
 
 
 def _at_once(check: Check, spec: CheckSpec, scope: _Scope) -> _Applied | None:

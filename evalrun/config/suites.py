@@ -200,7 +200,7 @@ def read_suite(
     )
     repeats = selection.repeats or int(written.get("repeats", 1))
     params, max_steps = bare(written.get("params", {})), int(written.get("max_steps", 8))
-    asking = digest(hashes.tobytes(), repeats, max_steps, params, list(map(_of_tool, tools)))
+    asking = digest(hashes.tobytes(), repeats, max_steps, params, list(map(tool_identity, tools)))
     suite = Suite(
         name=name,
         cases=spool,
@@ -262,6 +262,6 @@ def read_tools(suite: Map, mistakes: Mistakes) -> tuple[Tool, ...]:
     return tuple(tools.values())
 
 
-def _of_tool(tool: Tool) -> Any:
+def tool_identity(tool: Tool) -> Any:
     code = tool.function and usercode.fingerprint(tool.function)
     return tool.name, tool.description, tool.parameters, tool.result, code

@@ -31,6 +31,8 @@ class CheckResult(Record, frozen=True, kw_only=True):
     # What its judges took, its children's included. Cached replies add nothing.
     usage: Usage | None = None
     cost: float | None = 0.0
+    reused_cost: float | None = 0.0  # What those cost when they were bought; not its children's.
+    lasting: bool = False  # Its error would come again on this answer.
     replies: tuple[str, ...] = ()  # A judge's raw replies, when no verdict could be read.
     place: Place | None = None
 
@@ -55,6 +57,7 @@ class Result(Record, frozen=True, kw_only=True):
     # The answers to earlier turns, each with how many messages of the transcript came before it.
     earlier: tuple[tuple[int, Answer], ...] = ()
     checks: tuple[CheckResult, ...] = ()  # None at all when the target broke.
+    lasting: bool = False  # Resuming cannot mend its error.
 
     @property
     def judge_cost(self) -> float | None:
@@ -83,10 +86,21 @@ class Result(Record, frozen=True, kw_only=True):
             answer.members,
             tuple(_named(self.checks)),
             answer.first_token,
+            reused_cost(self.checks),
+            self.lasting,
         )
 
 
 _NO_ANSWER = Answer(cost=0.0)
+
+
+def reused_cost(checks: tuple[CheckResult, ...]) -> float | None:
+    """What the cached replies of their judges cost when they were bought, at any depth."""
+    cost: float | None = 0.0
+    for check in checks:
+        if check.reused_cost != 0 or check.children:
+            cost = total_cost((cost, check.reused_cost, reused_cost(check.children)))
+    return cost
 
 
 def _named(checks: tuple[CheckResult, ...]) -> "Iterator[CheckOutcome]":
@@ -119,6 +133,8 @@ class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
     members: tuple[MemberCall, ...] = ()
     checks: tuple[CheckOutcome, ...] = ()  # The named ones, at any depth.
     first_token: float | None = None
+    reused_judge_cost: float | None = 0.0  # Beside `judge_cost`: that of cached replies.
+    lasting: bool = False
 
 
 class CaseInfo(Struct, frozen=True, array_like=True, gc=False):
@@ -166,6 +182,7 @@ class SuiteInfo(Record, frozen=True, kw_only=True):
     title: str = ""
     fingerprint: str = ""
     asking: str = ""
+    setup: str = ""  # The part of `asking` that is no case: tools and parameters.
 
 
 class TargetInfo(Record, frozen=True, kw_only=True):

@@ -24,6 +24,7 @@ class Conversation(Struct, frozen=True):
     transcript: tuple[Message, ...] = ()
     earlier: tuple[tuple[int, Answer], ...] = ()
     error: str = ""
+    lasting: bool = False
 
 
 async def converse(target: Target, suite: Suite, case: Case, opening: Request) -> Conversation:
@@ -31,7 +32,7 @@ async def converse(target: Target, suite: Suite, case: Case, opening: Request) -
     answers: list[Answer] = []
     earlier: list[tuple[int, Answer]] = []
     followups: list[Message] = []
-    error = ""
+    error, lasting = "", False
     try:
         await _take_turn(target, suite, opening, followups, answers)
         turn_start = 0
@@ -42,10 +43,11 @@ async def converse(target: Target, suite: Suite, case: Case, opening: Request) -
             await _take_turn(target, suite, opening, followups, answers)
     except (TargetError, UserCodeError) as failure:
         error = str(failure) or type(failure).__name__
+        lasting = getattr(failure, "lasting", False)
         if billed := getattr(failure, "billed", None):
             answers.append(billed)
     if not answers:
-        return Conversation(None, error=error)
+        return Conversation(None, error=error, lasting=lasting)
     asked = answers[0].asked
     start = asked or opening.messages
     return Conversation(
@@ -53,6 +55,7 @@ async def converse(target: Target, suite: Suite, case: Case, opening: Request) -
         (*start, *followups) if asked or followups else (),
         tuple((len(start) + before, answer) for before, answer in earlier),
         error,
+        lasting,
     )
 
 

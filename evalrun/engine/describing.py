@@ -6,6 +6,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from evalrun.config.suites import tool_identity
+from evalrun.core.codec import digest
 from evalrun.core.errors import Mistake
 from evalrun.core.plan import Case, Plan, Suite, TargetSpec, all_checks
 from evalrun.core.results import CaseInfo, CaseInput, Run, SuiteInfo, TargetInfo
@@ -102,6 +104,7 @@ def _suite_info(suite: Suite) -> SuiteInfo:
         title=suite.title,
         fingerprint=suite.fingerprint,
         asking=suite.asking,
+        setup=_setup(suite),
     )
 
 
@@ -151,18 +154,40 @@ def gaps(plan: Plan, stored: StoredRun) -> Iterator[Mistake]:
             yield Mistake(message, hint=_REGRADE)
 
 
-def asked_otherwise(plan: Plan, run: Run) -> Iterator[str]:
+def asked_otherwise(plan: Plan, stored: StoredRun) -> Iterator[str]:
     """Why the suites and targets might answer differently today, in words."""
-    asking = {suite.name: suite.asking for suite in plan.suites if suite.cases}
-    for suite in run.suites:
-        if suite.cases and asking.get(suite.name, suite.asking) != suite.asking:
-            yield f"the prompt, tools, cases or settings of suite '{suite.name}' have changed"
+    run = stored.run
+    ran = {suite.name: suite for suite in run.suites if suite.cases}
+    for suite in plan.suites:
+        if suite.cases and suite.name in ran and not asks_alike(suite, ran[suite.name], stored):
+            yield f"the prompt, tools or parameters of suite '{suite.name}' have changed"
     for then in run.targets:
         now = plan.targets.get(then.name)
         if not now or now.fingerprint == then.fingerprint or then.name == "outputs":
             continue
         if now.declared != then.settings or not _lacks_variables(now):
             yield f"the settings or code of target '{then.name}' have changed"
+
+
+def asks_alike(suite: Suite, then: SuiteInfo, stored: StoredRun) -> bool:
+    """Whether the cases that the run shares with the suite would be asked today as they were."""
+    if suite.asking == then.asking:
+        return True
+    if _setup(suite) != then.setup:
+        return False
+    before = {
+        info.id: (info.input_hash, digest(asked.messages))
+        for info, asked in stored.cases(suite.name)
+    }
+    for case in suite.cases:
+        own, messages = before.get(case.id, ("", ""))
+        if own == case.input_hash and messages != digest(case.messages):
+            return False
+    return True
+
+
+def _setup(suite: Suite) -> str:
+    return digest(suite.max_steps, suite.params, list(map(tool_identity, suite.tools)))
 
 
 def _lacks_variables(spec: TargetSpec) -> bool:

@@ -50,6 +50,7 @@ class Examiner:
     def __init__(self, plan: Plan, targets: Targets, run_id: str) -> None:
         self._targets = {name: targets.get(spec) for name, spec in plan.targets.items()}
         self._recorded = {name for name, s in plan.targets.items() if s.provider == "recorded"}
+        self._fixed = {name for name, spec in plan.targets.items() if spec.deterministic}
         self._judges = targets.judges
         self._scores_matter = any(each.rule == "min_score" for each in plan.thresholds)
         self._run_id = run_id
@@ -95,6 +96,7 @@ class Examiner:
             transcript=held.transcript,
             earlier=held.earlier,
             checks=grade.checks,
+            lasting=grade.status == "error" and _is_lasting(held, grade, target in self._fixed),
         )
 
     async def _grade_turns(
@@ -136,6 +138,19 @@ class Examiner:
 def is_masked(stored: Result) -> bool:
     """Whether checks would see something else than what the target said."""
     return stored.answer is not None and MASK in stored.answer.text
+
+
+def _is_lasting(held: Conversation, grade: checks.Grade, is_fixed: bool) -> bool:
+    """Resuming asks again where there is no answer, and else only grades the stored one again."""
+    if held.error:
+        return held.lasting or is_fixed
+
+    def lasts(check: CheckResult) -> bool:
+        if check.children:
+            return all(map(lasts, check.children))
+        return check.lasting or check.status != "error"
+
+    return all(map(lasts, grade.checks))
 
 
 def _failed_if_endless(grade: checks.Grade, held: Conversation, ask: Ask) -> checks.Grade:

@@ -34,9 +34,10 @@ class Tally:
                 self.untimed_errors += 1
             else:
                 self.untimed += 1
-            self.cost += (outcome.target_cost or 0.0) + (outcome.judge_cost or 0.0)
-            self.unpriced += outcome.target_cost is None or outcome.judge_cost is None
-            self.cached += outcome.cached
+            costs = outcome.target_cost, outcome.judge_cost, outcome.reused_judge_cost
+            self.cost += sum(filter(None, costs))
+            self.unpriced += None in costs
+            self.cached += outcome.cached or outcome.reused_judge_cost != 0
             if outcome.score is None:
                 self.unscored_passes += outcome.status == "pass"
                 self.unscored_failures += outcome.status == "fail"

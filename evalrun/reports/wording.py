@@ -166,7 +166,12 @@ def circumstances(report: Report, command_suffix: str = "") -> Iterator[str]:
     # Gates miss the other shards' results too, and resuming this one would not bring them.
     elsewhere = missing if run.shard and report.gates else 0
     errors = sum(score.errors for score in report.scores) - elsewhere
-    if errors and report.verdict == "undecided" and not run.origin:
+    lasting = sum(score.lasting_errors for score in report.scores)
+    if lasting and report.verdict == "undecided":
+        which = "this error" if errors == 1 else f"{lasting:,} of the {errors:,} errors"
+        which = "these errors" if lasting == errors > 1 else which
+        yield f"Asking again would not mend {which}: remove the cause, then make a new run."
+    if errors > lasting and report.verdict == "undecided" and not run.origin:
         command = f"evalrun {'check' if report.gates else 'run'} --resume {run.id}{command_suffix}"
         yield f"To ask again for only what is missing or errored: {command}"
 

@@ -17,6 +17,7 @@ from evalrun.core.calls import (
 )
 from evalrun.core.errors import TemplateError
 from evalrun.core.plan import Combo, TargetSpec
+from evalrun.core.results import reused_cost
 from evalrun.core.steps import is_model_reply, joined, open_calls, steps_of, with_steps
 from evalrun.targets.failures import Disagreement, Failure
 from evalrun.targets.routing import (
@@ -91,9 +92,9 @@ class Panel:
             endings[member] = ending
         return self._note(endings)
 
-    def charge(self, cost: float | None) -> None:
+    def charge(self, cost: float | None, reused: float | None) -> None:
         """Add dollars that no member took: a judge's, in an `accept` check."""
-        self._charges.append(Answer(cost=cost, cached=not cost))
+        self._charges.append(Answer(cost=total_cost((cost, reused)), cached=not cost))
 
     def serve(self, member: int, answer: Answer) -> Answer:
         """The member's answer as the combo's, with all that the combo took."""
@@ -304,7 +305,7 @@ async def _accepts(panel: Panel, answer: Answer) -> bool:
         )
     except TemplateError as error:
         raise panel.failure(f"an `accept` check cannot be rendered: {error}") from None
-    panel.charge(total_cost(check.cost for check in grade.checks))
+    panel.charge(total_cost(check.cost for check in grade.checks), reused_cost(grade.checks))
     return grade.status == "pass"
 
 

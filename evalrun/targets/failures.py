@@ -15,10 +15,16 @@ class Failure(TargetError):
     """A target's last word on a request. A combo is charged its `latency` and what was billed."""
 
     def __init__(
-        self, message: str, *, latency: float | None = 0.0, billed: Answer | None = None
+        self,
+        message: str,
+        *,
+        latency: float | None = 0.0,
+        billed: Answer | None = None,
+        lasting: bool = False,
     ) -> None:
         super().__init__(message, billed=billed)
         self.latency = latency
+        self.lasting = lasting  # The same request would end the same way.
 
 
 class Disagreement(Failure):

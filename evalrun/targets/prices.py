@@ -1,18 +1,26 @@
 """Dollars for tokens: the target's own `price`, else the vendor's list price."""
 
 import asyncio
+import re
+from collections.abc import Iterable
 from functools import lru_cache
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from evalrun import providers
 from evalrun.core import threads
 from evalrun.core.calls import Answer, Request, Usage
-from evalrun.core.plan import Price
+from evalrun.core.errors import Mistake, UsageError
+from evalrun.core.plan import Price, TargetSpec
+from evalrun.providers.vendors import VENDORS
+from evalrun.targets.specs import distinct_leaves
 
 CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_MESSAGE = 4
 _TOKENS_PER_IMAGE = 1000
 _LOAD_TIMEOUT = 120.0
+_STATE_THEIR_COST = {"openrouter", "xai", *(n for n, v in VENDORS.items() if v.cost_header)}
 
 
 class PriceList:
@@ -50,6 +58,29 @@ class PriceList:
         if cost is None:
             cost = await self.cost(answer.usage, model)
         return replace(answer, cost=cost)
+
+
+def require_prices(specs: Iterable[TargetSpec]) -> None:
+    """For --budget, before any call: refuse a model whose cost there is no way to learn."""
+    why = "--budget cannot be kept: '{}' has no known price"
+    hint = "give it one, in dollars per million tokens: price: {input: 0.15, output: 0.6}"
+    if unpriced := [leaf for leaf in distinct_leaves(specs) if _is_unpriced(leaf)]:
+        raise UsageError(Mistake(why.format(leaf.name), leaf.place, hint) for leaf in unpriced)
+
+
+def _is_unpriced(spec: TargetSpec) -> bool:
+    if spec.price or spec.provider not in VENDORS or spec.provider in _STATE_THEIR_COST:
+        return False
+    described = providers.describe(spec)
+    if (vendor := described.vendor) is None:
+        host = urlsplit(described.endpoint).hostname or ""
+        gateways = (VENDORS[name].hosts for name in _STATE_THEIR_COST)
+        return not any(hosts and re.fullmatch(hosts, host) for hosts in gateways)
+    # Only the reply tells which model is behind a deployment or a profile, and only a case may
+    # tell which is asked.
+    if vendor in ("azure", "aws") or not spec.model:
+        return False
+    return _list_price(vendor, spec.model, Usage(input=1)) is None
 
 
 def input_tokens(request: Request) -> int:
