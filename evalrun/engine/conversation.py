@@ -12,6 +12,7 @@ from evalrun.core.errors import TargetError, UserCodeError
 from evalrun.core.plan import Case, Suite
 from evalrun.core.steps import joined, open_calls, steps_of, tool_step, with_steps
 from evalrun.core.text import as_text
+from evalrun.providers.base import IN_SESSION
 from evalrun.targets import will_run
 
 TOOL_TIMEOUT = 300.0
@@ -111,7 +112,7 @@ async def _run_tool(call: ToolCall, tools: tuple[Tool, ...]) -> str:
 
 def _said(answer: Answer) -> Message:
     # Blocks that hold a tool call may be sent back only with its result.
-    echo = None if answer.tool_calls else answer.echo
+    echo = None if open_calls(answer) and answer.echo != IN_SESSION else answer.echo
     return Message(role="assistant", content=answer.text, echo=echo)
 
 

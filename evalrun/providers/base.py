@@ -7,6 +7,7 @@ from evalrun.core.calls import Answer, Record, Request
 from evalrun.core.plan import TargetSpec
 
 Problems = Iterator[tuple[str, str]]  # A setting's key, and what is wrong with it.
+IN_SESSION = {"cookies": True}  # The `echo` of an answer after which a service holds a session.
 
 
 class Description(Record, frozen=True, kw_only=True):

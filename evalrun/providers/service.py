@@ -1,9 +1,14 @@
 """The `http` provider: the user's own service answers."""
 
 import re
+import string
+import time
 from collections.abc import Iterator
-from typing import Any
-from urllib.parse import quote, urlencode
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, unquote, urlencode
+
+from msgspec.structs import replace
 
 from evalrun.core.calls import Answer, Request
 from evalrun.core.codec import encode, well_formed
@@ -12,15 +17,23 @@ from evalrun.core.plan import TargetSpec
 from evalrun.core.prompts import target_variables
 from evalrun.core.templates import is_template, render, render_data
 from evalrun.core.text import Variables, as_text
-from evalrun.providers import faults, urls
-from evalrun.providers.base import Description, Problems, Provider
+from evalrun.providers import events, faults, urls
+from evalrun.providers.base import IN_SESSION, Description, Problems, Provider
+from evalrun.providers.histories import as_list
 from evalrun.providers.outputs import answer_from_fields
 from evalrun.providers.replies import json_or_text, load
 from evalrun.providers.urls import first_set, key_problem
 
+if TYPE_CHECKING:
+    from evalrun.providers.http import Response
+
 _PATHS = ("answer", "tool_calls", "messages", "context", "metadata", "usage", "cost")
 _JSON_START = re.compile(r'\s*(\[\s*\{?|\{)\s*"')
 _FORM = "application/x-www-form-urlencoded"
+_EXPRESSION = re.compile(r"(\{\{.*?\}\})", re.DOTALL)
+_HOST_THEN_PATH = re.compile(r"\s*[^/]*//[^/?#{]*[/?]")
+_PAGE = re.compile(r"\s*(<[?!]|<(html|head|body|title|meta|h[12]|div|center|p)\b)", re.IGNORECASE)
+_FITS_HEADER = string.punctuation + " "
 
 
 class Service(Provider):
@@ -32,34 +45,38 @@ class Service(Provider):
 
         super().__init__(spec)
         settings, described = spec.settings, self.describe(spec)
-        parts = urls.parse(settings["url"])
+        parts = urls.parse(_fixed_url(spec))
         self._problem = described.missing_key if parts else urls.bad_url("'url'")
         self._url, self._query = described.endpoint, parts.query if parts else ""
+        self._url_varies = is_template(settings["url"])
         self._paths = {key: _compiled(settings[key]) for key in _PATHS if key in settings}
         headers = (urls.basic_auth(parts) if parts else {}) | _headers(spec)
+        self._varying = {name: value for name, value in _own_headers(spec) if is_template(value)}
+        self._fixed = {name: value for name, value in headers.items() if name not in self._varying}
         self._is_form = _content_type(spec) == _FORM
-        self._connection = Connection(self._url, headers, described.secrets, self._query)
+        self._connection = Connection(
+            self._url, self._fixed, described.secrets, self._query, streams=True
+        )
 
     @classmethod
     def describe(cls, spec: TargetSpec) -> Description:
-        url, named = spec.settings.get("url", ""), spec.settings.get("api_key_env")
+        url, named = _fixed_url(spec), spec.settings.get("api_key_env")
+        named_values = _headers(spec) | spec.settings.get("query", {})
+        fixed = {name: value for name, value in named_values.items() if not is_template(value)}
         return Description(
             kind="code",
             endpoint=urls.shown(url),
-            secrets=urls.secrets_in(urls.parse(url), _headers(spec) | _fixed_query(spec)),
+            secrets=urls.secrets_in(urls.parse(url), fixed),
             missing_key=key_problem([named], required=True) if named else "",
         )
 
     @classmethod
     def validate(cls, spec: TargetSpec) -> Problems:
         settings = spec.settings
-        if is_template(settings["url"]):
-            yield "url", "'url' is not a template: put what varies under 'query' or 'body'"
-        elif not urls.parse(settings["url"]):
-            yield "url", urls.bad_url("'url'")
+        yield from _template_problems(spec)
         if "body" in settings and settings.get("method") == "GET":
             yield "body", "a GET request has no body: use 'query'"
-        if "body" not in settings and "query" not in settings:
+        if not (settings.keys() & {"body", "query"} or any(cls.templates(spec))):
             yield "url", "nothing of a case would be sent: add a 'body' or a 'query'"
         if problem := _body_problem(settings.get("body"), _content_type(spec)):
             yield "body", problem
@@ -73,13 +90,14 @@ class Service(Provider):
 
     @classmethod
     def templates(cls, spec: TargetSpec) -> Iterator[str]:
-        return _strings([spec.settings.get("query"), spec.settings.get("body")])
+        keys = ("url", "headers", "query", "body")
+        return filter(is_template, _strings([spec.settings.get(key) for key in keys]))
 
     async def ask(self, request: Request) -> Answer:
         if self._problem:
             raise TargetError(self._problem, fatal=True)
         try:
-            return await self._call(request)
+            return await self._in_session(request)
         except TemplateError as error:
             raise TargetError(f"cannot build the request: {error}") from None
         except TargetError as error:
@@ -90,33 +108,133 @@ class Service(Provider):
     async def aclose(self) -> None:
         await self._connection.aclose()
 
-    async def _call(self, request: Request) -> Answer:
+    async def _in_session(self, request: Request) -> Answer:
+        """Cookies are kept with the case, and so last for its one conversation."""
+        kept, key = request.shared, f"cookies of {request.conversation_id}"
+        if kept is None or not request.conversation_id:
+            return await self._call(request, _Cookies())
+        if key not in kept:
+            cookies, messages = _Cookies(), request.messages
+            # The earlier turns were answered in another run, whose session is gone.
+            if any(message.echo == IN_SESSION for message in messages):
+                for end in range(len(messages) - request.followups, len(messages)):
+                    if messages[end].role == "assistant":
+                        await self._call(replace(request, messages=messages[:end]), cookies)
+            kept[key] = cookies
+        answer = await self._call(request, kept[key])
+        return replace(answer, echo=IN_SESSION) if kept[key].jar else answer
+
+    async def _call(self, request: Request, cookies: "_Cookies") -> Answer:
         variables = {"params": request.params, **target_variables(request)}
-        method = self.spec.settings.get("method", "POST")
-        response = await self._connection.send(
-            method, self._address(variables), self._content(variables)
-        )
-        body = await self._connection.read(response)
+        method, url = self.spec.settings.get("method", "POST"), self._address(variables)
+        headers = {
+            name: _filled(value, variables, "=" if name == "cookie" else _FITS_HEADER).strip()
+            for name, value in self._varying.items()
+        }
+        if held := cookies.header(url):
+            written = headers.get("cookie", self._fixed.get("cookie", ""))
+            names = {pair.partition("=")[0] for pair in held.split("; ")}
+            pairs = (pair.strip() for pair in written.split(";"))
+            others = [pair for pair in pairs if pair and pair.partition("=")[0] not in names]
+            headers["cookie"] = "; ".join([*others, held])
+        began = time.perf_counter()
+        response = await self._connection.send(method, url, self._content(variables), headers)
+        cookies.keep(url, response)
+        body, stream = await self._read(response, began)
+        fields, first = self._of_stream(stream) if stream else (self._of_body(body, response), None)
+        answer = answer_from_fields(fields, "the service", request, self.reasoning_tags)
+        return answer if first is None else replace(answer, first_token=first)
+
+    async def _read(self, response: "Response", began: float) -> tuple[bytes, events.Reader | None]:
+        stream, chunks = events.Reader.declared(response.headers), []
+        async with aclosing(response):
+            async for chunk in response.stream:  # type: ignore[union-attr]
+                if not stream:
+                    chunks.append((chunk, time.perf_counter() - began))
+                    continue
+                stream.feed(chunk, time.perf_counter() - began)
+                if stream.ended:
+                    await self._connection.drain(response)
+                    break
+        body = b"".join(chunk for chunk, _ in chunks)
+        is_text = self._fixed.get("accept") == "text/plain"
+        if not (stream or is_text) and (stream := events.Reader.undeclared(response.headers, body)):
+            for chunk, at in chunks:
+                stream.feed(chunk, at)
+        if stream:
+            stream.end(time.perf_counter() - began)
+        return body, stream
+
+    def _of_body(self, body: bytes, response: "Response") -> dict[str, Any]:
+        text = _text(body, response.encoding)
+        is_html = "html" in response.headers.get("content-type", "html").lower()
+        if is_html and _PAGE.match(text) and "html" not in self._fixed.get("accept", ""):
+            words = re.sub(r"<[^<>]*>", " ", text)
+            advice = "if HTML is the answer, send the header accept: text/html"
+            raise TargetError(f"the reply is a web page, not an answer ({advice}): {words}")
         if not self._paths:
             faults.raise_if_only_error(json_or_text(body), response.headers)
-            return answer_from_fields(
-                {"output": _text(body, response.encoding)}, "the service", request
-            )
+            return {"output": text}
         reply = load(body)
         fields = {key: _found(path, reply) for key, path in self._paths.items()}
-        fields["output"] = fields.get("answer", _text(body, response.encoding))
-        if fields["output"] == [] and self._paths["answer"].parsed["type"].endswith("projection"):
-            fields["output"] = None  # That is how a path such as parts[].text finds nothing.
-        if fields["output"] is None and not fields.get("tool_calls"):
+        if "answer" not in fields:
+            faults.raise_if_only_error(reply, response.headers)
+            return fields if "messages" in fields else fields | {"output": text}
+        output = self._unless_nothing(fields.pop("answer"))
+        if output is None and not fields.get("tool_calls"):
             faults.raise_if_error(reply, response.headers)
+            raise self._nothing_found(f"the reply: {as_text(reply)}")
+        return fields | {"output": output}
+
+    def _of_stream(self, stream: events.Reader) -> tuple[dict[str, Any], float | None]:
+        """The fields of the answer, and the seconds to its first words."""
+        found: dict[str, list[Any]] = {key: [] for key in self._paths if key != "answer"}
+        pieces: list[tuple[str, float]] = []
+        for event in stream.events:
+            given = event.fields
+            for key, path in self._paths.items():
+                value = _found(path, given)
+                if key != "answer":
+                    found[key] += [value] * (value is not None)
+                elif value is given and not isinstance(event.data, dict | list):
+                    pieces.append(
+                        (event.data if isinstance(event.data, str) else event.text, event.at)
+                    )
+                elif (value := self._unless_nothing(value)) is not None and value is not False:
+                    pieces += ((self._words(piece), event.at) for piece in as_list(value))
+        fields = {key: events.gathered(key, each) for key, each in found.items()}
+        if not self._paths.keys() & {"answer", "messages"}:
+            pieces = list(events.plain_pieces(stream.events))
+        if pieces:
+            fields["output"] = "".join(piece for piece, _ in pieces)
+        elif "answer" in self._paths and not fields.get("tool_calls"):
+            raise self._nothing_found(f"events such as {as_text(stream.events[0].fields)}")
+        return fields, next((at for piece, at in pieces if piece), None)
+
+    def _words(self, piece: Any) -> str:
+        if isinstance(piece, dict | list):
             path = self.spec.settings["answer"]
-            raise TargetError(f"'answer: {path}' finds nothing in the reply: {as_text(reply)}")
-        return answer_from_fields(fields, "the service", request, self.reasoning_tags)
+            raise TargetError(f"'answer: {path}' must find text in an event, not {as_text(piece)}")
+        return as_text(piece)
+
+    def _unless_nothing(self, found: Any) -> Any:
+        """An empty list is how a path such as parts[].text finds nothing."""
+        nothing = found == [] and self._paths["answer"].parsed["type"].endswith("projection")
+        return None if nothing else found
+
+    def _nothing_found(self, where: str) -> TargetError:
+        return TargetError(f"'answer: {self.spec.settings['answer']}' finds nothing in {where}")
 
     def _address(self, variables: Variables) -> str:
+        url, own = self._url, self._query
+        if self._url_varies:
+            parts = urls.parse(_filled(self.spec.settings["url"], variables))
+            if not parts or {".", ".."} & set(map(unquote, parts.path.split("/"))):
+                raise TemplateError("a value of . or .. would lead to another path")
+            url, own = urls.origin(parts) + parts.path, parts.query
         rendered = _urlencoded(self.spec.settings.get("query", {}), variables)
-        query = "&".join(filter(None, (self._query, rendered)))
-        return f"{self._url}?{query}" if query else self._url
+        query = "&".join(filter(None, (own, rendered)))
+        return f"{url}?{query}" if query else url
 
     def _content(self, variables: Variables) -> bytes:
         body = self.spec.settings.get("body", "")
@@ -125,6 +243,35 @@ class Service(Provider):
         if self._is_form and isinstance(body, dict):
             return _urlencoded(body, variables).encode()
         return encode(render_data(body, variables, keep_types=True))
+
+
+class _Cookies:
+    """httpx's jar, made only once a cookie is set."""
+
+    jar: Any = None
+
+    def header(self, url: str) -> str:
+        if not self.jar:
+            return ""
+        self.jar.set_cookie_header(request := _as_browsers_see(url))
+        return str(request.headers.get("cookie", ""))
+
+    def keep(self, url: str, response: "Response") -> None:
+        if "set-cookie" in response.headers:
+            from evalrun.providers.transport import httpx
+
+            self.jar = self.jar or httpx.Cookies()
+            response.request = _as_browsers_see(url)
+            self.jar.extract_cookies(response)
+
+
+def _as_browsers_see(url: str) -> Any:
+    """A request to `url`, which counts as secure on this machine."""
+    from evalrun.providers.transport import httpx
+
+    return httpx.Request(
+        "GET", re.sub(r"^http(?=://(localhost|127\.0\.0\.1|\[::1\])[:/])", "https", url)
+    )
 
 
 def _headers(spec: TargetSpec) -> dict[str, str]:
@@ -137,8 +284,39 @@ def _headers(spec: TargetSpec) -> dict[str, str]:
     return headers | urls.tidy(settings.get("headers", {}))
 
 
-def _fixed_query(spec: TargetSpec) -> dict[str, str]:
-    return {k: v for k, v in spec.settings.get("query", {}).items() if not is_template(v)}
+def _own_headers(spec: TargetSpec) -> Iterator[tuple[str, str]]:
+    return iter(urls.tidy(spec.settings.get("headers", {})).items())
+
+
+def _fixed_url(spec: TargetSpec) -> str:
+    """The URL without what its templates give."""
+    return _EXPRESSION.sub("", spec.settings.get("url", ""))
+
+
+def _filled(template: str, variables: Variables, safe: str = "") -> str:
+    """`template` with each value percent-encoded, but for the characters in `safe`."""
+    parts = _EXPRESSION.split(template)
+    for n in range(1, len(parts), 2):
+        value = render(parts[n], variables)
+        if re.search(r"\|\s*urlencode\s*\}\}$", parts[n]):
+            parts[n] = quote(unquote(value), "", errors="replace")
+        else:
+            parts[n] = quote(value, safe, errors="replace")
+    return "".join(parts)
+
+
+def _template_problems(spec: TargetSpec) -> Problems:
+    url = spec.settings["url"]
+    if is_template(url) and not _HOST_THEN_PATH.match(url.partition("{{")[0]):
+        yield "url", "the host in 'url' is fixed: a template may stand only in its path or query"
+    elif not urls.parse(_fixed_url(spec)):
+        yield "url", urls.bad_url("'url'")
+    for name, value in [("", url), *_own_headers(spec)]:
+        key = "headers" if name else "url"
+        if is_template(_EXPRESSION.sub("", value)):
+            yield key, f"a template in '{key}' may hold only whole {{{{ expressions }}}}"
+        elif name in ("host", "content-type") and is_template(value):
+            yield key, f"the header '{name}' cannot be a template"
 
 
 def _content_type(spec: TargetSpec) -> str:
