@@ -21,7 +21,7 @@ from evalrun.core.results import AppFiles, Run, RunStatus, SuiteInfo
 from evalrun.core.secrets import mask_message
 from evalrun.engine import passes
 from evalrun.engine.app_files import Project, Watch
-from evalrun.engine.describing import differences, new_run, stored_case
+from evalrun.engine.describing import asks_alike, differences, new_run, stored_case
 from evalrun.engine.forecast import Forecast, forecast
 from evalrun.engine.session import Observer, Session, open_session
 from evalrun.gates.verdict import summarize
@@ -46,7 +46,7 @@ class Launch:
         asks_app: bool = True,
     ) -> None:
         specs = plan.called
-        (targets.require_versions if options.get("offline") else targets.require_keys)(specs)
+        targets.require_callable(specs, options)
         self._asks_app = asks_app and plan.app.is_run
         self._watch: Watch | None = None
         self.plan = plan
@@ -272,6 +272,10 @@ async def regrade(
         label=options.get("label") or "",
         origin=f"regrade of {old.run.id}",
     )
+    # A run stores today's prompts, so only `setup` can tell later that it was asked with others.
+    alike = {s.name for s in today.suites if s.name in ran and asks_alike(s, ran[s.name], old)}
+    infos = (each if each.name in alike else replace(each, setup="") for each in record.suites)
+    record = replace(record, suites=tuple(infos))
     # The answers stay those of the app as it was. A judge that is an app is asked today.
     of_app = targets.apps_among(today.targets.values()) or any(
         tool.function for suite in today.suites for tool in suite.tools

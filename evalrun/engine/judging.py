@@ -35,8 +35,7 @@ async def open_judges(
 ) -> AsyncIterator[targets.Targets]:
     """Raises UsageError."""
     require_valid(how.options)
-    require = targets.require_versions if how.options.get("offline") else targets.require_keys
-    require(judges.values())
+    targets.require_callable(list(judges.values()), how.options)
     targets.remember_keys(judges.values())
     journal = LooseJournal(how.db) if how.db else _NoJournal()
     with closing(journal):

@@ -1,8 +1,8 @@
 """Limits, retries, cost, reuse and combos around the providers."""
 
 from evalrun.targets.estimates import Estimate, estimate
-from evalrun.targets.pool import Targets
-from evalrun.targets.reuse import apps_among, require_versions
+from evalrun.targets.pool import Targets, require_callable
+from evalrun.targets.reuse import apps_among
 from evalrun.targets.specs import leaves, remember_keys, require_keys, will_run
 
 __all__ = [
@@ -12,7 +12,7 @@ __all__ = [
     "estimate",
     "leaves",
     "remember_keys",
+    "require_callable",
     "require_keys",
-    "require_versions",
     "will_run",
 ]

@@ -195,4 +195,7 @@ class Caller:
             name = self._spec.name
             self._context.say(f"end of {name}", f"{name} is not called again: {message}")
         tried = f" ({attempts} attempts)" if attempts > 1 and not breaker.broken else ""
-        return Failure(message + tried, latency=latency, billed=error.billed)
+        # A model API refuses a request for what it holds. A key or a quota can be mended.
+        lasting = self._is_api and getattr(error, "status", 0) in (400, 413, 422)
+        lasting = lasting and not (error.retry or error.fatal)
+        return Failure(message + tried, latency=latency, billed=error.billed, lasting=lasting)

@@ -1,7 +1,7 @@
 """The targets of one run, with the limits and the budget that they share."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Self, TypeVar
 
 from evalrun import providers
@@ -13,7 +13,9 @@ from evalrun.targets.caller import Caller
 from evalrun.targets.ledger import Context
 from evalrun.targets.pace import MOST, START, Pace
 from evalrun.targets.plain import FreeTarget, PaidTarget
-from evalrun.targets.specs import Identity, distinct_leaves, identity, samples
+from evalrun.targets.prices import require_prices
+from evalrun.targets.reuse import require_versions
+from evalrun.targets.specs import Identity, distinct_leaves, identity, require_keys, samples
 
 Limit = TypeVar("Limit", int, float)
 
@@ -106,6 +108,16 @@ class Targets:
                 tpm=_strictest(user.tpm for user in users),
             )
         return self._paces[endpoint]
+
+
+def require_callable(specs: Sequence[TargetSpec], options: Calling) -> None:
+    """Raises UsageError unless the targets can be asked as the options say."""
+    if options.get("offline"):
+        require_versions(specs)
+        return
+    require_keys(specs)
+    if options.get("budget") is not None:
+        require_prices(specs)
 
 
 def _endpoint(spec: TargetSpec) -> Hashable:

@@ -85,7 +85,7 @@ async def with_own_prompt(spec: TargetSpec, request: Request) -> Request:
         if raised:
             raise raised
     except TemplateError as error:
-        raise Failure(f"the prompt of {spec.name} cannot be built: {error}") from None
+        raise Failure(f"the prompt of {spec.name} cannot be built: {error}", lasting=True) from None
     except TimeoutError:
         raise Failure(f"the prompt of {spec.name} timed out after {spec.timeout:g}s") from None
     return cast(Request, built)
