@@ -4,6 +4,7 @@ from evalrun.core.version import __version__
 
 TYPE_CHECKING = False  # Importing `typing` would be most of the cost of `import evalrun`.
 if TYPE_CHECKING:
+    from evalrun.advice.explain import explain
     from evalrun.analysis.records import Gate, Pair, Report, Score
     from evalrun.api.public import (
         cancel,
@@ -56,6 +57,7 @@ __all__ = [
     "diff",
     "diff_async",
     "evaluate_case",
+    "explain",
     "get_run",
     "get_suite",
     "list_runs",
@@ -79,6 +81,7 @@ _HOMES = (
     "analysis.records",
     "api.public",
     "compat.omniroute.library",
+    "advice.explain",
 )
 
 

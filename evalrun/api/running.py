@@ -21,7 +21,7 @@ from evalrun.core.results import AppFiles, Run, RunStatus, SuiteInfo
 from evalrun.core.secrets import mask_message
 from evalrun.engine import passes
 from evalrun.engine.app_files import Project, Watch
-from evalrun.engine.describing import asks_alike, differences, new_run, stored_case
+from evalrun.engine.describing import asks_alike, differences, new_run, stored_cases
 from evalrun.engine.forecast import Forecast, forecast
 from evalrun.engine.session import Observer, Session, open_session
 from evalrun.gates.verdict import summarize
@@ -58,7 +58,7 @@ class Launch:
             # A run that is still queued may have died before all its cases were stored.
             if run.status == "queued":
                 for suite in plan.suites:
-                    self._writer.add_cases(suite.name, map(stored_case, suite.cases))
+                    self._writer.add_cases(suite.name, stored_cases(suite))
         except BaseException:
             self._writer.close()
             raise

@@ -19,6 +19,7 @@ COMMANDS = {
     "list": ("cli.history:list_runs", "List stored runs."),
     "get": ("cli.history:get", "Show one run's scores and gates."),
     "results": ("cli.history:results", "Show one run's results, case by case."),
+    "explain": ("advice.explain:command", "Find what the failures of a run have in common."),
     "scorecard": ("cli.history:scorecard", "Pool several runs by suite, target and tag."),
     "report": ("cli.history:report", "Write a run as one self-contained HTML page."),
     "cancel": ("cli.history:cancel", "Stop a run in another process, keeping its results."),

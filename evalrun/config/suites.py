@@ -206,6 +206,7 @@ def read_suite(
         cases=spool,
         total=total - len(skipped),
         skipped_cases=skipped,
+        answer_columns=columns,
         targets=tuple(target.name for target in targets),
         title=written.get("name", ""),
         description=written.get("description", ""),

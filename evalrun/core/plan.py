@@ -134,6 +134,7 @@ class Suite(Record, frozen=True, kw_only=True):
     filtered_targets: tuple[str, ...] = ()  # Declared for it, but left out of this run.
     skipped: str = ""  # Why the whole suite is left out of this run; it then has no cases.
     skipped_cases: dict[str, str] = {}  # Why, by id. They are not among `total`.
+    answer_columns: frozenset[str] = frozenset()  # Variables that recorded targets answer from.
     title: str = ""
     description: str = ""
     repeats: int = 1

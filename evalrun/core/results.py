@@ -156,6 +156,7 @@ class CaseInput(Record, frozen=True, kw_only=True):
 
     messages: tuple[Message, ...] = ()
     vars: dict[str, Any] = {}  # Kept only when there are no messages.
+    traits: dict[str, Any] = {}  # Its short variables, which may go with failing.
     extract: Any = None
 
 

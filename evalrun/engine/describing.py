@@ -18,6 +18,8 @@ from evalrun.store.runs import new_run_id, timestamp
 _RUN_AGAIN = "make a new run; with --cache it pays only for what is new"
 _REGRADE = "bring it up to date with `evalrun regrade`, which calls no target, and gate that run"
 
+_LONGEST_TRAIT = 60
+
 
 def new_run(plan: Plan) -> Run:
     selection = plan.selection
@@ -37,7 +39,12 @@ def new_run(plan: Plan) -> Run:
     )
 
 
-def stored_case(case: Case) -> tuple[CaseInfo, CaseInput]:
+def stored_cases(suite: Suite) -> Iterator[tuple[CaseInfo, CaseInput]]:
+    no_traits = suite.answer_columns | {"id", "name", "tags", "input"}
+    return (_stored_case(case, no_traits) for case in suite.cases)
+
+
+def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseInput]:
     names = tuple(dict.fromkeys(spec.name for spec in all_checks(case) if spec.name))
     info = CaseInfo(
         case.id,
@@ -51,7 +58,15 @@ def stored_case(case: Case) -> tuple[CaseInfo, CaseInput]:
         case.known_failure,
     )
     variables = {} if case.messages else case.vars
-    return info, CaseInput(messages=case.messages, vars=variables, extract=case.extract)
+    traits = {
+        name: value
+        for name, value in case.vars.items()
+        if name not in no_traits
+        and (len(value) <= _LONGEST_TRAIT if type(value) is str else isinstance(value, int | float))
+    }
+    return info, CaseInput(
+        messages=case.messages, vars=variables, traits=traits, extract=case.extract
+    )
 
 
 def differences(before: Run, now: Run) -> Iterator[str]:

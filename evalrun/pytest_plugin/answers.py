@@ -7,11 +7,12 @@ from typing import Any
 import pytest
 
 from evalrun import config
+from evalrun.analysis.causes import why
 from evalrun.api.grading import grade_answer
 from evalrun.api.workspace import Location, run_blocking
 from evalrun.core.errors import UsageError
 from evalrun.core.results import CaseInput, Result
-from evalrun.reports.cases import explain, remark, why
+from evalrun.reports.cases import explain, remark
 
 
 class CheckAnswer:

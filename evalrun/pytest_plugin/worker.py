@@ -19,7 +19,7 @@ from evalrun.core.errors import shown_path
 from evalrun.core.files import write_file
 from evalrun.core.options import RunOptions
 from evalrun.core.results import CaseRow, RunRows
-from evalrun.engine.describing import new_run, stored_case
+from evalrun.engine.describing import new_run, stored_cases
 from evalrun.engine.session import Unobserved
 from evalrun.flags import command_suffix
 from evalrun.gates.verdict import Gates
@@ -41,7 +41,7 @@ def _listed(workspace: Workspace, job: Job) -> Iterator[GateTest]:
     baseline = gating.load_baseline(workspace, plan, job.baseline)
     gates = Gates(new_run(plan), plan.thresholds, baseline)
     for suite in plan.suites:
-        for case, _ in map(stored_case, suite.cases):
+        for case, _ in stored_cases(suite):
             for target in suite.targets:
                 row = CaseRow(suite.name, target, case, suite.repeats)
                 gates.sheets[suite.name, target].add(row, *counted(row))

@@ -1,9 +1,10 @@
 """One result, in a few lines or in full: what was asked, what was expected and what came."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from evalrun.analysis.causes import failed_checks
 from evalrun.core.calls import Answer, Message, ToolCall, Usage, total_usage
 from evalrun.core.results import CaseInfo, CaseInput, CheckResult, Result
 from evalrun.core.text import as_text, shorten
@@ -91,15 +92,6 @@ def _explain_turn(asked: CaseInput, result: Result, checks: list[CheckResult]) -
         yield from check_lines(check, "  ", answer_text(result.answer) if inline else "")
 
 
-def failed_checks(result: Result, check_name: str = "") -> list[CheckResult]:
-    """The checks behind a result's status; or, for a result that passed, those of that name."""
-    if result.status == "pass":
-        return [c for c in _every(result.checks) if c.name == check_name and c.status == "fail"]
-    behind = [c for c in result.checks if c.status == result.status and c.gate]
-    # With `pass_score`, a case can fall short although no check failed.
-    return behind or [c for c in result.checks if c.gate and c.score is not None and c.score < 1]
-
-
 def check_title(check: CheckResult) -> str:
     title = check.name if check.name == check.kind else f"{check.name} ({check.kind})"
     return title + (f", turn {check.turn}" if check.turn else "")
@@ -119,26 +111,8 @@ def check_lines(check: CheckResult, indent: str, answer: str = "") -> Iterator[s
         yield from check_lines(child, indent + "  ")
 
 
-def why(result: Result, check_name: str = "") -> str:
-    """The cause of a failure or an error in a phrase, not yet made literal."""
-    if result.error:
-        return result.error
-    for check in failed_checks(result, check_name):
-        cause = "; ".join(
-            filter(None, [check.reason, check.expected and f"expected {check.expected}"])
-        )
-        return f"{check.name}: {cause}" if cause else check.name
-    return ""
-
-
 def remark(text: str) -> str:
     return line(shorten(text.strip(), _LONGEST_REMARK))
-
-
-def _every(checks: Iterable[CheckResult]) -> Iterator[CheckResult]:
-    for check in checks:
-        yield check
-        yield from _every(check.children)
 
 
 def lines(case: CaseInfo, asked: CaseInput, result: Result) -> Iterator[str]:

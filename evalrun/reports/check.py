@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
+from evalrun.analysis import causes
 from evalrun.analysis.records import Gate, Report
 from evalrun.core.results import RunRows
-from evalrun.reports import cases, findings, scores, tables, wording
+from evalrun.reports import findings, scores, tables, wording
 from evalrun.reports.cases import remark, subject
 from evalrun.reports.findings import WORST_FIRST
 from evalrun.reports.formats import plain
@@ -50,7 +51,7 @@ def sections(report: Report, stored: RunRows, suffix: str) -> Iterator[Iterable[
     failures = findings.failures(report, stored, most)
     yield from (failure.lines(stored) for failure in failures)
     groups = findings.error_groups(report, stored)[:_MOST_ERROR_GROUPS]
-    yield from (group.lines() for group in groups)
+    yield from map(findings.error_lines, groups)
 
     if len(report.scores) == 1:
         yield map(line, scores.sentences(report.scores[0]))
@@ -64,8 +65,10 @@ def sections(report: Report, stored: RunRows, suffix: str) -> Iterator[Iterable[
     if (failed := sum(score.failed for score in report.scores)) > len(failures):
         command = wording.results_command(report.run, "fail", suffix)
         notes.append(f"To see {wording.all_of(failed, 'failure')}: {command}")
+    if failed > _MOST_FAILURES:
+        notes.append(f"To see what they have in common: evalrun explain {report.run.id}{suffix}")
     errors = sum(score.errors - score.missing for score in report.scores)
-    if errors > sum(len(group.cases) for group in groups):
+    if errors > sum(group.count for group in groups):
         command = wording.results_command(report.run, "error", suffix)
         notes.append(f"To see {wording.all_of(errors, 'error')}: {command}")
     yield map(line, notes)
@@ -76,10 +79,10 @@ def _at_fault(report: Report, stored: RunRows) -> Iterator[str]:
     if report.verdict == "pass":
         return
     for failure in findings.failures(report, stored, _MOST_FAILURES_UNGATED):
-        why = remark(cases.why(failure.result, failure.check_name))
+        why = remark(causes.why(failure.result, failure.check_name))
         yield f"{next(failure.lines(stored))}: {why}"
     for group in findings.error_groups(report, stored)[:_MOST_ERROR_GROUPS]:
-        yield from group.lines()
+        yield from findings.error_lines(group)
 
 
 def _gates(report: Report, *, calm: bool) -> Iterator[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from evalrun.analysis import causes
 from evalrun.analysis.records import Cases, Pair
 from evalrun.core.numbers import p_value
 from evalrun.core.results import CaseRow, Result, RunRows
@@ -186,7 +187,7 @@ def _flip(
     after = _telling(*b, status)
     # In a conversation, both sides are shown at the turn that went wrong.
     failed = after if status == "fail" else before
-    turn = next((check.turn for check in cases.failed_checks(failed)), None) if failed else None
+    turn = next((check.turn for check in causes.failed_checks(failed)), None) if failed else None
     before, after = (cases.at_turn(side, turn) if side else None for side in (before, after))
     title = f"{pair.suite} / {shorten(cases.case_label(b[1].case), 120)} on {_targets(pair)}"
     yield f"{painted(word, status, bold=True)} {line(title)}"
@@ -205,7 +206,7 @@ def _flip(
         answer = cases.answer_text(result.answer) if result else "(a baseline keeps no answers)"
         yield f"  {side} {label}: {answer}"
         if result and result.status == "fail":
-            yield f"          {cases.remark(cases.why(result))}"
+            yield f"          {cases.remark(causes.why(result))}"
 
 
 def _telling(run: RunRows, row: CaseRow, status: str) -> Result | None:

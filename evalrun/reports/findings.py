@@ -3,11 +3,11 @@
 A suite may fail cases and still hold its gates. Reports lead with the cases that turned it red.
 """
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
+from evalrun.analysis.causes import Cause, Causes
 from evalrun.analysis.records import BaselineChanges, Cases, Gate, GateStatus, Report, Score
 from evalrun.analysis.selecting import REGRESSION_RULES
 from evalrun.core.results import CaseInfo, CaseRow, Outcome, Result, RunRows
@@ -17,11 +17,6 @@ from evalrun.reports.literal import line
 from evalrun.reports.tables import painted
 
 WORST_FIRST: tuple[GateStatus, ...] = ("fail", "undecided", "pass", "skipped")
-
-# Errors come in a few kinds, so the first ones tell the story of the rest.
-_MOST_ERRORS_READ = 5000
-# What differs between errors of one kind: the count of attempts, and a quoted JSON reply.
-_PARTICULARS = re.compile(r" \(\d+ attempts\)|(?<=reply: )[{\[].*", re.DOTALL)
 
 
 class Blame:
@@ -118,23 +113,14 @@ class Failure(NamedTuple):
         yield from cases.explain(asked, self.result, self.check_name)
 
 
-class ErrorGroup(NamedTuple):
-    """The results of one suite on one target that ended alike, with the first one's message."""
+def error_title(group: Cause) -> str:
+    return f"{cases.subject(group.suite, group.target)}, {plural(group.count, 'result')}"
 
-    suite: str
-    target: str
-    message: str
-    cases: list[CaseInfo]
 
-    @property
-    def title(self) -> str:
-        return f"{cases.subject(self.suite, self.target)}, {plural(len(self.cases), 'result')}"
-
-    def lines(self) -> Iterator[str]:
-        yield f"{painted('ERROR', 'error', bold=True)} {line(self.title)}"
-        yield f"  error: {cases.remark(self.message)}"
-        ids = list(dict.fromkeys(map(cases.case_label, self.cases)))
-        yield f"  cases: {line(some(ids, len(ids), 5))}"
+def error_lines(group: Cause) -> Iterator[str]:
+    yield f"{painted('ERROR', 'error', bold=True)} {line(error_title(group))}"
+    yield f"  error: {cases.remark(group.example)}"
+    yield f"  cases: {line(some([*map(cases.case_label, group.cases)], group.case_count, 5))}"
 
 
 def failures(report: Report, stored: RunRows, most: int) -> list[Failure]:
@@ -168,26 +154,17 @@ def failure(stored: RunRows, row: CaseRow, blame: Blame) -> Failure | None:
     return Failure(row.case, result, check_name, confirmed, note) if result else None
 
 
-def error_groups(report: Report, stored: RunRows) -> list[ErrorGroup]:
-    """The largest group first."""
-    groups: dict[tuple[str, str, str], ErrorGroup] = {}
+def error_groups(report: Report, stored: RunRows) -> list[Cause]:
+    """By cause, the largest group first."""
+    groups = []
     for score in report.scores:
-        errored = (
-            (
-                (row.case, outcome.repeat)
-                for row in stored.rows(score.suite, score.target)
-                for outcome in row.outcomes
-                if outcome.status == "error"
-            )
-            if score.errors > score.missing
-            else ()
-        )
-        for case, repeat in islice(errored, min(score.errors - score.missing, _MOST_ERRORS_READ)):
-            if result := stored.result(score.suite, score.target, case.position, repeat):
-                group = ErrorGroup(score.suite, score.target, cases.why(result), [])
-                key = (score.suite, score.target, _PARTICULARS.sub("", group.message))
-                groups.setdefault(key, group).cases.append(case)
-    return sorted(groups.values(), key=lambda group: -len(group.cases))
+        found = Causes(score.suite, score.target)
+        for row in stored.rows(score.suite, score.target) if score.errors > score.missing else ():
+            for repeat in [each.repeat for each in row.outcomes if each.status == "error"]:
+                if result := stored.result(row.suite, row.target, row.case.position, repeat):
+                    found.add(row.case, result)
+        groups += found.largest_first()
+    return sorted(groups, key=lambda group: -group.count)
 
 
 def _failures(report: Report, stored: RunRows, score: Score, confirmed: bool) -> Iterator[Failure]:

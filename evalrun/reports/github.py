@@ -33,7 +33,9 @@ def annotations(report: Report, stored: RunRows) -> Iterator[str]:
         message = "\n".join(line.removeprefix("  ") for line in lines)
         yield _command("error", failure.case.place, title, message or title)
     for group in findings.error_groups(report, stored)[:_MOST_WARNINGS]:
-        yield _command("warning", group.cases[0].place, f"ERROR {group.title}", group.message)
+        yield _command(
+            "warning", group.cases[0].place, f"ERROR {findings.error_title(group)}", group.example
+        )
 
 
 def _command(level: str, place: Place | None, title: str, message: str) -> str:

@@ -13,6 +13,7 @@ from xml.sax.saxutils import escape, quoteattr
 
 import click
 
+from evalrun.analysis import causes
 from evalrun.analysis.records import Gate, Report
 from evalrun.core.results import CaseRow, RunRows
 from evalrun.core.text import printable, shorten
@@ -123,7 +124,7 @@ def _story(blame: Blame, stored: RunRows, row: CaseRow, element: str) -> tuple[s
     tolerated = element == "skipped"
     failure = findings.failure(stored, row, blame)
     if failure and element != "error":
-        why = cases.why(failure.result, failure.check_name)
+        why = causes.why(failure.result, failure.check_name)
         message = f"failed, but no gate fails for it: {why}" if tolerated else why
         if tolerated and row.case.known_failure:
             message = f"known failure ({row.case.known_failure}): {why}"
@@ -133,7 +134,7 @@ def _story(blame: Blame, stored: RunRows, row: CaseRow, element: str) -> tuple[s
         result := stored.result(row.suite, row.target, row.case.position, repeat)
     ):
         return "not asked in this run", []
-    why = cases.why(result)
+    why = causes.why(result)
     lines = cases.explain(stored.case_input(row.suite, row.case.position), result)
     return f"errored, but no gate depends on it: {why}" if tolerated else why, list(lines)
 

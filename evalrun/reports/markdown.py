@@ -57,7 +57,10 @@ def _sections(report: Report, stored: RunRows, suffix: str) -> Iterator[Iterable
         yield [f"To see {wording.all_of(failed, 'failure')}: {command}"]
     if groups := findings.error_groups(report, stored):
         yield ["### Errors"]
-        yield from ([literal.code_block(group.lines())] for group in groups[:_MOST_ERROR_GROUPS])
+        yield from (
+            [literal.code_block(findings.error_lines(group))]
+            for group in groups[:_MOST_ERROR_GROUPS]
+        )
 
     for table in scores.breakdowns(report):
         yield from _table(*table)

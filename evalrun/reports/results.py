@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from evalrun.analysis import causes
 from evalrun.core.calls import Answer, last_user_text
 from evalrun.core.results import CaseInfo, CaseInput, CheckResult, Result, RunRows
 from evalrun.core.steps import plain_steps
@@ -127,7 +128,7 @@ def _markdown_rows(selected: Selected) -> Iterator[tables.Row]:
 
 
 def _why(result: Result) -> str:
-    return "" if result.status == "pass" else cases.why(result)
+    return "" if result.status == "pass" else causes.why(result)
 
 
 def _details(stored: RunRows, selected: Selected, format: str) -> Iterator[str]:
@@ -176,6 +177,6 @@ def _cells(result: Result, repeated: bool) -> tuple[str, tuple[str, str, str], s
     if result.status == "pass":
         text = cases.answer_text(answer, _WIDEST_TEXT - 10)
     else:
-        text = literal.line(shorten(cases.why(result), _WIDEST_TEXT))
+        text = literal.line(shorten(causes.why(result), _WIDEST_TEXT))
     rest = f"{formats.score(result.score):>5}  {latency:>7}  {text}"
     return result.status, (result.suite, result.target, case), rest

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from evalrun.analysis import causes
 from evalrun.analysis.records import Gate, Report, Score
 from evalrun.core.results import RunRows
 from evalrun.core.text import plural
@@ -40,7 +41,12 @@ def document(report: Report, stored: RunRows) -> dict[str, Any]:
             _failure(found, stored) for found in findings.failures(report, stored, _MOST_FAILURES)
         ],
         "errors": [
-            {"title": g.title, "suite": g.suite, "target": g.target, "message": g.message}
+            {
+                "title": findings.error_title(g),
+                "suite": g.suite,
+                "target": g.target,
+                "message": g.example,
+            }
             for g in findings.error_groups(report, stored)[:_MOST_ERROR_GROUPS]
         ],
         "scores": _progress(report.scores) if live else table(*scores.for_people(report)),
@@ -97,7 +103,7 @@ def _gate(number: int, gate: Gate) -> dict[str, Any]:
 
 
 def _failure(failure: findings.Failure, stored: RunRows) -> dict[str, Any]:
-    checks = cases.failed_checks(failure.result, failure.check_name)
+    checks = causes.failed_checks(failure.result, failure.check_name)
     turn = checks[0].turn if checks else None
     result = cases.at_turn(failure.result, turn)
     asked = stored.case_input(result.suite, failure.case.position)
