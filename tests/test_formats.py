@@ -5,10 +5,15 @@ Each folder under formats/ was written by the release of that format version, an
 """
 
 import json
+import math
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+
+from evalrun.store.journal import LooseJournal
 
 VERSIONS = sorted((Path(__file__).parent / "formats").iterdir())
 
@@ -43,7 +48,11 @@ def test_the_store_keeps_its_history_and_suites_and_takes_new_runs(project, prin
 
 
 def test_the_store_keeps_its_paid_answers(project, printed):
-    report = project.json("run", "--offline", "--db", "runs.db")
+    with closing(sqlite3.connect(project.folder / "runs.db")) as connection:
+        keys = [key for (key,) in connection.execute("SELECT key FROM answers")]
+    with closing(LooseJournal(project.folder / "runs.db")) as journal:
+        assert keys and all(journal.recall(key, math.inf).cached for key in keys)
+    report = project.json("regrade", printed["get"]["run"]["id"], "--db", "runs.db")
     assert (report["verdict"], report["run"]["spend"]["calls"]) == ("pass", 0)
 
 

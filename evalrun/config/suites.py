@@ -158,7 +158,7 @@ def read_suite(
     maker = CaseMaker(written, book, book.fingerprints, mistakes, columns)
     fitting = TargetFit(targets, book, mistakes)
     reader = CaseReader(written, origin, (maker.wanted | fitting.wanted) - {ANY_VARIABLE})
-    census, total = _Census(facts), 0
+    census, total, own_settings = _Census(facts), 0, 0
     hashes, gradings, draws = array("Q"), array("Q"), array("Q")
     tags, ids = frozenset(selection.tags), frozenset(selection.cases)
     skipped: dict[str, str] = {}
@@ -182,6 +182,8 @@ def read_suite(
         if is_kept and not mistakes.count:
             spool.append(case)
             hashes.append(int(_content(case), 16))
+            if case.model or case.params:
+                own_settings ^= int(digest(case.id, case.model, case.params), 16)
             gradings.append(int(case.grading_hash, 16))
             if selection.sample is not None:
                 draws.append(int(digest("sample", case.id), 16))
@@ -200,7 +202,7 @@ def read_suite(
     )
     repeats = selection.repeats or int(written.get("repeats", 1))
     params, max_steps = bare(written.get("params", {})), int(written.get("max_steps", 8))
-    asking = digest(hashes.tobytes(), repeats, max_steps, params, list(map(tool_identity, tools)))
+    asking = digest(hashes.tobytes(), repeats, max_steps, params, list(map(_of_tool, tools)))
     suite = Suite(
         name=name,
         cases=spool,
@@ -216,6 +218,7 @@ def read_suite(
         params=params,
         fingerprint=digest(asking, gradings.tobytes()),
         asking=asking,
+        setup=digest(max_steps, params, own_settings, list(map(_of_tool, tools))),
         place=written.place,
     )
     return suite, facts
@@ -263,6 +266,6 @@ def read_tools(suite: Map, mistakes: Mistakes) -> tuple[Tool, ...]:
     return tuple(tools.values())
 
 
-def tool_identity(tool: Tool) -> Any:
+def _of_tool(tool: Tool) -> Any:
     code = tool.function and usercode.fingerprint(tool.function)
     return tool.name, tool.description, tool.parameters, tool.result, code

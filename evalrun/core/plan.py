@@ -143,6 +143,7 @@ class Suite(Record, frozen=True, kw_only=True):
     params: dict[str, Any] = {}
     fingerprint: str = ""  # Of the selected cases as rendered, and of the settings above.
     asking: str = ""  # The same, without the checks.
+    setup: str = ""  # Of that, just the tools, models and parameters.
     place: Place | None = None
 
 

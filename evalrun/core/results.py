@@ -183,7 +183,7 @@ class SuiteInfo(Record, frozen=True, kw_only=True):
     title: str = ""
     fingerprint: str = ""
     asking: str = ""
-    setup: str = ""  # The part of `asking` that is no case: tools and parameters.
+    setup: str = ""
 
 
 class TargetInfo(Record, frozen=True, kw_only=True):

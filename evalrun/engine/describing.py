@@ -6,7 +6,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from evalrun.config.suites import tool_identity
 from evalrun.core.codec import digest
 from evalrun.core.errors import Mistake
 from evalrun.core.plan import Case, Plan, Suite, TargetSpec, all_checks
@@ -119,7 +118,7 @@ def _suite_info(suite: Suite) -> SuiteInfo:
         title=suite.title,
         fingerprint=suite.fingerprint,
         asking=suite.asking,
-        setup=_setup(suite),
+        setup=suite.setup,
     )
 
 
@@ -188,7 +187,7 @@ def asks_alike(suite: Suite, then: SuiteInfo, stored: StoredRun) -> bool:
     """Whether the cases that the run shares with the suite would be asked today as they were."""
     if suite.asking == then.asking:
         return True
-    if _setup(suite) != then.setup:
+    if suite.setup != then.setup:
         return False
     before = {
         info.id: (info.input_hash, digest(asked.messages))
@@ -199,10 +198,6 @@ def asks_alike(suite: Suite, then: SuiteInfo, stored: StoredRun) -> bool:
         if own == case.input_hash and messages != digest(case.messages):
             return False
     return True
-
-
-def _setup(suite: Suite) -> str:
-    return digest(suite.max_steps, suite.params, list(map(tool_identity, suite.tools)))
 
 
 def _lacks_variables(spec: TargetSpec) -> bool:

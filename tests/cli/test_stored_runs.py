@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import evalrun
 from tests.support.evalfiles import model, questions
 from tests.support.project import COMMAND
 from tests.support.server import Reply
@@ -67,12 +68,30 @@ def test_a_run_is_gated_where_its_judges_address_is_not_set(project, serve):
     assert project.run("check", "--run", "latest").code == 2
 
 
-def test_gating_the_answers_of_an_older_target_says_so(project, serve):
+def test_the_answers_of_an_older_target_are_not_gated(project, serve):
     server = serve()
     project.evalfile(questions(2, model(server)))
     project.run("run")
     project.evalfile(questions(2, model(server, model="newer")))
-    assert "has changed since" in project.run("check", "--run", "latest").err
+    ran = project.run("check", "--run", "latest")
+    assert (ran.code, "target 't' have changed" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize("regraded", [False, True])
+@pytest.mark.parametrize("edit", ["prompt", "params", "a case's model"])
+def test_the_answers_to_an_older_prompt_are_not_gated(project, edit, regraded):
+    evalfile = questions(2, "echo")
+    (suite := evalfile["suites"]["s"])["system"] = "Be kind."
+    project.evalfile(evalfile)
+    evalrun.run(project.folder)
+    edited = suite["cases"][0] if edit == "a case's model" else suite
+    edits = {"prompt": {"system": "Be curt."}, "params": {"params": {"seed": 1}}}
+    edited.update(edits.get(edit, {"model": "other"}))
+    project.evalfile(evalfile)
+    if regraded:
+        project.run("regrade", "latest")
+    with pytest.raises(evalrun.UsageError, match="parameters of suite 's' have changed"):
+        evalrun.check(project.folder, run="latest")
 
 
 @pytest.mark.parametrize("command", [["check"], ["baseline", "save"]])
@@ -82,7 +101,7 @@ def test_a_dry_run_of_a_stored_run_is_refused(project, command):
     assert project.run(*command, "--run", "latest", "--dry-run").code == 2
 
 
-@pytest.mark.parametrize(("prompt", "code", "calls"), [("{{ input }}", 0, 10), ("q?", 3, 2)])
+@pytest.mark.parametrize(("prompt", "code", "calls"), [("{{ input }}", 0, 10), ("q?", 2, 2)])
 def test_a_regraded_run_is_asked_again_if_its_prompt_stands(project, serve, prompt, code, calls):
     server = serve()
     project.evalfile(questions(2, model(server), check="x"))

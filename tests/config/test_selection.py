@@ -1,5 +1,3 @@
-import subprocess
-
 import pytest
 
 from evalrun import config
@@ -15,6 +13,7 @@ suites:
     expect: [{contains: x, name: has-x}]
     cases: rows/*.csv
   second:
+    paths: [bot.py]
     cases: [{id: only, name: The one, input: x, tags: rare, expect: [exact: x]}]
 """
 
@@ -156,17 +155,11 @@ def test_the_evalfile_is_found_upward_or_where_it_is_said_to_be(project, monkeyp
 
 @pytest.fixture
 def git(project):
-    def run(*arguments):
-        settings = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
-        subprocess.run(["git", *settings, *arguments], cwd=project.folder, check=True)
-
     project.write("rows/two.csv", "id,q\nlast,1\n")
     project.write("docs/guide.md", "Guide")
-    run("init", "-q", "-b", "main")
-    run("add", ".")
-    run("commit", "-qm", "start")
-    run("checkout", "-qb", "work")
-    return run
+    project.commit()
+    project.git("checkout", "-qb", "work")
+    return project.git
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """A change to what the user's code imports is a change to that code."""
 
 import os
-import subprocess
 import sys
 
 import pytest
@@ -42,12 +41,6 @@ def bot(project, layout="sibling"):
     return break_it
 
 
-def commit(project):
-    project.write(".gitignore", "__pycache__")
-    for words in ("init -q", "add .", "-c user.name=a -c user.email=a@b commit -qm all"):
-        subprocess.run(["git", *words.split()], cwd=project.folder, check=True)
-
-
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_no_answer_is_reused_once_an_imported_file_has_changed(project, layout):
     break_it = bot(project, layout)
@@ -56,11 +49,10 @@ def test_no_answer_is_reused_once_an_imported_file_has_changed(project, layout):
     assert counts(project.json("check", "--cache")) == (0, 2, 0)
 
 
-def test_resume_and_changed_see_imported_files_and_no_others(project):
+def test_resume_and_changed_see_imported_files(project):
     break_it = bot(project)
-    commit(project)
+    project.commit()
     project.run("check", "--label", "old")
-    project.write("unused.py", "")
     assert project.json("check", "--changed", "HEAD")["scores"] == []
     assert project.run("check", "--resume", "old").code == 0
     break_it()

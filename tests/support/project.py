@@ -44,6 +44,18 @@ class Project:
     def evalfile(self, content):
         return self.write("evalfile.yaml", content)
 
+    def git(self, *arguments):
+        who = ["-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "commit.gpgsign=false"]
+        command = ["git", *who, *map(str, arguments)]
+        return subprocess.check_output(command, cwd=self.folder, encoding="utf-8").strip()
+
+    def commit(self):
+        """Everything, in a new repository if there is none."""
+        if not (self.folder / ".git").exists():
+            self.git("init", "-q", "-b", "main")
+        self.git("add", "-A")
+        self.git("commit", "-q", "--allow-empty", "-m", "work")
+
     def start(self, *arguments, env=None):
         return subprocess.Popen(
             [COMMAND, *map(str, arguments)],
