@@ -94,7 +94,7 @@ def test_a_budget_is_refused_before_any_call_to_a_model_with_no_price(project, s
 
 
 def test_a_gateway_that_states_its_costs_needs_no_price_for_a_budget(project, serve):
-    server = serve(lambda call: Reply(chat("q"), headers={"x-litellm-response-cost": "1"}))
+    server = serve(lambda call: Reply(chat("q").body, headers={"x-litellm-response-cost": "1"}))
     project.evalfile(questions(9, model(server, provider="litellm")))
     assert evalrun.check(project.folder, budget=3).run.spend.cost == 3
 
@@ -111,7 +111,7 @@ def test_max_cost_counts_a_judges_cached_replies_as_if_bought(project, serve, wh
     project.evalfile(evalfile | {"thresholds": [{"max_cost": 0.03}]})
     for report in [evalrun.check(project.folder, cache=True) for _ in range(2)]:
         (gate,) = (gate for gate in report.gates if gate.rule == "max_cost")
-        assert (gate.status, gate.observed) == ("fail", pytest.approx(0.04))
+        assert (gate.status, gate.value) == ("fail", pytest.approx(0.04))
     assert (len(judge.calls), report.run.spend.cost) == (4, 0)
 
 
