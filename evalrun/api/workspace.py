@@ -4,16 +4,19 @@ import os
 import signal
 import threading
 from collections.abc import Collection, Coroutine, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from evalrun.core.errors import UsageError, did_you_mean, shown_path
 from evalrun.core.files import find_evalfile
 from evalrun.core.plan import Plan, Selection
 from evalrun.core.results import RunRows
 from evalrun.store import Store, StoredRun, baseline_file
+
+if TYPE_CHECKING:
+    from evalrun.workers import Pool
 
 T = TypeVar("T")
 Location = str | os.PathLike[str]
@@ -58,6 +61,19 @@ class Workspace:
     def _store_as_found(self) -> Store:
         return self._open.enter_context(Store(self.db))
 
+    @cached_property
+    def workers(self) -> "Pool":
+        """The processes of the project's code, which end with the `with` block."""
+        from evalrun.workers import Pool
+
+        pool = self._open.enter_context(closing(Pool()))
+        with suppress(OSError):
+            # An interpreter takes about as long to start as the evalfile's readers take to load.
+            text = self.evalfile.read_bytes() if self.evalfile else b""
+            if b".py:" in text and b"\npython:" not in b"\n" + text:
+                pool.warm_up()
+        return pool
+
     def plan(
         self,
         selection: Selection,
@@ -66,6 +82,7 @@ class Workspace:
         gating: bool = False,
     ) -> Plan:
         """`calling`: whose variables must be set. Raises UsageError with every mistake."""
+        self.workers.activate()
         from collections import ChainMap
 
         from evalrun.config import load
@@ -152,7 +169,7 @@ class Workspace:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """Loading never awaits, so Ctrl-C must raise. Handlers that the user's code sets are undone."""
+    """Loading never awaits, so Ctrl-C must raise."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

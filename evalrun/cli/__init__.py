@@ -86,9 +86,10 @@ def cli() -> None:
 
 
 def main() -> None:
-    from evalrun.cli.process import owning_the_exit
-    from evalrun.core import garbage
+    import atexit
+    import gc
 
-    garbage.collect_rarely()
-    with owning_the_exit():
-        cli(prog_name="evalrun")
+    # Our code makes next to no cycles, and looking is a fifth of a run: most of all, at the exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    cli(prog_name="evalrun")

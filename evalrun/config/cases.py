@@ -18,11 +18,11 @@ from evalrun.config.document.nodes import Map, Mistakes, row_like
 from evalrun.config.fingerprints import Fingerprints
 from evalrun.config.prompts import ANY_VARIABLE, Template, message_of, template_of
 from evalrun.config.rows import MARKS, Entry, reason_of, tags_of
-from evalrun.core import prompts
 from evalrun.core.calls import TOKEN_LIMITS, Message
 from evalrun.core.codec import digest
 from evalrun.core.errors import Place, TemplateError, did_you_mean
 from evalrun.core.plan import Case, CheckSpec, Turn, every_check, walk
+from evalrun.workers import prompts
 
 _LINE_BITS = 32
 

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from evalrun import providers
+from evalrun import providers, workers
 from evalrun.checks import check_for
 from evalrun.config.environment import without_credentials
 from evalrun.config.origin import command_files
 from evalrun.config.prompts import prompt_identity
-from evalrun.core import usercode
 from evalrun.core.codec import digest
 from evalrun.core.plan import CheckSpec, TargetSpec
 
-_NO_BEARING_ON_ANSWERS = ("api_key_env", "stream", "base_url")  # The endpoint stands for the last.
+# The endpoint stands for `base_url`.
+_NO_BEARING_ON_ANSWERS = ("api_key_env", "stream", "base_url", "processes")
 
 
 class Fingerprints:
@@ -69,7 +69,7 @@ class Fingerprints:
 
     def _of_function(self, reference: str, *, nearby_only: bool = False) -> str:
         if (key := (reference, nearby_only)) not in self._code:
-            self._code[key] = usercode.fingerprint(reference, nearby_only=nearby_only)
+            self._code[key] = workers.current().fingerprint(reference, nearby_only=nearby_only)
         return self._code[key]
 
     def _of_command(self, command: list[str], folder: str) -> str:

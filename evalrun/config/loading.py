@@ -7,19 +7,21 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
+from evalrun import workers
 from evalrun.config import sources
 from evalrun.config.document.nodes import Map, Mistakes, entries
+from evalrun.config.environment import Expansion
 from evalrun.config.selection import TargetChoice, choose_suites
 from evalrun.config.sources import Source
 from evalrun.config.suites import Facts, read_suite
 from evalrun.config.targets import TargetReader, family, judges_of
 from evalrun.config.thresholds import read_thresholds, refuse_split_tags
-from evalrun.core import imports
 from evalrun.core.errors import Mistake, UsageError, did_you_mean
 from evalrun.core.files import absolute
 from evalrun.core.plan import AppSources, Plan, Selection, Suite, TargetSpec, Threshold
 from evalrun.core.secrets import remember_variables
 from evalrun.targets import apps_among
+from evalrun.workers.commands import find_program
 
 
 def load(
@@ -44,13 +46,28 @@ def open_book(
     evalfile: Path | None, judge: str | None, mistakes: Mistakes
 ) -> tuple[Map, TargetReader]:
     """The evalfile's content and its targets, with `judge` in place of its own."""
-    imports.refresh()
     remember_variables(os.environ)
     written, origin = sources.read_evalfile(evalfile, mistakes)
+    workers.current().prepare(workers.Runtime(python=_interpreter(written, origin.folder)))
     book = TargetReader(written, origin)
     if judge is not None:
         book.defaults["judge"] = book.for_model(judge, "openai"), None
     return written, book
+
+
+def _interpreter(evalfile: Map, folder: Path) -> str:
+    """What `python` names, or "". Links are kept, as they make a virtual environment."""
+    if not isinstance(evalfile.get("python"), str):
+        return ""
+    expansion, place = Expansion(), evalfile.where("python")
+    name = os.path.expanduser(expansion.value(evalfile["python"], "model", place))  # noqa: PTH111
+    if unset := expansion.unset.get("model"):
+        raise UsageError(unset)
+    for program in (f"{name}/bin/python", f"{name}/Scripts/python.exe", name):
+        if "\0" not in name and (found := find_program(program, str(folder))):
+            return found
+    hint = "name an interpreter, or a virtual environment's folder, relative to this file"
+    raise UsageError(f"there is no Python at '{evalfile['python']}'", place, hint)
 
 
 def unset_in(specs: Iterable[TargetSpec], book: TargetReader) -> list[Mistake]:
@@ -241,7 +258,7 @@ class _Loading:
         apps = {name: apps_among(self._called(name)) for name in live if self._runs_app(name)}
         named = {file for name in live for file in self._facts(name).files}
         # What a check imports may well be the app.
-        named -= {f for file in named if file.suffix == ".py" for f in imports.imported_by(file)}
+        named -= {f for file in named for f in workers.current().imported_by(file)}
         baseline = self._written.get("baseline")
         named |= {absolute(self._book.origin.folder / baseline)} if baseline else set()
         return AppSources(

@@ -9,11 +9,11 @@ import re
 from pathlib import Path
 from typing import Any, Literal
 
+from evalrun import workers
 from evalrun.checks import KINDS, check_for
 from evalrun.config.document.nodes import Map, Mistakes, Seq, located
 from evalrun.config.document.parsing import read_bytes, read_document, read_text
 from evalrun.config.document.schema import check_kind, free_form
-from evalrun.core import imports, usercode
 from evalrun.core.errors import Place, UsageError, UserCodeError, did_you_mean
 from evalrun.core.templates import is_template
 
@@ -67,19 +67,15 @@ class Origin:
         """Import a function that takes one value and any of `offered`; None skips that check."""
         self.allow("run code", place, "stored")
         reference = written
-        if file := usercode.file_of(written):
+        if file := workers.file_of(written):
             reference = f"{self._absolute(str(file))}:{written.rpartition(':')[2]}"
+        pool = workers.current()
         try:
-            usercode.load(reference)
-            if file := usercode.file_of(reference):
-                self.files.update(imports.imported_by(file))
-            problem = "" if offered is None else usercode.mismatch(reference, offered)
+            pool.load(reference, offered)
         except UserCodeError as error:
-            problem = str(error)
-        except KeyError:
-            problem = "this function belonged to another process; register the suite again"
-        if problem:
-            raise UsageError(problem, place)
+            raise UsageError(str(error), place) from None
+        if file := workers.file_of(reference):
+            self.files.update(pool.imported_by(file))
         return reference
 
     def resolve_suite(self, suite: Map) -> None:
@@ -234,7 +230,7 @@ def command_files(command: list[str], folder: Path) -> list[Path]:
     paths = [Path(os.path.normpath(folder / word)) for word in command if not Path(word).anchor]
     # os.path, unlike Path, takes a word that is too long to be a name for no file.
     scripts = [path for path in paths if os.path.isfile(path) and not path.is_symlink()]  # noqa: PTH113
-    return [*scripts, *(f for s in scripts if s.suffix == ".py" for f in imports.imported_by(s))]
+    return [*scripts, *(f for script in scripts for f in workers.current().imported_by(script))]
 
 
 def _names_file(value: Any) -> bool:

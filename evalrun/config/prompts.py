@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from evalrun import workers
 from evalrun.config.document.nodes import Map, Mistakes
-from evalrun.core import usercode
 from evalrun.core.calls import Message
 from evalrun.core.errors import Place, TemplateError
 from evalrun.core.prompts import Prompt
@@ -59,5 +59,5 @@ def variables_in(source: str, place: Place | None, mistakes: Mistakes) -> frozen
 
 def prompt_identity(prompt: Prompt | None) -> Any:
     if prompt and prompt.function:
-        return usercode.fingerprint(prompt.function)
+        return workers.current().fingerprint(prompt.function)
     return prompt

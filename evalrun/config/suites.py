@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from evalrun import checks, providers
+from evalrun import checks, providers, workers
 from evalrun.config.cases import CaseMaker, report_unrendered
 from evalrun.config.document.nodes import Map, Mistakes, bare, entries
 from evalrun.config.origin import Origin
@@ -15,12 +15,13 @@ from evalrun.config.prompts import ANY_VARIABLE, Template
 from evalrun.config.rows import CaseReader
 from evalrun.config.spool import Spool
 from evalrun.config.targets import TargetReader, family, lacks_model
-from evalrun.core import prompts, usercode
+from evalrun.core import prompts
 from evalrun.core.calls import Request, Tool
 from evalrun.core.codec import digest
 from evalrun.core.errors import Place, TemplateError
 from evalrun.core.plan import Case, Selection, Suite, TargetSpec, all_checks, walk
 from evalrun.core.text import as_text
+from evalrun.workers.prompts import build
 
 SUITE_DEFAULT = "suite-default"
 
@@ -73,7 +74,7 @@ class TargetFit:
         variables = prompts.target_variables(request)
         for template in [*self._templates, *self._unproven]:
             try:
-                prompts.build(template.prompt, variables)
+                build(template.prompt, variables)
                 self._unproven.pop(template, None)
             except TemplateError as error:
                 if template in self._unproven:
@@ -267,5 +268,5 @@ def read_tools(suite: Map, mistakes: Mistakes) -> tuple[Tool, ...]:
 
 
 def _of_tool(tool: Tool) -> Any:
-    code = tool.function and usercode.fingerprint(tool.function)
+    code = tool.function and workers.current().fingerprint(tool.function)
     return tool.name, tool.description, tool.parameters, tool.result, code

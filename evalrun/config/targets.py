@@ -31,7 +31,6 @@ from evalrun.core.prompts import Prompt
 MAX_COMBO_DEPTH = 16
 MAX_COMBO_SIZE = 1000
 
-_FUNCTION_ARGUMENTS = ("messages", "vars", "case_id", "conversation_id")
 _TOO_DEEP = f"combos nest more than {MAX_COMBO_DEPTH} deep"
 _BROKEN = TargetSpec(name="", provider="echo")
 
@@ -209,7 +208,7 @@ class TargetReader:
         settings = {k: bare(v) for k, v in written.items() if k not in (*OWN_KEYS, *COMBO_KEYS)}
         if provider == "python" and "function" in settings:
             place = written.where("function")
-            settings["function"] = origin.function(settings["function"], place, _FUNCTION_ARGUMENTS)
+            settings["function"] = origin.function(settings["function"], place, None)
         if provider == "recorded" and "file" in settings:
             place = written.where("file")
             path = origin.path(settings.pop("file"), place)

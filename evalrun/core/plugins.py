@@ -3,7 +3,6 @@
 from functools import cache
 from typing import Any, Literal
 
-from evalrun.core import garbage
 from evalrun.core.errors import UsageError
 
 Group = Literal["evalrun.providers", "evalrun.checks"]
@@ -16,7 +15,6 @@ def names(group: Group) -> list[str]:
 
 @cache
 def load(group: Group, name: str) -> Any:
-    garbage.collect_as_usual()
     try:
         return _entry_points(group)[name].load()
     except Exception as error:

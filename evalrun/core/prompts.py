@@ -5,7 +5,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from evalrun.core.calls import Message, Record, Request
-from evalrun.core.errors import TemplateError, UserCodeError
 from evalrun.core.templates import render
 from evalrun.core.text import Variables
 
@@ -17,48 +16,29 @@ class Prompt(Record, frozen=True, kw_only=True):
     function: str = ""
 
 
-def build(prompt: Prompt, variables: Variables, role: str = "user") -> tuple[Message, ...]:
-    """The messages of `prompt`; plain text from a function takes `role`. Raises TemplateError."""
-    if not prompt.function:
-        return tuple(
-            replace(
-                message,
-                content=render(message.content, variables),
-                images=tuple(render(image, variables) for image in message.images),
-            )
-            for message in prompt.messages
+def rendered(prompt: Prompt, variables: Variables) -> tuple[Message, ...]:
+    """The messages of a prompt that has no function. Raises TemplateError."""
+    return tuple(
+        replace(
+            message,
+            content=render(message.content, variables),
+            images=tuple(render(image, variables) for image in message.images),
         )
-    from evalrun.core import usercode  # With asyncio, which reading history never needs.
-
-    try:
-        built = usercode.call_here(prompt.function, dict(variables))
-    except UserCodeError as error:
-        raise TemplateError(str(error)) from None
-    if isinstance(built, str):
-        return (Message(role=role, content=built),)
-    if isinstance(built, list) and built and all(map(_is_message, built)):
-        return tuple(
-            Message(role=m["role"], content=m["content"], images=tuple(m.get("images", ())))
-            for m in built
-        )
-    raise TemplateError(
-        f"{usercode.shown(prompt.function)} must return text or a list of {{role, content}}"
+        for message in prompt.messages
     )
 
 
-def reprompt(request: Request, system: Prompt | None, prompt: Prompt | None) -> tuple[Message, ...]:
+def reprompt(
+    request: Request, system: tuple[Message, ...] | None, prompt: tuple[Message, ...] | None
+) -> tuple[Message, ...]:
     """The request's messages with a target's own `system` and `prompt` in place of the suite's."""
-    variables = target_variables(request)
     cut = len(request.messages) - request.followups
     opening, followups = request.messages[:cut], request.messages[cut:]
-    if prompt:
-        own = build(prompt, variables)
-        replaces_system = any(message.role == "system" for message in own)
-        opening = tuple(m for m in opening if m.role == "system" and not replaces_system) + own
-    if system:
-        opening = build(system, variables, "system") + tuple(
-            message for message in opening if message.role != "system"
-        )
+    if prompt is not None:
+        replaces_system = any(message.role == "system" for message in prompt)
+        opening = tuple(m for m in opening if m.role == "system" and not replaces_system) + prompt
+    if system is not None:
+        opening = system + tuple(message for message in opening if message.role != "system")
     return opening + followups
 
 
@@ -93,7 +73,3 @@ def as_dict(message: Message) -> dict[str, Any]:
     if message.role == "tool":
         plain |= {"tool_call_id": message.tool_call_id, "name": message.tool_name}
     return plain
-
-
-def _is_message(item: Any) -> bool:
-    return isinstance(item, dict) and all(isinstance(item.get(k), str) for k in ("role", "content"))

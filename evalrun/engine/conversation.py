@@ -5,7 +5,7 @@ import time
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalrun.core import usercode
+from evalrun import workers
 from evalrun.core.calls import Answer, Message, Request, Target, Tool, ToolCall, Usage
 from evalrun.core.codec import well_formed
 from evalrun.core.errors import TargetError, UserCodeError
@@ -104,9 +104,11 @@ async def _run_tool(call: ToolCall, tools: tuple[Tool, ...]) -> str:
         return "Error: the arguments are not a JSON object."
     if not tool.function:
         return tool.result or ""
-    if slip := usercode.wrong_arguments(tool.function, arguments):
+    try:
+        asked = workers.Call(tool.function, (), arguments, TOOL_TIMEOUT, exact=True)
+        returned, _ = await workers.current().call(asked)
+    except workers.WrongArguments as slip:
         return f"Error: {slip}."
-    returned = await usercode.call(tool.function, offered=arguments, timeout=TOOL_TIMEOUT)
     return well_formed(as_text(returned))
 
 

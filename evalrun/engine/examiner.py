@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalrun import checks
+from evalrun import checks, workers
 from evalrun.core.calls import Answer, Message, Request
 from evalrun.core.plan import Case, CheckSpec, Plan, Suite
 from evalrun.core.results import CheckResult, Result
@@ -57,10 +57,13 @@ class Examiner:
 
     async def examine(self, ask: Ask, target: str) -> Result:
         """Raises Stopped when the run ends before the result is whole."""
-        held = await converse(self._targets[target], ask.suite, ask.case, ask.request(self._run_id))
-        if ask.case.trim_reply and held.answer and target not in self._recorded:
-            held = replace(held, answer=replace(held.answer, text=held.answer.text.strip()))
-        return await self._graded(ask, target, held)
+        with workers.one_case():
+            held = await converse(
+                self._targets[target], ask.suite, ask.case, ask.request(self._run_id)
+            )
+            if ask.case.trim_reply and held.answer and target not in self._recorded:
+                held = replace(held, answer=replace(held.answer, text=held.answer.text.strip()))
+            return await self._graded(ask, target, held)
 
     async def regrade(self, ask: Ask, old: Result) -> Result:
         """Today's checks on a stored answer."""

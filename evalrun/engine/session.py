@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import takewhile
 from typing import Protocol, TypeVar
 
-from evalrun.core import usercode
+from evalrun import workers
 from evalrun.core.errors import Stopped
 from evalrun.core.options import Calling
 from evalrun.core.plan import Plan
@@ -121,15 +121,14 @@ async def open_session(
         observer.notice(mask_message(text))
 
     async with AsyncExitStack() as stack:
-        code_slots = 4
+        pool, code_slots = workers.current(), workers.CALLS_AT_ONCE
+        pool.notify = notify
         if address := options.get("dask"):
-            from evalrun.engine.cluster import on_cluster
+            from evalrun.workers.dask import on_cluster
 
-            code_slots = await stack.enter_async_context(on_cluster(address, plan, notify))
-        slots = usercode.check_slots.set(
-            asyncio.Semaphore(options.get("concurrency") or code_slots)
-        )
-        stack.callback(usercode.check_slots.reset, slots)
+            code_slots = await stack.enter_async_context(on_cluster(address, pool))
+        stack.callback(setattr, pool, "check_slots", pool.check_slots)
+        pool.check_slots = asyncio.Semaphore(options.get("concurrency") or code_slots)
         targets = Targets(
             plan.targets.values(),
             judges=plan.judges,

@@ -30,6 +30,7 @@ class Provider:
 
     takes: ClassVar[tuple[str, ...]] = ()
     requires: ClassVar[tuple[str, ...]] = ()
+    keeps_time: ClassVar[bool] = False  # It applies the timeout, and states the latency, itself.
 
     @classmethod
     def describe(cls, spec: TargetSpec) -> Description:

@@ -1,11 +1,10 @@
 """The `python` and `exec` providers: the user's own function or command answers."""
 
-from copy import deepcopy
+from msgspec.structs import replace
 
-from evalrun.core import usercode
+from evalrun import workers
 from evalrun.core.calls import Answer, Request
 from evalrun.core.codec import encode, well_formed
-from evalrun.core.commands import find_program, run_command
 from evalrun.core.errors import TargetError, UserCodeError
 from evalrun.core.plan import TargetSpec
 from evalrun.core.prompts import as_dict
@@ -13,47 +12,57 @@ from evalrun.core.text import shorten
 from evalrun.providers.base import Problems, Provider
 from evalrun.providers.outputs import answer_from
 from evalrun.providers.replies import load
+from evalrun.workers.commands import find_program, run_command
 
 _OFFERED = ("messages", "vars", "case_id", "conversation_id", "params")
 
 
 class Function(Provider):
-    takes = requires = ("function",)
+    takes = ("function", "processes")
+    requires = ("function",)
+    keeps_time = True
 
     def __init__(self, spec: TargetSpec) -> None:
         super().__init__(spec)
         self._reference = spec.settings["function"]
-        self._source = usercode.shown(self._reference)
+        self._source = workers.shown(self._reference)
+        self._processes = int(spec.settings.get("processes", 1))
+        self._pool = workers.current()
 
     @classmethod
     def validate(cls, spec: TargetSpec) -> Problems:
+        reference = spec.settings["function"]
+        if "processes" in spec.settings and not workers.file_of(reference):
+            yield "processes", "a callable runs in your own process; name it as file.py:name"
         try:
-            problem = usercode.mismatch(spec.settings["function"], _OFFERED)
+            workers.current().load(reference, _OFFERED)
         except UserCodeError as error:
-            problem = str(error)
-        if problem:
-            yield "function", problem
+            yield "function", str(error)
 
     async def ask(self, request: Request) -> Answer:
-        # Copies, so that a function which changes them cannot change what the checks see.
         offered = {
             "messages": [as_dict(message) for message in request.messages],
-            "vars": _copied(request.vars),
+            "vars": request.vars,
             "case_id": request.case_id,
             "conversation_id": request.conversation_id,
-            "params": _copied(request.params),
+            "params": request.params,
         }
+        call = workers.Call(
+            self._reference,
+            (request.last_user_text,),
+            offered,
+            self.spec.timeout,
+            strict=True,
+            conversation=request.conversation_id,
+            processes=self._processes,
+            fresh=request.repeat + 1 if request.fresh else 0,
+        )
         try:
-            returned = await usercode.call(
-                self._reference, request.last_user_text, offered=offered, timeout=self.spec.timeout
-            )
+            returned, seconds = await self._pool.call(call)
         except UserCodeError as error:
             raise TargetError(str(error)) from None
-        return answer_from(returned, self._source, request, self.reasoning_tags)
-
-
-def _copied(values: dict[str, object]) -> dict[str, object]:
-    return {k: deepcopy(v) if isinstance(v, dict | list) else v for k, v in values.items()}
+        answer = answer_from(returned, self._source, request, self.reasoning_tags)
+        return replace(answer, latency=seconds)
 
 
 class Command(Provider):

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from evalrun.core.calls import Answer, Request, Step, Usage, total_usage
 from evalrun.core.codec import encode, well_formed
-from evalrun.core.commands import MAX_ANSWER_BYTES
 from evalrun.core.errors import TargetError
 from evalrun.core.steps import steps_of, tool_step, with_steps
 from evalrun.core.text import as_text, shorten
 from evalrun.providers import histories
 from evalrun.providers.replies import amount, at, count, finished, require_shallow, usage_in
 from evalrun.providers.thinking import Tags
+from evalrun.workers.commands import MAX_ANSWER_BYTES
 
 ANSWER_KEYS = ("output", "tool_calls", "messages")  # A dict with one of these is an answer.
 _KEYS = (*ANSWER_KEYS, "context", "metadata", "usage", "cost", "reasoning", "finish_reason")

@@ -16,8 +16,8 @@ from pyreqwest.exceptions import BuilderError, ConnectTimeoutError, PyreqwestErr
 from pyreqwest.request import StreamRequest
 from pyreqwest.response import Response
 
-from evalrun.core.commands import MAX_ANSWER_BYTES
 from evalrun.core.errors import TargetError
+from evalrun.workers.commands import MAX_ANSWER_BYTES
 
 # httpx imports its own command line, and with it rich and pygments, unless that import fails.
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]

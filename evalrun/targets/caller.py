@@ -127,8 +127,11 @@ class Caller:
         breaker.in_flight += 1
         ending: Answer | TargetError | None = None
         try:
-            async with asyncio.timeout(timeout):
+            if self._provider.keeps_time:
                 ending = await self._provider.ask(request)
+            else:
+                async with asyncio.timeout(timeout):
+                    ending = await self._provider.ask(request)
         except TimeoutError:
             ending = Overdue(f"timed out after {timeout:g}s", retry=self._is_api)
         except TargetError as error:
@@ -136,6 +139,8 @@ class Caller:
         finally:
             breaker.in_flight -= 1
             latency = clock() - began
+            if self._provider.keeps_time and isinstance(ending, Answer):
+                latency = ending.latency or 0.0
             pace.ended(round_, latency, timeout, answered=isinstance(ending, Answer))
         if isinstance(ending, Answer):
             if began - (breaker.throttled_since or began) > _OUT_OF_QUOTA:

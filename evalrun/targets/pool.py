@@ -103,7 +103,12 @@ class Targets:
                 user.concurrency for user in users
             )
             self._paces[endpoint] = Pace(
-                cap or (self._code_slots if is_code else None),
+                cap
+                or (
+                    max(self._code_slots, int(spec.settings.get("processes", 1)))
+                    if is_code
+                    else None
+                ),
                 rpm=_strictest(user.rpm for user in users),
                 tpm=_strictest(user.tpm for user in users),
             )

@@ -1,18 +1,17 @@
 """What follows from a target's settings alone, before it is called."""
 
 from collections.abc import Iterable, Iterator
-from typing import cast
 
 from msgspec.structs import replace
 
 from evalrun import providers
-from evalrun.core import threads
 from evalrun.core.calls import Request, Tool, ToolCall
 from evalrun.core.errors import Mistake, TemplateError, UsageError
 from evalrun.core.plan import Combo, TargetSpec
-from evalrun.core.prompts import reprompt
+from evalrun.core.prompts import reprompt, target_variables
 from evalrun.core.secrets import remember
 from evalrun.targets.failures import Failure
+from evalrun.workers.prompts import build_in_run
 
 # Listing a member again in one of these asks for another sample of it.
 _SAMPLING = frozenset({"vote", "fusion", "cascade"})
@@ -74,21 +73,15 @@ async def with_own_prompt(spec: TargetSpec, request: Request) -> Request:
     """The very same request when the target has no prompt of its own. Raises Failure."""
     if not (spec.system or spec.prompt):
         return request
-
-    def build() -> Request:
-        return replace(request, messages=reprompt(request, spec.system, spec.prompt))
-
+    variables, timeout = target_variables(request), spec.timeout
     try:
-        if not any(prompt and prompt.function for prompt in (spec.system, spec.prompt)):
-            return build()
-        built, raised = await threads.run(build, spec.timeout)
-        if raised:
-            raise raised
+        system, prompt = [
+            await build_in_run(own, variables, role, timeout) if own else None
+            for own, role in ((spec.system, "system"), (spec.prompt, "user"))
+        ]
     except TemplateError as error:
-        raise Failure(f"the prompt of {spec.name} cannot be built: {error}", lasting=True) from None
-    except TimeoutError:
-        raise Failure(f"the prompt of {spec.name} timed out after {spec.timeout:g}s") from None
-    return cast(Request, built)
+        raise Failure(f"the prompt of {spec.name} cannot be built: {error}") from None
+    return replace(request, messages=reprompt(request, system, prompt))
 
 
 def with_own_settings(spec: TargetSpec, request: Request) -> Request:

@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evalrun import checks
+from evalrun import checks, workers
 from evalrun.checks import deadline
-from evalrun.core import usercode
 from evalrun.core.calls import Answer
 from tests.checks.support import check, grade, refusal, spec, subject
 
@@ -126,7 +125,7 @@ def test_any_has_the_best_score_of_its_checks():
 
 def test_a_named_function_runs_once():
     seen = []
-    own = {"python": usercode.reference_to(lambda answer: not seen.append(answer)), "name": "own"}
+    own = {"python": workers.reference_to(lambda answer: not seen.append(answer)), "name": "own"}
     assert (check(own, "a").status, seen) == ("pass", ["a"])
 
 
@@ -192,7 +191,7 @@ def test_a_runaway_pattern_is_an_error_while_other_cases_go_on(runaway, monkeypa
     ],
 )
 def test_what_a_function_returns(returned, options, status, score):
-    result = check({"python": usercode.reference_to(lambda answer: returned), **options}, "a")
+    result = check({"python": workers.reference_to(lambda answer: returned), **options}, "a")
     assert (result.status, result.score) == (status, score)
 
 

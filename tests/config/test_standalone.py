@@ -1,11 +1,9 @@
-import asyncio
 import json
 
 import pytest
 
 import evalrun
-from evalrun import config
-from evalrun.core import usercode
+from evalrun import config, workers
 from evalrun.core.errors import UsageError
 
 
@@ -114,7 +112,7 @@ def test_a_custom_strategy_gets_the_output_and_the_case(load):
     suite = theirs({"strategy": "custom", "fn": lambda output, case: output.count(case["name"])})
     stored = {"mine": config.validate_suite(suite, trusted=True)}
     (check,) = load(suites=("mine",), stored=stored).suites[0].cases[0].checks
-    verdicts = [asyncio.run(usercode.call(check.value, text, timeout=5)) for text in ("CC", "x")]
+    verdicts = [workers.current().call_now(check.value, text) for text in ("CC", "x")]
     assert verdicts == [True, False]
 
 

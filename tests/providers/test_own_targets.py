@@ -5,7 +5,7 @@ import pytest
 
 from evalrun import providers
 from evalrun.core.calls import Usage
-from evalrun.core.usercode import reference_to
+from evalrun.workers import reference_to
 from tests.providers.asking import ask, failure, target
 from tests.support.server import Reply
 

@@ -1,6 +1,5 @@
 """Checks that the user writes: a Python function, a command, or an installed plug-in."""
 
-from collections.abc import Callable
 from copy import deepcopy
 from functools import lru_cache
 from numbers import Real
@@ -8,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from evalrun import workers
 from evalrun.checks.extraction import NotJson, parse
 from evalrun.checks.records import (
     MIN,
@@ -20,7 +20,7 @@ from evalrun.checks.records import (
     reaches,
 )
 from evalrun.checks.unknowns import why_unknown
-from evalrun.core import plugins, usercode
+from evalrun.core import plugins
 from evalrun.core.calls import Message, last_user_text
 from evalrun.core.codec import encode
 from evalrun.core.errors import UserCodeError
@@ -42,9 +42,10 @@ _OFFERED = ("case", "vars", "messages", *_REPORTED, "options")
 async def python(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     timeout = spec.options.get("timeout", _TIMEOUT)
     offered = {name: value for name, value in _offered(seen, spec).items() if value is not None}
+    pool = workers.current()
     try:
-        async with usercode.check_slots.get():
-            returned = await usercode.call(spec.value, seen.text, offered=offered, timeout=timeout)
+        async with pool.check_slots:
+            returned, _ = await pool.call(workers.Call(spec.value, (seen.text,), offered, timeout))
     except UserCodeError as error:
         # Python names the argument, or the key of **kwargs, that the function missed.
         missed = next((n for n in _REPORTED if n not in offered and f"'{n}'" in str(error)), None)
@@ -56,11 +57,11 @@ async def python(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
 
 
 async def command(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
-    from evalrun.core.commands import run_command
+    from evalrun.workers.commands import run_command
 
     given = encode({"output": seen.text, **_offered(seen, spec)})
     folder, timeout = spec.options.get("folder", "."), spec.options.get("timeout", _TIMEOUT)
-    async with usercode.check_slots.get():
+    async with workers.current().check_slots:
         printed = await run_command(spec.value, given, folder, timeout)
     name = f"`{shorten(' '.join(spec.value), 80)}`"
     try:
@@ -81,10 +82,11 @@ def plug_in(kind: str) -> Check:
         return function(text, spec.value, **spec.options)
 
     apply.__qualname__ = kind  # Errors name the function.
-    reference = usercode.reference_to(apply)
+    reference = workers.reference_to(apply)
 
     async def run(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
-        returned = await usercode.call(reference, seen.text, spec, timeout=_TIMEOUT)
+        call = workers.Call(reference, (seen.text, spec), timeout=_TIMEOUT)
+        returned, _ = await workers.current().call(call)
         return _verdict(returned, spec, kind)
 
     return Check(run, value={}, templates="data")
@@ -150,13 +152,12 @@ def _plain(value: Any) -> Any:
     return value.item() if getattr(value, "shape", None) == () else value
 
 
-_shown = lru_cache(maxsize=256)(usercode.shown)
+_shown = lru_cache(maxsize=256)(workers.shown)
 
 
-@lru_cache(maxsize=256)
-def _mismatch(reference: str, function: Callable[..., Any]) -> str:
-    """`function` is there for the cache, which must miss once its file has been edited."""
-    return usercode.mismatch(reference, _OFFERED)
+def _loadable(spec: CheckSpec) -> str:
+    workers.current().load(spec.value, _OFFERED)
+    return ""
 
 
 _WITH = typed("object", "Values for the function or command, which gets them as `options`.")
@@ -164,7 +165,7 @@ _WITH = typed("object", "Values for the function or command, which gets them as 
 CHECKS = {
     "python": Check(
         python,
-        lambda spec: _mismatch(spec.value, usercode.load(spec.value)),
+        _loadable,
         value=defined(
             "function",
             "Passes when this function, given the answer, returns true, a score of at least "

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evalrun.core import usercode
+from evalrun import workers
 from evalrun.core.errors import Mistake, Place, UsageError
 from evalrun.core.text import plural
 
@@ -101,7 +101,7 @@ def located(data: Any, place: Place, *, fields: bool = False, loose: bool = True
             return Plain(repr(value))
         if isinstance(value, PurePath):
             return str(value)
-        return usercode.reference_to(value) if callable(value) else value
+        return workers.reference_to(value) if callable(value) else value
 
     return convert(data, place, 0)
 

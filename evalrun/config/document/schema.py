@@ -6,9 +6,10 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from evalrun import workers
 from evalrun.config.document.nodes import Map, Mistakes, Seq, building
 from evalrun.config.document.scalars import ExpectedTypes, Schema, type_name
-from evalrun.core import plugins, usercode
+from evalrun.core import plugins
 from evalrun.core.errors import Place
 
 EVALFILE = "evalfile"
@@ -146,7 +147,7 @@ class _Rules:
 
 
 def _is_live(value: Any) -> bool:
-    return isinstance(value, str) and usercode.file_of(value) is None
+    return isinstance(value, str) and workers.file_of(value) is None
 
 
 @cache

@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-import signal
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +9,7 @@ from pathlib import Path
 from evalrun.core.errors import UserCodeError
 from evalrun.core.secrets import LONGEST_FORM, mask_message
 from evalrun.core.text import shorten
+from evalrun.workers.trees import APART, Tree
 
 MAX_ANSWER_BYTES = 32 * 1024 * 1024
 _STDERR_KEPT = 2000
@@ -35,10 +34,11 @@ async def run_command(command: Sequence[str], stdin: bytes, folder: str, timeout
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
-            start_new_session=True,
+            **APART,
         )
     except (OSError, ValueError) as error:
         raise UserCodeError(f"cannot start `{name}`: {error}") from None
+    tree = Tree(process.pid)
     assert process.stdin and process.stdout and process.stderr
     process.stdin.write(stdin)
     process.stdin.close()
@@ -58,7 +58,7 @@ async def run_command(command: Sequence[str], stdin: bytes, folder: str, timeout
         raise UserCodeError(f"`{name}` timed out after {timeout:g}s") from None
     finally:
         complaints.cancel()
-        await _end(process)
+        await _end(process, tree)
     return output.decode(errors="replace")
 
 
@@ -69,13 +69,11 @@ async def _tail(stream: asyncio.StreamReader) -> str:
     return mask_message(kept.decode(errors="replace"))[-_STDERR_KEPT:].strip()
 
 
-async def _end(process: asyncio.subprocess.Process) -> None:
+async def _end(process: asyncio.subprocess.Process, tree: Tree) -> None:
     """Kill the command and whatever it started."""
-    with suppress(ProcessLookupError, PermissionError):
-        if sys.platform == "win32":
-            process.kill()
-        else:
-            os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode is None:
+        tree.survey()
+    tree.end()
     with suppress(TimeoutError):
         async with asyncio.timeout(1):
             # Unread output keeps the pipe, and so the wait, open.

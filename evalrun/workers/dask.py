@@ -4,37 +4,36 @@ Only the functions move. Limits, the budget, sharing and the store stay in this 
 hold across workers with nothing to coordinate, and Dask does the scheduling.
 """
 
+import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evalrun import targets
-from evalrun.checks import check_for
-from evalrun.core import usercode
 from evalrun.core.errors import UsageError, UserCodeError, missing_extra, shown_path
-from evalrun.core.plan import Plan, all_checks
+from evalrun.workers.functions import Call, Returned, file_of, shown
+from evalrun.workers.pool import Pool
 
 try:
     import distributed
 except ImportError:
     raise missing_extra("--dask", "dask") from None
 
-from evalrun.engine.cluster_worker import PLUGIN, ProjectCode, call_on_worker
+from evalrun.workers.dask_worker import PLUGIN, ProjectCode, call_on_worker
 
 MAX_CODE_BYTES = 64 * 1024 * 1024
 _CONNECT_WAIT = 10
 _WORKER_WAIT = 60
+_WAIT_FOR_NEW_WORKERS = 10
 
 
 @asynccontextmanager
-async def on_cluster(address: str, plan: Plan, notify: Callable[[str], None]) -> AsyncIterator[int]:
-    """Send the user's functions to the cluster. Yields how many calls it can make at once."""
+async def on_cluster(address: str, pool: Pool) -> AsyncIterator[int]:
+    """Send the pool's functions to the cluster. Yields how many calls it can make at once."""
     is_local = address == "local"
-    code = ProjectCode(_code_files(plan), is_local=is_local)
+    code = ProjectCode(_code_files(pool.references), pool.runtime.python, is_local)
     async with AsyncExitStack() as stack:
         # Dask logs tracebacks for what the run reports in its own words.
         stack.enter_context(distributed.utils.silence_logging_cmgr(logging.CRITICAL))
@@ -48,12 +47,14 @@ async def on_cluster(address: str, plan: Plan, notify: Callable[[str], None]) ->
                 )
             )
             await client.wait_for_workers(1, timeout=_WORKER_WAIT)
-            await stack.enter_async_context(_sole_use(client, code, notify))
+            await stack.enter_async_context(_sole_use(client, code, pool.notify))
         except (OSError, ValueError, ImportError) as error:
             hint = "it needs a running scheduler, and workers with this evalrun installed"
             raise UsageError(f"cannot use the Dask cluster {address}: {error}", hint=hint) from None
-        token = usercode.remote_runner.set(partial(_run_remotely, client, code.id))
-        stack.callback(usercode.remote_runner.reset, token)
+        cluster = _Cluster(client, code.id)
+        stack.callback(asyncio.create_task(cluster.watch()).cancel)
+        pool.remote = cluster.call
+        stack.callback(setattr, pool, "remote", None)
         # No more than the threads: time in Dask's queue would count as latency, and as timeout.
         yield max(1, sum((await client.nthreads()).values()))
 
@@ -62,7 +63,7 @@ async def on_cluster(address: str, plan: Plan, notify: Callable[[str], None]) ->
 async def _sole_use(
     client: Any, code: ProjectCode, notify: Callable[[str], None]
 ) -> AsyncIterator[None]:
-    """A worker holds one module of each name, so two runs at once would mix their code."""
+    """Calls that queue behind another run's would time out, and a worker holds one run's code."""
     turn = distributed.Lock(PLUGIN, scheduler_rpc=client.scheduler, loop=client.loop)
     if not await turn.acquire(blocking=False):
         notify("waiting for another run to finish with the Dask cluster")
@@ -79,20 +80,49 @@ async def _sole_use(
                 await turn.release()
 
 
-async def _run_remotely(client: Any, code_id: str, reference: str, *arguments: Any) -> Any:
-    if client.status != "running":  # It would take the call, and never end it.
-        raise UserCodeError("the connection to the Dask cluster is lost")
-    try:
+class _Cluster:
+    def __init__(self, client: Any, code_id: str) -> None:
+        self._client, self._code_id = client, code_id
+        self._lost: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+
+    async def watch(self) -> None:
+        """Dask itself would keep the calls for ever, for workers that may never come."""
+        empty_for = 0
+        with suppress(OSError):  # The scheduler is lost, and Dask fails the calls.
+            while empty_for < _WAIT_FOR_NEW_WORKERS:
+                await asyncio.sleep(1)
+                empty_for = 0 if await self._client.nthreads() else empty_for + 1
+            self._lost.set_result(f"the Dask cluster has had no worker for {empty_for}s")
+
+    async def call(self, call: Call) -> Returned:
+        if self._client.status != "running":  # It would take the call, and never end it.
+            raise UserCodeError("the connection to the Dask cluster is lost")
+        if self._lost.done():
+            raise UserCodeError(self._lost.result())
+        code_id = self._code_id
         # Inside a closure, where Dask cannot take the user's data for keys or tasks.
-        call = client.submit(lambda: call_on_worker(code_id, reference, *arguments), pure=False)
+        submitted = self._client.submit(lambda: call_on_worker(code_id, call), pure=False)
+        ending: asyncio.Future[Any] = asyncio.ensure_future(_ending(submitted, call))
         try:
-            return await call
+            await asyncio.wait([ending, self._lost], return_when=asyncio.FIRST_COMPLETED)
+            returned: Returned | UserCodeError = (
+                ending.result() if ending.done() else UserCodeError(self._lost.result())
+            )
         finally:
-            call.release()
-    except UserCodeError:
-        raise
+            ending.cancel()
+            submitted.release()
+        if isinstance(returned, UserCodeError):
+            raise returned
+        return returned
+
+
+async def _ending(submitted: Any, call: Call) -> Any:
+    try:
+        return await submitted
+    except UserCodeError as error:
+        return error
     except Exception as error:  # A worker that dies at every try, or a lost cluster.
-        raise UserCodeError(f"{usercode.shown(reference)} failed on Dask: {error!r}") from None
+        return UserCodeError(f"{shown(call.reference)} failed on Dask: {error!r}")
 
 
 def _local_cluster() -> Any:
@@ -106,9 +136,9 @@ def _local_cluster() -> Any:
     )
 
 
-def _code_files(plan: Plan) -> dict[str, dict[str, bytes]]:
-    """For each folder that holds a function of the plan, the Python files in and below it."""
-    folders = {file.parent for file in map(usercode.file_of, _references(plan)) if file}
+def _code_files(references: Iterable[str]) -> dict[str, dict[str, bytes]]:
+    """For each folder that holds a function, the Python files in and below it."""
+    folders = {file.parent for file in map(file_of, references) if file}
     code: dict[str, dict[str, bytes]] = {}
     size = 0
     for folder in sorted(folders):
@@ -119,16 +149,6 @@ def _code_files(plan: Plan) -> dict[str, dict[str, bytes]]:
                 message = f"{shown_path(folder)} holds over {MAX_CODE_BYTES >> 20} MB of Python"
                 raise UsageError(message, hint="install large packages on the workers instead")
     return code
-
-
-def _references(plan: Plan) -> Iterator[str]:
-    for spec in plan.called:
-        functions = (leaf.settings.get("function") for leaf in targets.leaves(spec))
-        yield from filter(None, functions)
-    for suite in plan.suites:
-        yield from (tool.function for tool in suite.tools if tool.function)
-        specs = (spec for case in suite.cases for spec in all_checks(case))
-        yield from {spec.value for spec in specs if check_for(spec.kind).code == "function"}
 
 
 def _python_files(folder: Path) -> Iterator[Path]:

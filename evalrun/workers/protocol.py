@@ -1,0 +1,337 @@
+"""One worker process as evalrun sees it: requests, replies, deadlines, its log and its end.
+
+Each message is a line of JSON, on the worker's stdin and stdout. Its stderr is the log.
+
+    op      fields                                    reply, with the request's `id`
+    start   cwd, env, front, path, setup              none; it comes first
+    load    file, name, offered                       names (null for any), mismatch;
+                                                      or raised and at; missing and known; clash
+    call    file, name, values, offered, context,     value and seconds;
+            strict, exact                             or raised and at; mismatch; unfit
+    find    name                                      value: where that module lies
+    cancel  call                                      none
+    ping                                              {pong: CPU seconds}, once nothing blocks it
+
+Unasked, it may say {read: PATH}, {wrote: PATH}, {spawned: true} and {set: [NAME, VALUE]}. After the
+last it logs the byte FF, so that a new key is known before a later line is masked. It exits when
+stdin closes.
+"""
+
+import asyncio
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Any
+
+from evalrun.core.secrets import MaskedStream, mask_message, remember_variables
+from evalrun.workers.trees import APART, Tree
+
+Message = dict[str, Any]
+
+_TICK = 0.05
+_STUCK_AFTER = 0.1  # Seconds with a ping unanswered.
+_HINDERED = 0.1  # The share of a call's time that others may take before its timeout is in doubt.
+_TIME_TO_EXIT = 10.0
+_SURVEY_EVERY = 1.0
+_PIPE_HOLDS = 3000 if sys.platform == "win32" else 12_000  # Bytes that never block a write.
+
+_encode = json.JSONEncoder(default=str).encode
+
+
+class _Waiting:
+    __slots__ = ("alone", "deadline", "future", "hindrance", "is_call", "loop", "size", "timeout")
+
+    future: Any
+    loop: asyncio.AbstractEventLoop | None
+    size: int
+    is_call: bool
+    alone: bool
+    timeout: float
+    deadline: float
+    hindrance: float
+
+
+class Worker:
+    """Any thread or loop may ask. Two replies are made here, and have `doubt` where another call
+    may be to blame: {overdue: SECONDS}, and {ended: HOW}.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        on_file: Callable[[str, str], None],
+    ) -> None:
+        pipe = subprocess.PIPE
+        self._process = subprocess.Popen(
+            command, env=env, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, **APART
+        )
+        self._tree = Tree(self._process.pid)
+        self.ended = ""  # How, once it has.
+        self.spoilt = False  # A call that was given up may still be running.
+        self._on_file = on_file
+        self._variables_set = threading.Semaphore(0)
+        self._lock = threading.RLock()
+        self._numbers = itertools.count(1)
+        self._waiting: dict[int, _Waiting] = {}
+        self._calls = 0  # Made so far.
+        self._outbox: list[str] = []
+        self._unanswered = 0  # Bytes, which may all still be in the pipe.
+        self._backlog: SimpleQueue[bytes | None] = SimpleQueue()
+        self._backlogged = 0
+        self._pinged: float | None = None
+        self._stuck_for = self._cpu = 0.0
+        self._exit_by: float | None = None
+        self._survey_at: float | None = None
+        self._over = threading.Event()
+        self._threads = [
+            threading.Thread(target=job, daemon=True, name="evalrun-worker")
+            for job in (self._read_log, self._read_replies, self._write_backlog, self._watch)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    @property
+    def gone(self) -> bool:
+        return self._over.is_set()
+
+    def tell(self, message: Message) -> None:
+        with self._lock:
+            self._outbox.append(_encode(message))
+            self._flush()
+
+    def ask(self, message: Message, timeout: float) -> Future[Message]:
+        future: Future[Message] = Future()
+        future.set_running_or_notify_cancel()  # Several may wait, so none may cancel it.
+        self._post(message, timeout, future, None)
+        self._flush()
+        return future
+
+    async def call(self, message: Message, timeout: float) -> Message:
+        """The calls of one turn of the loop go out in one write."""
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[Message] = loop.create_future()
+        if self._post(message, timeout, future, loop):
+            loop.call_soon(self._flush)
+        try:
+            return await future
+        except asyncio.CancelledError:
+            self.tell({"op": "cancel", "call": message["id"]})
+            raise
+
+    def close(self) -> None:
+        """Let it run its exit handlers, then end what is left of its tree. It does not wait."""
+        with self._lock:
+            if self._exit_by is None and not self.ended:
+                patient = not (self._waiting or self.spoilt)
+                self._exit_by = time.monotonic() + (_TIME_TO_EXIT if patient else 0.5)
+                self._backlogged += 1
+                self._backlog.put(None)
+
+    def wait(self) -> None:
+        try:
+            self._over.wait()
+        finally:
+            self._tree.end()
+        self._threads[0].join(1)  # A process that got away may hold the log open.
+
+    def _post(
+        self, message: Message, timeout: float, future: Any, loop: asyncio.AbstractEventLoop | None
+    ) -> bool:
+        """Returns whether it is the first in the outbox."""
+        message["id"] = number = next(self._numbers)
+        line = _encode(message)
+        waiting = _Waiting()
+        waiting.future, waiting.loop, waiting.size = future, loop, len(line) + 1
+        waiting.timeout, waiting.deadline = timeout, time.monotonic() + timeout
+        waiting.is_call, waiting.hindrance = message["op"] == "call", self._stuck_for + self._cpu
+        with self._lock:
+            if self.ended:
+                future.set_result({"ended": self.ended, "doubt": waiting.is_call})
+                return False
+            waiting.alone = not (self._waiting or self.spoilt)
+            if len(self._waiting) == 1:
+                next(iter(self._waiting.values())).alone = False
+            self._calls += waiting.is_call
+            self._waiting[number] = waiting
+            self._unanswered += waiting.size
+            self._outbox.append(line)
+            return len(self._outbox) == 1
+
+    def _flush(self) -> None:
+        with self._lock:
+            if not self._outbox:
+                return
+            data = ("\n".join(self._outbox) + "\n").encode()
+            self._outbox.clear()
+            # A worker whose interpreter is held reads nothing, and a full pipe would block us.
+            if self._backlogged or self.spoilt or max(self._unanswered, len(data)) > _PIPE_HOLDS:
+                self._backlogged += 1
+                self._backlog.put(data)
+            else:
+                self._write(data)
+
+    def _write(self, data: bytes) -> None:
+        assert self._process.stdin
+        unsent = memoryview(data)
+        with suppress(OSError, ValueError):  # It has ended, as the reader will find.
+            while unsent:
+                unsent = unsent[self._process.stdin.write(unsent) :]
+
+    def _write_backlog(self) -> None:
+        assert self._process.stdin
+        while data := self._backlog.get():
+            self._write(data)
+            with self._lock:
+                self._backlogged -= 1
+        if self._survey_at is not None:
+            self._tree.survey()
+        self._process.stdin.close()
+
+    def _read_replies(self) -> None:
+        assert self._process.stdout
+        unread = bytearray()
+        with self._process.stdout as replies:
+            while chunk := os.read(replies.fileno(), 1 << 16):
+                unread += chunk
+                if b"\n" in chunk:
+                    *lines, unread = unread.split(b"\n")
+                    self._settle([reply for line in lines if (reply := self._take(line))])
+        # Its last words to the log, and its exit code, may be just behind.
+        self._threads[0].join(_STUCK_AFTER)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(0.5)
+        self._finish("was replaced by another program, or closed its pipes")
+
+    def _take(self, line: bytearray) -> Message | None:
+        try:
+            message: Message = json.loads(line)
+            if "id" in message:
+                return message
+        except (ValueError, TypeError, RecursionError):  # A start-up script may print.
+            _log(mask_message(line[:1000].decode(errors="replace")).encode() + b"\n")
+            return None
+        if "pong" in message:
+            self._pinged, self._cpu = None, message["pong"]
+        elif "set" in message:
+            remember_variables(dict([message["set"]]), private=True)
+            self._variables_set.release()
+        elif "spawned" in message:
+            self._survey_at = time.monotonic() + _TICK / 2
+        for deed in ("read", "wrote"):
+            if deed in message:
+                self._on_file(deed, message[deed])
+        return None
+
+    def _settle(self, replies: list[Message]) -> None:
+        by_loop: dict[asyncio.AbstractEventLoop | None, list[tuple[Any, Message]]] = {}
+        with self._lock:
+            for reply in replies:
+                if waiting := self._waiting.pop(reply["id"], None):
+                    self._unanswered -= waiting.size
+                    by_loop.setdefault(waiting.loop, []).append((waiting.future, reply))
+        for loop, settled in by_loop.items():
+            if loop is None:
+                set_results(settled)
+            else:
+                with suppress(RuntimeError):  # The loop has closed since.
+                    loop.call_soon_threadsafe(set_results, settled)
+
+    def _read_log(self) -> None:
+        assert self._process.stderr
+        masked = MaskedStream()
+        with self._process.stderr as log:
+            while chunk := os.read(log.fileno(), 1 << 16):
+                for _ in range(chunk.count(b"\xff")):
+                    if not self._variables_set.acquire(timeout=0.5):
+                        break
+                _log(masked.feed(chunk.replace(b"\xff", b"")))
+        if rest := masked.end():
+            _log(rest + b"\n")
+
+    def _watch(self) -> None:
+        before = time.monotonic()
+        while not self._over.wait(_TICK):
+            now = time.monotonic()
+            if self._survey_at is not None and now > self._survey_at:
+                self._survey_at = now + _SURVEY_EVERY
+                self._tree.survey()
+            if self._process.poll() is not None:  # A child of its may keep the pipes open.
+                self._threads[1].join(1)
+                self._finish("")
+            elif self._exit_by is not None and now > self._exit_by:
+                self._finish("was stopped")
+            else:
+                self._keep_time(now, now - before)
+            before = now
+
+    def _keep_time(self, now: float, passed: float) -> None:
+        pinged = self._pinged
+        is_stuck = pinged is not None and now - pinged > _STUCK_AFTER
+        self._stuck_for += passed if is_stuck else 0
+        with self._lock:
+            waiting = list(self._waiting.items())
+        if pinged is None and any(each.is_call for _, each in waiting):
+            self._pinged = now
+            self.tell({"op": "ping"})
+        overdue = []
+        for number, each in waiting:
+            if now > each.deadline:
+                hindrance = self._stuck_for + self._cpu - each.hindrance
+                doubt = not each.alone and hindrance > _HINDERED * each.timeout
+                overdue.append({"id": number, "overdue": each.timeout, "doubt": doubt})
+        if overdue:
+            self.spoilt = True
+            self._settle(overdue)
+            # A short pause is no reason to lose the answers that other calls are paying for.
+            if pinged is not None and now - pinged > min(r["overdue"] for r in overdue) / 2:
+                self._finish("was stuck")
+            for reply in overdue:
+                self.tell({"op": "cancel", "call": reply["id"]})
+
+    def _finish(self, otherwise: str) -> None:
+        code = self._process.poll()
+        with self._lock:
+            if self.ended:
+                return
+            self.ended = otherwise if code is None else _how(code)
+            replies = [
+                {"id": number, "ended": self.ended, "doubt": each.is_call and self._calls > 1}
+                for number, each in self._waiting.items()
+            ]
+            self._backlogged += 1
+        if code is None or self._survey_at is not None:
+            self._tree.survey()
+        self._tree.end()
+        self._process.kill()
+        self._process.wait()
+        self._backlog.put(None)
+        self._settle(replies)
+        self._over.set()
+
+
+def set_results(settled: list[tuple[Any, Message]]) -> None:
+    for future, reply in settled:
+        if not future.done():
+            future.set_result(reply)
+
+
+def _log(data: bytes) -> None:
+    with suppress(OSError, ValueError, AttributeError):  # It may be closed, or absent.
+        sys.stderr.write(data.decode(errors="replace"))
+        sys.stderr.flush()
+
+
+def _how(code: int) -> str:
+    with suppress(ValueError):
+        return f"was killed by {signal.Signals(-code).name}"
+    return f"exited with {code}"
