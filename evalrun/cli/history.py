@@ -65,7 +65,7 @@ def list_runs(
         say(f"Only the newest {limit} are shown; --limit 0 shows all.")
 
 
-@click.command()
+@click.command(cls=report_files.Command)
 @click.argument("ref", default="latest")
 @in_workspace
 @click.option("--watch", is_flag=True, help="Wait for the run to end, showing its progress.")

@@ -1,6 +1,7 @@
 """The reports that go to files and to the CI system, beside the one on stdout."""
 
 import os
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +24,31 @@ options = flags.options(
     click.option("--markdown", type=_FILE, help="Also write a report for a pull request."),
     click.option("--html", type=_FILE, help="Also write a self-contained page."),
 )
+
+
+class Command(click.Command):
+    """Removes the earlier reports first, so that however it ends, none shows an old verdict."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Read from the words themselves, as a mistake in another flag ends the parsing.
+        words = [part for arg in args for part in (arg.split("=", 1) if arg[:2] == "--" else [arg])]
+        if not (ctx.resilient_parsing or {"--dry-run", "--help", "-h"} & set(words)):
+            for flag, name in pairwise(words):
+                if flag[:2] == "--" and flag[2:] in NAMES:
+                    _remove(Path(name))
+        return super().parse_args(ctx, args)
+
+
+def _remove(path: Path) -> None:
+    from evalrun.core.errors import UsageError
+
+    # /dev/stdout may lead to a file, which is the shell's.
+    is_stream = path.absolute().parts[1:2] in (("dev",), ("proc",)) and "shm" not in path.parts
+    try:
+        if os.path.isfile(path) and not is_stream and path.suffix.lower() not in _INPUT_SUFFIXES:  # noqa: PTH113
+            path.resolve().unlink()
+    except OSError as error:
+        raise UsageError(f"cannot replace {path}: {error.strerror}") from None
 
 
 def require_writable(files: dict[str, Any]) -> None:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-@click.command()
+@click.command(cls=report_files.Command)
 @in_workspace
 @flags.running
 @click.option("--run", metavar="REF", help="Gate this stored run, in place of making one.")
@@ -55,7 +55,7 @@ def check(
     _conclude(workspace, report, stored, output)
 
 
-@click.command()
+@click.command(cls=report_files.Command)
 @in_workspace
 @flags.running
 @click.option("--watch", is_flag=True, help="Show progress from the start, and wait for the end.")
@@ -98,7 +98,7 @@ def run(workspace: "Workspace", watch: bool, detach: bool, **given: Any) -> None
     say(f"Follow it with: evalrun get {run_id} --watch{command_suffix(workspace)}")
 
 
-@click.command()
+@click.command(cls=report_files.Command)
 @click.argument("ref")
 @in_workspace
 @flags.run_options("judge", "label")
