@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from evalrun.analysis.causes import failed_checks
 from evalrun.core.calls import Answer, Message, ToolCall, Usage, total_usage
 from evalrun.core.results import CaseInfo, CaseInput, CheckResult, Result
+from evalrun.core.steps import tool_steps
 from evalrun.core.text import as_text, shorten
 from evalrun.reports import formats
 from evalrun.reports.literal import line, quoted
@@ -156,8 +157,9 @@ def _answer(answer: Answer) -> Iterator[str]:
         yield from _field(f"context {number}", passage)
     yield from _field("reasoning", answer.reasoning)
     yield from _field("answer", answer.text or "(empty)")
-    for call in answer.tool_calls:
+    for call, step in zip(answer.tool_calls, tool_steps(answer), strict=True):
         yield from _field("calls", call_text(call))
+        yield from _field("failed" if step.error else "result", step.error or step.output or "")
     yield from _field("metadata", as_text(answer.metadata))
     yield from _field("finish", "" if answer.finish_reason == "stop" else answer.finish_reason)
     for member in answer.members:

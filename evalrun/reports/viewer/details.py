@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from evalrun.core.calls import Answer, Message, Record, ToolCall
 from evalrun.core.results import CaseInfo, CaseInput, CheckResult, Result
+from evalrun.core.steps import tool_steps
 from evalrun.core.text import as_text
 from evalrun.reports import cases, formats
 from evalrun.reports.cases import time_and_cost
@@ -163,11 +164,13 @@ def _before(answer: Answer) -> Iterator[Part]:
 def _after(answer: Answer, steps: list[ToolCall]) -> Iterator[Part]:
     # An answer lists the calls of its whole conversation, and the transcript has shown some.
     shown = list(steps)
-    for call in answer.tool_calls:
+    for call, step in zip(answer.tool_calls, tool_steps(answer), strict=True):
         if call in shown:
             shown.remove(call)
         else:
             yield _call(call)
+            if result := step.error or step.output:
+                yield Part("tool", f"tool {call.name}{', failed' * bool(step.error)}", result)
     if answer.metadata:
         yield Part("fact", "metadata", as_text(answer.metadata))
     if answer.finish_reason not in ("", "stop"):
