@@ -2,7 +2,6 @@
 
 import asyncio
 import atexit
-import itertools
 import os
 import sys
 import threading
@@ -10,7 +9,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from contextvars import ContextVar
-from copy import deepcopy
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,9 +18,10 @@ from msgspec.structs import replace
 
 from evalrun.core.codec import digest
 from evalrun.core.errors import UserCodeError, shown_path
-from evalrun.workers import functions, imports
+from evalrun.workers import functions, imports, inprocess
 from evalrun.workers.functions import Call, Returned, file_of, name_of
-from evalrun.workers.protocol import Message, Worker, set_results
+from evalrun.workers.protocol import Message, Worker
+from evalrun.workers.python import homes_of
 
 CALLS_AT_ONCE = 4  # Of each target, and of all checks, unless `concurrency` says otherwise.
 
@@ -111,6 +110,7 @@ class Pool:
         self._warm: Worker | None = None
         self._apart: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
         self._checked: set[tuple[str, Any]] = set()
+        self._names: dict[str, list[str] | None] = {}
         self._imports: dict[Path, tuple[Path, ...]] = {}
         self._read: dict[str, int] = {}  # With when each had last changed.
         self._wrote: set[str] = set()
@@ -178,14 +178,21 @@ class Pool:
         if (reference, offered) in self._checked:
             return
         if (file := file_of(reference)) is None:
-            reply = _live(reference).described(offered)
+            reply = inprocess.function(reference).described(offered)
         elif not file.is_file():
             raise UserCodeError(f"there is no file {shown_path(file)}")
         else:
             with self._lock:
                 reply = self._place(reference, file, offered)
         functions.require_loaded(reference, reply, offered or ())
-        self._checked.add((reference, offered))
+        self._checked |= {(reference, offered), (reference, None)}
+        self._names[reference] = reply["names"]
+
+    def named(self, reference: str, offered: Sequence[str]) -> tuple[str, ...]:
+        """Those of `offered` that the function gets. Raises UserCodeError."""
+        self.load(reference)
+        names = self._names[reference]
+        return tuple(name for name in offered if names is None or name in names)
 
     def imported_by(self, file: Path) -> tuple[Path, ...]:
         """The project's files that a Python file names in its imports, at any depth."""
@@ -194,8 +201,6 @@ class Pool:
         def homes(name: str) -> list[str]:
             groups = (g for (known, _), g in list(self._groups.items()) if file_of(known) == file)
             if (group := next(groups, None)) is None:  # A command's script.
-                from evalrun.workers.python import homes_of
-
                 return homes_of(name)
             asked = self._shared(group, 1).worker.ask({"op": "find", "name": name}, _IMPORT_SECONDS)
             return list(asked.result().get("value", ()))
@@ -222,7 +227,7 @@ class Pool:
         call = Call(reference, values)
         if file_of(reference) is None:
             future: Future[Message] = Future()
-            _start_live(call, future.set_result)
+            inprocess.start(call, future.set_result)
         else:
             process = self._shared(self._group(reference, ()), 1)
             loaded = self._loading(process, reference).result()
@@ -232,7 +237,7 @@ class Pool:
     async def call(self, call: Call) -> Returned:
         """Raises UserCodeError."""
         if file_of(call.reference) is None:
-            return functions.returned(call.reference, await _call_live(call))
+            return functions.returned(call.reference, await inprocess.run(call))
         if self.remote:
             return await self.remote(call)
         group, stays = self._group(call.reference, call.env), _stays.get()
@@ -451,56 +456,3 @@ def _request(call: Call, loaded: Message) -> Message:
     file, _, name = call.reference.rpartition(":")
     request = {"op": "call", "file": file, "name": name, "values": call.values, "offered": offered}
     return {**request, "strict": call.strict, "exact": call.exact, "context": call.context}
-
-
-# A callable that a program passes to the API is part of that program, and runs in its process.
-
-_live_numbers = itertools.count()
-
-
-@cache
-def _live(reference: str) -> Any:
-    from evalrun.workers.python import Function
-
-    if reference not in functions.callables:
-        raise UserCodeError("this function belonged to another process; register the suite again")
-    return Function(functions.callables[reference])
-
-
-@cache
-def _live_calls() -> Any:
-    from evalrun.workers.python import Calls
-
-    return Calls(on_exit=lambda error: None)
-
-
-def _start_live(call: Call, done: Callable[[Message], None]) -> int:
-    function = _live(call.reference)
-    # Copies, so that a function which changes them cannot change what the checks see.
-    offered = {
-        name: deepcopy(value)
-        for name, value in call.offered.items()
-        if call.exact or function.names is None or name in function.names
-    }
-    number = next(_live_numbers)
-    request = {"id": number, "values": call.values, "offered": offered, "exact": call.exact}
-    _live_calls().start(function, {**request, "context": call.context}, done)
-    return number
-
-
-async def _call_live(call: Call) -> Message:
-    loop = asyncio.get_running_loop()
-    future: asyncio.Future[Message] = loop.create_future()
-
-    def done(reply: Message) -> None:
-        with suppress(RuntimeError):  # The loop has closed since.
-            loop.call_soon_threadsafe(set_results, [(future, reply)])
-
-    number = _start_live(call, done)
-    try:
-        return await asyncio.wait_for(future, call.timeout)
-    except TimeoutError:
-        return {"overdue": call.timeout}
-    finally:
-        if future.cancelled():
-            _live_calls().cancel(number)
