@@ -18,7 +18,7 @@ if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _OUTSIDE = re.compile(
-    r"(OPENAI|ANTHROPIC|GOOGLE|GEMINI|AZURE|AWS|OMNIROUTE|LITELLM|OLLAMA|GITHUB)_.*"
+    r"(OPENAI|ANTHROPIC|GOOGLE|CLOUDSDK|GEMINI|AZURE|AWS|OMNIROUTE|LITELLM|OLLAMA|GITHUB)_.*"
     r"|.*_(API_KEY|PROXY)|CI|EVALRUN_DB|(FORCE|NO)_COLOR",
     re.IGNORECASE,
 )

@@ -60,6 +60,13 @@ class Usage(Record, frozen=True, kw_only=True):
         return Usage(**{n: getattr(self, n) - getattr(other, n) for n in self.__struct_fields__})
 
 
+class Rate(Record, frozen=True, kw_only=True):
+    """What sets a call's list price apart from the standard one."""
+
+    tier: str = ""  # flex, priority, fast or the like.
+    hour_writes: int = 0  # Of `Usage.cache_write`, the tokens that are kept for an hour.
+
+
 class MemberCall(Record, frozen=True, kw_only=True):
     """What one member of a combo did for one request."""
 
@@ -99,6 +106,7 @@ class Answer(Record, frozen=True, kw_only=True):
     served_by: str = ""  # A combo's member, or whoever a gateway says answered.
     members: tuple[MemberCall, ...] = ()
     cost: float | None = None  # Dollars, as if asked alone and afresh. None is unknown, not 0.
+    rate: Rate | None = None  # Only until `cost` has been worked out.
     latency: float | None = None  # Seconds, without queueing or waits between attempts.
     first_token: float | None = None  # Seconds, when streamed.
     cached: bool = False  # Reused from an earlier run.

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Mapping
+from typing import Any
 from urllib.parse import SplitResult
 
 from msgspec import Struct
@@ -20,6 +22,13 @@ _BEDROCK_PATHS = {
     "responses": "/openai/v1",
     "messages": "/anthropic",
 }
+_VERTEX_PATHS = {
+    "gemini": "/publishers/google",
+    "messages": "/publishers/anthropic",
+    "chat": "/endpoints/openapi",
+}
+# Bedrock's mantle hosts serve these under /openai/v1, and the makers' other models under /v1.
+_UNDER_OPENAI = re.compile(r"openai\.(?!gpt-oss)|xai\.|google\.gemma-[4-9]|[^.]*$")
 _BEARER_VARIABLES = ("ANTHROPIC_AUTH_TOKEN", "AZURE_OPENAI_AD_TOKEN")
 
 
@@ -28,20 +37,35 @@ class Access(Struct, frozen=True, kw_only=True):
     root: str = ""  # Routes are appended to it. It has no credentials or query.
     query: str = ""
     headers: dict[str, str] = {}
+    root_by_model: bool = False
     own_host: bool = False  # The vendor itself runs it.
     region: str = ""
-    signed: bool = False  # With AWS credentials, in place of a key.
+    signed: bool = False  # With the cloud's credentials, in place of a key.
     secrets: tuple[str, ...] = ()
     problem: str = ""  # Why no call can be made.
     keyless_hint: str = ""  # For when the server turns out to want a key.
 
+    def root_for(self, model: str) -> str:
+        if self.root_by_model and not _UNDER_OPENAI.match(model):
+            return self.root.removesuffix("/openai/v1") + "/v1"
+        return self.root
+
 
 def resolve(spec: TargetSpec) -> Access:
     vendor, settings = VENDORS[spec.provider], spec.settings
-    api = settings.get("api", vendor.apis[0])
+    vertex = spec.provider == "vertex"
+    usual_api = "messages" if vertex and spec.model.startswith("claude") else vendor.apis[0]
+    api = settings.get("api", usual_api)
     url_variable, paired_url = first_set(vendor.url_variables)
     region = settings.get("region") or first_set(("AWS_REGION", "AWS_DEFAULT_REGION"))[1]
     url = settings.get("base_url") or paired_url or vendor.url
+    if vertex:
+        region, project = _vertex_place(settings)
+        if not is_location(region):
+            return Access(api=api, problem="GOOGLE_CLOUD_LOCATION is not the name of a location")
+        url = url or _vertex_url(region)
+        if "/projects/" not in url and not is_project(project):
+            return Access(api=api, problem="set 'project' or GOOGLE_CLOUD_PROJECT to a project id")
     if not url and spec.provider == "bedrock":
         if not is_region(region):
             return Access(api=api, problem="set 'region' or AWS_REGION to a region's name")
@@ -62,26 +86,32 @@ def resolve(spec: TargetSpec) -> Access:
     variables = (named,) if named else defaults
     key_variable, key = first_set(variables)
     region = (own and own.groupdict().get("region")) or region
-    signed = spec.provider == "bedrock" and bool(defaults and region) and not (key or named)
+    signed = (
+        (vertex or spec.provider == "bedrock") and bool(defaults and region) and not (key or named)
+    )
 
     headers = dict(vendor.headers)
     if trusted:
         headers |= _headers_from_environment(vendor)
-    if api == "messages":
+    if api == "messages" and not vertex:
         headers["anthropic-version"] = settings.get("api_version", ANTHROPIC_VERSION)
     if key:
         headers |= _sign_in(spec, key_variable, key)
     problem = key_problem(variables, required=bool(named or own) and not signed)
     if signed:
-        from evalrun.providers.aws import signing_problem
+        from evalrun.providers.clouds import signing_problem
 
         if own:
-            problem = signing_problem()
+            problem = signing_problem(spec.provider)
         else:
-            signed = not signing_problem()
+            signed = not signing_problem(spec.provider)
     return Access(
         api=api,
         root=urls.origin(parts) + _root_path(spec, api, parts),
+        root_by_model=spec.provider == "bedrock"
+        and api in ("chat", "responses")
+        and not parts.path.strip("/")
+        and "bedrock-runtime" not in parts.netloc,
         query=parts.query,
         headers=headers | written,
         own_host=bool(own),
@@ -96,6 +126,14 @@ def resolve(spec: TargetSpec) -> Access:
 
 def is_region(text: str) -> bool:
     return re.fullmatch(r"[a-z]+(-[a-z]+)+-\d+", text) is not None
+
+
+def is_location(text: str) -> bool:
+    return re.fullmatch(r"[a-z]+(-[a-z]+\d+)?", text) is not None
+
+
+def is_project(text: str) -> bool:
+    return re.fullmatch(r"[a-z\d][a-z\d:.-]*", text) is not None
 
 
 def _headers_from_environment(vendor: Vendor) -> dict[str, str]:
@@ -125,17 +163,39 @@ def _root_path(spec: TargetSpec, api: str, parts: SplitResult) -> str:
     """The path up to the routes. Users write it with or without the version, or with a route."""
     path = re.sub(r"/(chat/completions|responses|messages)$", "", parts.path.rstrip("/"))
     version = spec.settings.get("api_version")
+    if spec.provider == "vertex":
+        if "/projects/" not in path:
+            region, project = _vertex_place(spec.settings)
+            path = f"{_versioned(path, version)}/projects/{project}/locations/{region}"
+        return path if re.search("/(publishers|endpoints)/", path) else path + _VERTEX_PATHS[api]
     if spec.provider == "bedrock" and not path:
         path = _BEDROCK_PATHS[api]
     if api == "messages":
         return path.removesuffix("/v1") + "/v1"
     if api == "gemini":
-        written = re.search(r"/(v\d\w*)$", path)
-        stem, usual = (path[: written.start()], written[1]) if written else (path, "v1")
-        return f"{stem}/{version or usual}"
+        return path if "/publishers/" in path else _versioned(path, version)
     if spec.provider == "azure" and "/deployments/" not in path:
         return re.sub(r"/openai(/v1)?$", "", path) + ("/openai" if version else "/openai/v1")
     return path
+
+
+def _versioned(path: str, version: str | None) -> str:
+    written = re.search(r"/(v\d\w*)$", path)
+    stem, usual = (path[: written.start()], written[1]) if written else (path, "v1")
+    return f"{stem}/{version or usual}"
+
+
+def _vertex_place(settings: Mapping[str, Any]) -> tuple[str, str]:
+    """The location and the project, by the variables of Google's SDK and of Anthropic's."""
+    region = settings.get("region") or first_set(("GOOGLE_CLOUD_LOCATION", "CLOUD_ML_REGION"))[1]
+    projects = ("GOOGLE_CLOUD_PROJECT", "ANTHROPIC_VERTEX_PROJECT_ID")
+    return region or "global", settings.get("project") or first_set(projects)[1]
+
+
+def _vertex_url(region: str) -> str:
+    if region in ("us", "eu"):
+        return f"https://aiplatform.{region}.rep.googleapis.com"
+    return f"https://{'' if region == 'global' else f'{region}-'}aiplatform.googleapis.com"
 
 
 def _bedrock_url(api: str, region: str) -> str:

@@ -43,6 +43,15 @@ _SPENT = re.compile(
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)|Incorrect API key")
 _BAD_MODEL = re.compile(r"model identifier is invalid|not a valid model ID|invalid_model")
 _SCHEMA = re.compile(r"schema|response_format|output_config|structured|grammar", re.IGNORECASE)
+_UNKNOWN_FIELD = re.compile(r"unknown (field|name|param)|unrecognized|extra inputs", re.IGNORECASE)
+_FILTER_CODES = (
+    *("content_filter", "content_policy_violation", "image_content_policy_violation"),
+    *("cyber_policy", "bio_policy", "misalignment_policy_violation"),
+)
+# xAI's and Anthropic's, which have no code of their own.
+_FILTER_WORDS = re.compile(r"violates usage guidelines|SAFETY_CHECK_TYPE|content filtering policy")
+# OpenRouter has the code `invalid_prompt` for a malformed request too.
+_PROMPT_BLOCKED = re.compile(r"invalid.prompt|safety|polic|flagged|blocked|violat", re.IGNORECASE)
 
 
 class Refused(TargetError):
@@ -51,6 +60,9 @@ class Refused(TargetError):
     status: int
     filtered: bool  # A content filter stopped the prompt, which is an answer of a kind.
     may_be_about_schema: bool
+    names_schema: bool  # Or a field that the server does not know.
+    names_responses: bool  # It says that the request must go to the Responses API.
+    unserved = False  # By its HTTP status, so no tokens were billed.
 
 
 def from_status(status: int, headers: Mapping[str, str], body: bytes, url: str) -> Refused:
@@ -64,7 +76,9 @@ def from_status(status: int, headers: Mapping[str, str], body: bytes, url: str) 
     reply = json_or_text(body)
     if isinstance(reply, list) and len(reply) == 1:  # As Gemini wraps it at times.
         reply = reply[0]
-    return _refused(subject, status, headers, at(reply, "error") or reply, reply)
+    refused = _refused(subject, status, headers, at(reply, "error") or reply, reply)
+    refused.unserved = True
+    return refused
 
 
 def raise_if_error(reply: Any, headers: Mapping[str, str]) -> None:
@@ -104,7 +118,7 @@ def _refused(
     spent = (status in (400, 429) and bool(_SPENT.search(whole))) or (
         status == 402 and wait is None
     )
-    moderated = status == 403 and at(error, "metadata", "reasons") is not None
+    moderated = _is_filter(status, error, whole)
     fatal = (
         spent
         or 300 <= status < 400
@@ -125,11 +139,26 @@ def _refused(
         fatal=fatal,
     )
     refused.status = status
-    refused.filtered = moderated or (status == 400 and at(error, "code") == "content_filter")
-    refused.may_be_about_schema = not fatal and (
+    refused.filtered = moderated
+    refused.names_schema = bool(_SCHEMA.search(whole) or _UNKNOWN_FIELD.search(whole))
+    refused.names_responses = status in (400, 404) and "v1/responses" in said and "chat" in said
+    refused.may_be_about_schema = not (fatal or moderated) and (
         status in (400, 422) or (status in (0, 500, 501) and bool(_SCHEMA.search(whole)))
     )
     return refused
+
+
+def _is_filter(status: int, error: Any, whole: str) -> bool:
+    if status not in (0, 400, 403):
+        return False
+    code = at(error, "code")
+    return bool(
+        code in _FILTER_CODES
+        or at(error, "type") == "content_filter"
+        or (code == "invalid_prompt" and _PROMPT_BLOCKED.search(as_text(at(error, "message"))))
+        or (status == 403 and at(error, "metadata", "reasons") is not None)
+        or _FILTER_WORDS.search(whole)
+    )
 
 
 def _words(error: Any, reply: Any) -> str:

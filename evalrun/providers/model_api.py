@@ -1,8 +1,6 @@
 """Model APIs: a vendor's address and sign-in, joined to a wire protocol."""
 
 import re
-from importlib import import_module
-from typing import TYPE_CHECKING
 
 from evalrun.core.calls import Answer, Request
 from evalrun.core.plan import TargetSpec
@@ -10,17 +8,7 @@ from evalrun.providers import access, urls
 from evalrun.providers.base import Description, Problems, Provider
 from evalrun.providers.vendors import VENDORS
 
-if TYPE_CHECKING:
-    from evalrun.providers.wires.base import Wire
-
-_WIRES = {
-    "chat": "Chat",
-    "responses": "Responses",
-    "messages": "Messages",
-    "gemini": "Gemini",
-    "converse": "Converse",
-}
-_VENDOR_SETTINGS = ("api_version", "region")
+_VENDOR_SETTINGS = ("api_version", "region", "project")
 _OWN_PARAMS = {"stream": "'stream' beside 'params'", "model": "'model' beside 'params'"}
 
 
@@ -31,11 +19,7 @@ class ModelApi(Provider):
         from evalrun.providers.exchange import Exchange
 
         super().__init__(spec)
-        found = access.resolve(spec)
-        wire: type[Wire] = getattr(
-            import_module(f"evalrun.providers.wires.{found.api}"), _WIRES[found.api]
-        )
-        self._exchange = Exchange(spec, found, wire(VENDORS[spec.provider], found.own_host))
+        self._exchange = Exchange(spec, access.resolve(spec))
 
     @classmethod
     def describe(cls, spec: TargetSpec) -> Description:
@@ -59,7 +43,12 @@ class ModelApi(Provider):
             yield "api", f"the {spec.provider} provider has no api '{settings['api']}'; {choice}"
         if settings.get("base_url") and not urls.parse(settings["base_url"]):
             yield "base_url", urls.bad_url("'base_url'")
-        if settings.get("region") and not access.is_region(settings["region"]):
+        if spec.provider == "vertex":
+            if not access.is_location(settings.get("region") or "global"):
+                yield "region", "'region' must be a location, such as global or us-central1"
+            if not access.is_project(settings.get("project") or "id"):
+                yield "project", "'project' must be the id or number of a Google Cloud project"
+        elif settings.get("region") and not access.is_region(settings["region"]):
             yield "region", "'region' must be the name of an AWS region, such as us-east-1"
         if not re.fullmatch(r"[\w.-]+", settings.get("api_version", "v1"), re.ASCII):
             yield "api_version", "'api_version' may hold only letters, digits, '.' and '-'"

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from evalrun.core.calls import Answer, ToolCall, Usage
+from evalrun.core.calls import Answer, Rate, ToolCall, Usage
 from evalrun.core.codec import encode
 from evalrun.core.errors import TargetError
 from evalrun.providers import thinking
@@ -18,6 +18,8 @@ T = TypeVar("T")
 MAX_DEPTH = 100  # Of tool arguments and metadata, which must be stored and compared.
 MADE_UP_ID = "evalrun"  # Starts the id of a tool call that came without one.
 _MOST_TOKENS = 10**12
+_TICKS_PER_DOLLAR = 10**10
+_TIERS = ("flex", "offpeak", "priority", "fast", "ultrafast")
 _FAILED = re.compile(
     r"error|fail|abort|cancel|timeout|timed.out|interrupt|malformed", re.IGNORECASE
 )
@@ -132,6 +134,25 @@ def usage_in(given: Any) -> Usage | None:
     )
 
 
+def rate_of(*tiers: Any, hour_writes: int | None = None) -> Rate | None:
+    """From the words that vendors have for a tier. Prepaid capacity counts as standard."""
+    words = (str(tier).lower().removeprefix("on_demand_") for tier in tiers if tier)
+    tier = next((word for word in words if word in _TIERS), "")
+    return Rate(tier=tier, hour_writes=hour_writes or 0) if tier or hour_writes else None
+
+
+def stated_cost(usage: Any) -> float | None:
+    """The dollars that OpenRouter, xAI or a gateway says a call cost."""
+    if (ticks := amount(at(usage, "cost_in_usd_ticks"))) is not None:
+        return ticks / _TICKS_PER_DOLLAR
+    cost = amount(at(usage, "cost"))
+    if at(usage, "is_byok") is not True:
+        return cost
+    # With the user's own key, `cost` is only OpenRouter's fee: the vendor bills the rest.
+    upstream = amount(at(usage, "cost_details", "upstream_inference_cost"))
+    return None if upstream is None else upstream + (cost or 0.0)
+
+
 def tool_call(name: str, arguments: Any, id: str | None, position: int) -> ToolCall:
     if not name:
         raise TargetError("the reply holds a tool call with no name")
@@ -191,5 +212,5 @@ def finished(answer: Answer, limit: Any = None, tags: thinking.Tags = None) -> A
 
 def unusable(why: str, answer: Answer, *, retry: bool = False) -> TargetError:
     """The error for a reply that was paid for but cannot be graded."""
-    billed = Answer(usage=answer.usage, cost=answer.cost, model=answer.model)
+    billed = Answer(usage=answer.usage, cost=answer.cost, rate=answer.rate, model=answer.model)
     return TargetError(why, retry=retry, billed=billed)

@@ -12,6 +12,7 @@ class Vendor(Struct, frozen=True, kw_only=True):
     hosts: str = ""
     price_id: str | None = None  # In genai-prices.
     apis: tuple[str, ...] = ("chat", "responses")  # The first is the default.
+    wires: dict[str, str] = {}  # Its own variant of an API, as module:class.
     settings: tuple[str, ...] = ()  # Beyond those that all take.
     headers: dict[str, str] = {}
     header_variables: dict[str, str] = {}  # Sent wherever the default key may go.
@@ -20,6 +21,10 @@ class Vendor(Struct, frozen=True, kw_only=True):
     reasoning_is_extra: bool = False  # `completion_tokens` leaves the reasoning tokens out.
     refuses_stream_options: bool = False  # Its streams end with their usage all the same.
     streams_unasked: bool = False  # Unless it is sent `stream: false`.
+    refuses_empty_turns: bool = False
+    demands_reasoning: bool = False  # On every earlier turn, once there are tools.
+    tools_need_responses: str = ""  # Matches the models that take no tools in Chat Completions.
+    tier_header: str = ""
     served_by_header: str = ""
     cost_header: str = ""
 
@@ -39,6 +44,7 @@ VENDORS = {
             "openai-project": "OPENAI_PROJECT_ID",
         },
         renames=_COMPLETION_LIMIT,
+        tools_need_responses=r"(ft:)?gpt-(5\.[6-9]|[6-9])",
     ),
     "anthropic": Vendor(
         url="https://api.anthropic.com",
@@ -57,6 +63,16 @@ VENDORS = {
         price_id="google",
         apis=("gemini",),
         settings=("api_version",),
+        tier_header="x-gemini-service-tier",
+    ),
+    "vertex": Vendor(
+        url_variables=("GOOGLE_VERTEX_BASE_URL",),
+        key_variables=("CLOUDSDK_AUTH_ACCESS_TOKEN",),
+        hosts=r"([a-z\d-]+-aiplatform|aiplatform(\.(us|eu)\.rep)?)\.googleapis\.com",
+        price_id="google",
+        apis=("gemini", "messages", "chat"),
+        wires={"gemini": "vertex:VertexGemini", "messages": "vertex:VertexMessages"},
+        settings=("project", "region", "api_version"),
     ),
     "azure": Vendor(
         url_variables=("AZURE_OPENAI_ENDPOINT",),
@@ -96,6 +112,7 @@ VENDORS = {
         key_variables=("DEEPSEEK_API_KEY",),
         hosts=r"api\.deepseek\.com",
         price_id="deepseek",
+        demands_reasoning=True,
     ),
     "mistral": Vendor(
         url="https://api.mistral.ai/v1",
@@ -104,6 +121,7 @@ VENDORS = {
         price_id="mistral",
         renames={"seed": "random_seed"},
         refuses_stream_options=True,
+        refuses_empty_turns=True,
     ),
     "together": Vendor(
         url="https://api.together.ai/v1",

@@ -97,7 +97,7 @@ class Caller:
         await pace.wait_turn(tokens, ledger)
         reserved = None
         if ledger.budget is not None:
-            least = await self.tariff.cost(Usage(input=input_tokens(request)), request.model)
+            least = await self.tariff.expected(Usage(input=input_tokens(request)), request)
             reserved = await ledger.reserve(self, least or 0.0)
         try:
             self._check(breaker)

@@ -51,7 +51,7 @@ async def _add(
         return
     output = min(USUAL_OUTPUT, request.token_limit or USUAL_OUTPUT)
     usage = Usage(input=input_tokens(request), output=0 if request.embed else output)
-    costs[key] = await PriceList(spec.price, description.vendor).cost(usage, request.model)
+    costs[key] = await PriceList(spec.price, description.vendor).expected(usage, request)
 
 
 async def _asks(

@@ -4,15 +4,17 @@ import asyncio
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Any
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
 from evalrun import providers
 from evalrun.core import threads
-from evalrun.core.calls import Answer, Request, Usage
+from evalrun.core.calls import Answer, Rate, Request, Usage
 from evalrun.core.errors import Mistake, UsageError
 from evalrun.core.plan import Price, TargetSpec
+from evalrun.providers.replies import at, rate_of
 from evalrun.providers.vendors import VENDORS
 from evalrun.targets.specs import distinct_leaves
 
@@ -39,7 +41,7 @@ class PriceList:
             load = threads.run(lambda: _list_price(vendor, "", Usage()), _LOAD_TIMEOUT)
             self._loading = asyncio.create_task(load)
 
-    async def cost(self, usage: Usage, model: str) -> float | None:
+    async def cost(self, usage: Usage, model: str, rate: Rate | None = None) -> float | None:
         if self._price:
             return _declared_price(self._price, usage)
         if not self._vendor:
@@ -47,17 +49,21 @@ class PriceList:
         self.prepare()
         if self._loading and not self._loading.done():
             await asyncio.shield(self._loading)
-        return _list_price(self._vendor, model, usage)
+        return _list_price(self._vendor, model, usage, rate)
+
+    async def expected(self, usage: Usage, request: Request) -> float | None:
+        """What `request` would cost in the tier that it asks for."""
+        return await self.cost(usage, request.model, _rate_asked(request.params))
 
     async def priced(self, answer: Answer, model: str) -> Answer:
         """`answer` with its cost, unless the provider stated one or it cannot be known."""
         if answer.cost is not None or answer.usage is None:
-            return answer
+            return replace(answer, rate=None) if answer.rate else answer
         # The server's name comes first: it resolves an alias or an Azure deployment.
-        cost = await self.cost(answer.usage, answer.model or model)
+        cost = await self.cost(answer.usage, answer.model or model, answer.rate)
         if cost is None:
-            cost = await self.cost(answer.usage, model)
-        return replace(answer, cost=cost)
+            cost = await self.cost(answer.usage, model, answer.rate)
+        return replace(answer, rate=None, cost=cost)
 
 
 def require_prices(specs: Iterable[TargetSpec]) -> None:
@@ -80,7 +86,12 @@ def _is_unpriced(spec: TargetSpec) -> bool:
     # tell which is asked.
     if vendor in ("azure", "aws") or not spec.model:
         return False
-    return _list_price(vendor, spec.model, Usage(input=1)) is None
+    return _list_price(vendor, spec.model, Usage(input=1), _rate_asked(spec.params)) is None
+
+
+def _rate_asked(params: dict[str, Any]) -> Rate | None:
+    tier = params.get("service_tier") or params.get("serviceTier")
+    return rate_of(at(tier, "type") or tier, params.get("speed"))
 
 
 def input_tokens(request: Request) -> int:
@@ -103,16 +114,28 @@ def _declared_price(price: Price, usage: Usage) -> float:
 
 
 @lru_cache(maxsize=1024)
-def _list_price(vendor: str, model: str, usage: Usage) -> float | None:
+def _list_price(vendor: str, model: str, usage: Usage, rate: Rate | None = None) -> float | None:
     import genai_prices
 
-    try:
+    rate = rate or Rate()
+
+    def total(**context: str) -> float:
         tokens = genai_prices.Usage(
             input_tokens=usage.input,
             output_tokens=usage.output,
             cache_read_tokens=usage.cached,
             cache_write_tokens=usage.cache_write,
+            **({"cache_write_1h_tokens": rate.hour_writes} if rate.hour_writes else {}),
         )
-        return float(genai_prices.calc_price(tokens, model, provider_id=vendor).total_price)
+        price = genai_prices.calc_price(tokens, model, provider_id=vendor, price_context=context)
+        return float(price.total_price)
+
+    try:
+        standard = total()
+        if not (rate.tier and standard) or (vendor, rate.tier) == ("groq", "flex"):  # Same price.
+            return standard
+        charged = total(service_tier=rate.tier, speed=rate.tier)
     except (LookupError, ValueError):  # An unlisted model, or counts that contradict each other.
         return None
+    # genai-prices gives the standard price for a tier that it does not list.
+    return None if charged == standard else charged

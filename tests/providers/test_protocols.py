@@ -130,7 +130,7 @@ def test_truncation_before_any_answer_names_the_limit(serve, api, reply):
         (
             "messages",
             {"content": [], "stop_reason": "refusal", "stop_details": {"explanation": "No"}},
-            ("No", "refusal"),
+            ("", "refusal"),
         ),
         ("gemini", {"promptFeedback": {"blockReason": "SAFETY"}}, ("", "content_filter")),
     ],

@@ -184,3 +184,33 @@ def test_a_preset_is_asked_for_a_stream_as_it_takes_it(serve, preset, stream, se
     ask(target(preset, base_url=server.url, stream=stream))
     assert server.calls[0].json == {"model": "m", "messages": HI, **sent}
     assert (server.calls[0].headers["accept"] == "application/json") != stream
+
+
+@pytest.mark.parametrize(
+    ("api", "route"), [("chat", "chat/completions"), ("responses", "responses")]
+)
+@pytest.mark.parametrize(
+    ("model", "written", "root"),
+    [
+        ("openai.gpt-5.6-sol", "", "/openai/v1"),
+        ("google.gemma-4-31b", "", "/openai/v1"),
+        ("xai.grok-4.6", "", "/openai/v1"),
+        ("openai.gpt-oss-120b", "", "/v1"),
+        ("google.gemma-3-27b-it", "", "/v1"),
+        ("qwen.qwen3-32b", "", "/v1"),
+        ("qwen.qwen3-32b", "/openai/v1", "/openai/v1"),
+    ],
+)
+def test_bedrock_is_asked_where_it_serves_the_model(serve, api, route, model, written, root):
+    server = serve(replying(api))
+    ask(target("bedrock", api=api, base_url=server.origin + written), model=model)
+    assert server.calls[0].path == f"{root}/{route}"
+
+
+def test_geminis_own_fields_are_not_put_in_its_generation_config(serve):
+    server = serve(replying("gemini"))
+    url = f"{server.url}/publishers/google"  # As for a Vertex AI key.
+    ask(target("gemini", base_url=url), params={"store": False, "seed": 1})
+    body = server.calls[0].json
+    assert (body["store"], body["generationConfig"]) == (False, {"seed": 1})
+    assert server.calls[0].path == "/v1/publishers/google/models/m:generateContent"

@@ -5,16 +5,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from evalrun.core.calls import Answer, Message, Request, Tool, ToolCall
 from evalrun.core.errors import TargetError
 from evalrun.core.text import as_text
-from evalrun.providers.replies import count, load, shaped, usage_of
+from evalrun.providers.replies import at, count, load, shaped, stated_cost, usage_of
 from evalrun.providers.vendors import Vendor
 
 Json = dict[str, Any]
 
 SYSTEM_ROLES = ("system", "developer")
+NOTHING = "(empty)"  # Stands for a text that was blank, where a server refuses blank ones.
 _DATA_URL = re.compile(r"data:([^;,]+)[^,]*;base64,")
 
 
@@ -139,6 +141,18 @@ def system_texts(messages: Iterable[Message]) -> list[str]:
     return [m.content for m in messages if m.role in SYSTEM_ROLES and m.content]
 
 
+def not_blank(message: Message) -> Message:
+    """A blank reply stays a turn of its own, or the questions around it would become one."""
+    if message.role != "assistant" or message.content.strip():
+        return message
+    return replace(message, content="" if message.tool_calls or message.images else NOTHING)
+
+
+def without_blanks(blocks: Iterable[Json]) -> list[Json]:
+    """Models write blank text before a tool call, which their own API then refuses."""
+    return [block for block in blocks if "text" not in block or as_text(block["text"]).strip()]
+
+
 def alternating(
     messages: Iterable[Message], blocks_of: Callable[[Message], list[Json]]
 ) -> list[tuple[str, list[Json]]]:
@@ -149,7 +163,7 @@ def alternating(
             role = "user" if message.role == "tool" else message.role
             if not turns or turns[-1][0] != role:
                 turns.append((role, []))
-            turns[-1][1].extend(blocks_of(message))
+            turns[-1][1].extend(blocks_of(not_blank(message)))
     return turns
 
 
@@ -172,6 +186,7 @@ class OpenAIWire(Wire):
         return Answer(
             vectors=tuple(item.embedding for item in sorted(read.data, key=lambda v: v.index)),
             usage=usage_of(count(reply, "usage", "prompt_tokens"), 0),
+            cost=stated_cost(at(reply, "usage")),
             model=read.model or "",
         )
 

@@ -8,11 +8,12 @@ from evalrun.core.calls import Answer, Message, Request, Usage
 from evalrun.core.errors import TargetError
 from evalrun.core.text import as_text
 from evalrun.providers.replies import (
-    amount,
     at,
     count,
     json_or_text,
+    rate_of,
     shaped,
+    stated_cost,
     tool_call,
     unusable,
     usage_of,
@@ -25,11 +26,13 @@ from evalrun.providers.wires.base import (
     declared,
     merged,
     named_schema,
+    not_blank,
     renamed,
 )
 
 _FINISH_REASONS = {"eos": "stop", "function_call": "tool_calls", "model_length": "length"}
 _FAILED = ("error", "insufficient_system_resource", "abort", "aborted")
+_WHOLE_FIELDS = ("model", "usage", "service_tier")  # A stream does not send them in pieces.
 _TEXT_FIELDS = ("content", "refusal", "reasoning", "reasoning_content")
 
 
@@ -85,7 +88,7 @@ class _ChatStream(Stream):
 
     def add(self, event: Any) -> bool:
         chunk = shaped(event, _Reply)
-        self._rest |= {key: event[key] for key in ("model", "usage") if event.get(key)}
+        self._rest |= {key: event[key] for key in _WHOLE_FIELDS if event.get(key)}
         choice = next((choice for choice in chunk.choices or () if not choice.index), None)
         if choice is None:
             return False
@@ -143,7 +146,7 @@ class Chat(OpenAIWire):
     stream = _ChatStream
 
     def request(self, request: Request, stream: bool) -> tuple[str, Json]:
-        body: Json = {"model": request.model, "messages": [*map(self._message, request.messages)]}
+        body: Json = {"model": request.model, "messages": self._messages(request)}
         if request.tools:
             body["tools"] = [
                 {"type": "function", "function": declared(tool, "parameters")}
@@ -159,6 +162,20 @@ class Chat(OpenAIWire):
         if request.params:
             merged(body, renamed(request.params, self.vendor.renames if self.own_host else {}))
         return "/chat/completions", body
+
+    def _messages(self, request: Request) -> list[Json]:
+        said = request.messages
+        sent = [
+            *map(self._message, map(not_blank, said) if self.vendor.refuses_empty_turns else said)
+        ]
+        # DeepSeek's rule, also behind a gateway, where its reasoning in this field gives it away.
+        if (request.tools or "tools" in request.params) and len(said) > 1:
+            thoughts = [at(self.echoed(message), "reasoning_content") for message in said]
+            if self.vendor.demands_reasoning or any(thoughts):
+                for turn, thought in zip(sent, thoughts, strict=True):
+                    if turn["role"] == "assistant":
+                        turn["reasoning_content"] = thought or ""
+        return sent
 
     def _message(self, message: Message) -> Json:
         sent: Json = {"role": message.role, "content": message.content}
@@ -205,9 +222,10 @@ class Chat(OpenAIWire):
             ),
             finish_reason="refusal" if message.refusal else _FINISH_REASONS.get(reason, reason),
             usage=self._usage(read.usage),
-            cost=amount(at(read.usage, "cost")),
+            cost=stated_cost(read.usage),
+            rate=rate_of(at(reply, "service_tier")),
             model=read.model or "",
-            echo=self._echo(message, calls) if calls else None,
+            echo=self._echo(message, calls) if calls or message.reasoning_content else None,
         )
         if reason in _FAILED:
             raise unusable(f"the server gave up on the reply: {reason}", answer, retry=True)

@@ -16,12 +16,14 @@ from evalrun.providers.replies import (
     count,
     load,
     parsed_arguments,
+    rate_of,
     shaped,
     tool_call,
     unusable,
     usage_of,
 )
 from evalrun.providers.wires.base import (
+    NOTHING,
     Json,
     Stream,
     Wire,
@@ -32,6 +34,7 @@ from evalrun.providers.wires.base import (
     merged,
     renamed,
     system_texts,
+    without_blanks,
 )
 
 _NAMES = {
@@ -133,7 +136,7 @@ class _ConverseStream(Stream):
         if read.stop_reason:
             self._rest["stopReason"] = read.stop_reason
         if read.usage:
-            self._rest["usage"] = read.usage
+            self._rest |= {"usage": read.usage, "serviceTier": event.get("serviceTier")}
         if not (block := read.delta or read.start):
             return False
         use = block.tool_use or _Use()
@@ -208,9 +211,10 @@ class Converse(Wire):
 
     def _blocks(self, message: Message) -> list[Json]:
         if echoed := self.echoed(message):
-            return list(echoed)
+            return without_blanks(echoed)
         if message.role == "tool":
-            result = {"toolUseId": message.tool_call_id, "content": [{"text": message.content}]}
+            said = message.content if message.content.strip() else NOTHING
+            result = {"toolUseId": message.tool_call_id, "content": [{"text": said}]}
             return [{"toolResult": result}]
         calls = [
             {"toolUse": {"toolUseId": call.id, "name": call.name, "input": arguments_object(call)}}
@@ -240,11 +244,18 @@ class Converse(Wire):
                 cache_write=count(read.usage, "cacheWriteInputTokens"),
                 cache_is_extra=True,
             ),
+            rate=rate_of(at(reply, "serviceTier", "type"), hour_writes=_hour_writes(read.usage)),
             echo=self.echo(reply["output"]["message"]["content"]) if calls else None,
         )
         if read.stop_reason.startswith("malformed"):
             raise unusable(f"the model gave no answer: {read.stop_reason}", answer)
         return answer
+
+
+def _hour_writes(usage: Any) -> int:
+    details = at(usage, "cacheDetails")
+    listed = details if isinstance(details, list) else ()
+    return sum(count(each, "inputTokens") or 0 for each in listed if at(each, "ttl") == "1h")
 
 
 def _image(url: str) -> Json:

@@ -8,7 +8,16 @@ from msgspec import Struct
 from evalrun.core.calls import Answer, Message, Request
 from evalrun.core.errors import TargetError
 from evalrun.core.text import as_text
-from evalrun.providers.replies import MADE_UP_ID, at, count, shaped, tool_call, unusable, usage_of
+from evalrun.providers.replies import (
+    MADE_UP_ID,
+    at,
+    count,
+    rate_of,
+    shaped,
+    tool_call,
+    unusable,
+    usage_of,
+)
 from evalrun.providers.wires.base import (
     Json,
     Stream,
@@ -32,13 +41,19 @@ _TOP_LEVEL = {
     "cachedContent",
     "serviceTier",
     "labels",
+    "store",
+    "cacheControl",
+    "continuationToken",
+    "modelArmorConfig",
+    "outputConfig",
 }
 _FILTERED = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR")
+_IMAGE_FILTERED = ("IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "IMAGE_RECITATION")
 _FINISH_REASONS = {
     "STOP": "stop",
     "MAX_TOKENS": "length",
     "CONTINUATION": "length",
-    **dict.fromkeys((*_FILTERED, "IMAGE_SAFETY"), "content_filter"),
+    **dict.fromkeys((*_FILTERED, *_IMAGE_FILTERED, "ESCALATION"), "content_filter"),
 }
 
 
@@ -158,9 +173,10 @@ class Gemini(Wire):
             reasoning_is_extra=True,
         )
         model = read.model_version or ""
+        rate = rate_of(at(counts, "serviceTier"), at(counts, "trafficType"))
         if not read.candidates:
             if _is_blocked(reply):
-                return Answer(finish_reason="content_filter", usage=usage, model=model)
+                return Answer(finish_reason="content_filter", usage=usage, rate=rate, model=model)
             raise TargetError(f"the reply holds no candidate: {as_text(reply)}")
         candidate = read.candidates[0]
         parts = candidate.content.parts if candidate.content else []
@@ -176,6 +192,7 @@ class Gemini(Wire):
             tool_calls=calls,
             finish_reason=_FINISH_REASONS.get(reason, reason),
             usage=usage,
+            rate=rate,
             model=model,
             echo=self.echo(reply["candidates"][0]["content"]["parts"]) if calls else None,
         )

@@ -5,7 +5,16 @@ from typing import Any
 from msgspec import Struct
 
 from evalrun.core.calls import Answer, Message, Request
-from evalrun.providers.replies import count, parsed_arguments, shaped, tool_call, unusable, usage_of
+from evalrun.providers.replies import (
+    at,
+    count,
+    parsed_arguments,
+    rate_of,
+    shaped,
+    tool_call,
+    unusable,
+    usage_of,
+)
 from evalrun.providers.wires.base import (
     Json,
     Stream,
@@ -17,6 +26,7 @@ from evalrun.providers.wires.base import (
     merged,
     renamed,
     system_texts,
+    without_blanks,
 )
 
 DEFAULT_MAX_TOKENS = 8192  # The protocol demands a limit.
@@ -40,6 +50,7 @@ class _Block(Struct):
 
 
 class _StopDetails(Struct):
+    category: str | None = None
     explanation: str | None = None
 
 
@@ -125,7 +136,7 @@ class Messages(Wire):
 
     def _blocks(self, message: Message) -> list[Json]:
         if echoed := self.echoed(message):
-            return list(echoed)
+            return without_blanks(echoed)
         if message.role == "tool":
             result = {"tool_use_id": message.tool_call_id, "content": message.content}
             return [{"type": "tool_result", **result}]
@@ -144,9 +155,10 @@ class Messages(Wire):
             for position, block in enumerate(read.content)
             if block.type == "tool_use"
         )
-        explanation = read.stop_details and read.stop_details.explanation
+        details = read.stop_details or _StopDetails()
+        why = ": ".join(filter(None, (details.category, details.explanation)))
         answer = Answer(
-            text="".join(b.text for b in read.content if b.type == "text") or explanation or "",
+            text="".join(b.text for b in read.content if b.type == "text"),
             reasoning="\n".join(block.thinking for block in read.content if block.thinking),
             tool_calls=calls,
             finish_reason=_FINISH_REASONS.get(reason, reason),
@@ -158,6 +170,12 @@ class Messages(Wire):
                 reasoning=count(read.usage, "output_tokens_details", "thinking_tokens"),
                 cache_is_extra=True,
             ),
+            # Its `service_tier` is capacity that was paid for ahead.
+            rate=rate_of(
+                at(read.usage, "speed"),
+                hour_writes=count(read.usage, "cache_creation", "ephemeral_1h_input_tokens"),
+            ),
+            metadata={"refusal": why} if why else None,  # The API's words, not the model's.
             model=read.model or "",
             echo=self.echo(reply["content"]) if calls else None,
         )

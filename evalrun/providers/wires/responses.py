@@ -5,7 +5,16 @@ from typing import Any
 from msgspec import Struct
 
 from evalrun.core.calls import Answer, Message, Request
-from evalrun.providers.replies import amount, at, count, shaped, tool_call, unusable, usage_of
+from evalrun.providers.replies import (
+    at,
+    count,
+    rate_of,
+    shaped,
+    stated_cost,
+    tool_call,
+    unusable,
+    usage_of,
+)
 from evalrun.providers.wires.base import (
     Json,
     OpenAIWire,
@@ -140,7 +149,8 @@ class Responses(OpenAIWire):
                 cache_write=count(read.usage, "input_tokens_details", "cache_write_tokens"),
                 reasoning=count(read.usage, "output_tokens_details", "reasoning_tokens"),
             ),
-            cost=amount(at(read.usage, "cost")),
+            cost=stated_cost(read.usage),
+            rate=rate_of(at(reply, "service_tier")),
             model=read.model or "",
             echo=self.echo(reply["output"]) if calls else None,
         )
@@ -151,6 +161,28 @@ class Responses(OpenAIWire):
         ):
             raise unusable(f"the response ended with no answer: {answer.finish_reason}", answer)
         return answer
+
+
+def from_chat(params: Json) -> Json:
+    """Parameters that were written for Chat Completions, with the meaning that they have there."""
+    moved = renamed(
+        params, {"max_completion_tokens": "max_output_tokens", "verbosity": "text.verbosity"}
+    )
+    if "response_format" in moved:
+        moved["text"] = {"format": _flat(moved.pop("response_format")), **moved.get("text", {})}
+    if "tool_choice" in moved:
+        moved["tool_choice"] = _flat(moved["tool_choice"])
+    if isinstance(tools := moved.get("tools"), list):
+        moved["tools"] = [{"strict": False, **_flat(t)} if at(t, "function") else t for t in tools]
+    # Chat Completions keeps nothing unless asked to, so the reasoning must travel with the turns.
+    return {"store": False, "include": ["reasoning.encrypted_content"], **moved}
+
+
+def _flat(value: Any) -> Any:
+    """Chat Completions nests the fields of a tool or a format under its type."""
+    kind = at(value, "type")
+    fields = at(value, kind) if isinstance(kind, str) else None
+    return {"type": kind, **fields} if isinstance(fields, dict) else value
 
 
 def _finish_reason(reply: _Reply) -> str:
