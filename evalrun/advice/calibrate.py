@@ -32,7 +32,7 @@ from evalrun.core.secrets import mask
 from evalrun.core.templates import names_in
 from evalrun.core.text import as_text, plural, shorten
 from evalrun.engine.judging import Judging, open_judges
-from evalrun.engine.stream import drain
+from evalrun.engine.stream import drain_with
 from evalrun.flags import Command, format_option, in_workspace, progress, say, show
 from evalrun.reports import formats, literal, tables
 from evalrun.reports.formats import plain
@@ -254,7 +254,7 @@ async def _judge_all(
         tally.add(case.position, judged)
 
     async with open_judges({judge.name: judge}, how) as pool:
-        await drain(labels, hear, lambda: pool.width)
+        await drain_with(pool, labels, hear)
     return tally.calibration(judge.name, pool.spend)
 
 

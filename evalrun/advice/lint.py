@@ -21,7 +21,7 @@ from evalrun.core.results import CheckResult
 from evalrun.core.secrets import mask
 from evalrun.core.text import plural, shorten
 from evalrun.engine.judging import Judging, open_judges
-from evalrun.engine.stream import drain
+from evalrun.engine.stream import drain_with
 from evalrun.flags import format_option, in_workspace, progress, say, show
 from evalrun.reports import literal, tables
 from evalrun.reports.tables import Column, paragraphs
@@ -90,7 +90,7 @@ async def _lint_plan(plan: Plan, recall: Recall, how: Judging, *, with_judge: bo
             recorded = next((pool.get(s) for s in specs if s.provider == "recorded"), None)
             linter = _SuiteLinter(suite, dict(judges), with_judge)
             await linter.sample(recorded, recall)
-            await drain(suite.cases, linter.lint, lambda: pool.width)
+            await drain_with(pool, suite.cases, linter.lint)
             linters.append(linter)
     return Lint(
         cases=sum(len(suite.cases) for suite in plan.suites),

@@ -22,7 +22,7 @@ from evalrun.core.results import CaseRow, RunRows, Spend
 from evalrun.core.secrets import mask
 from evalrun.core.text import as_text, plural, shorten
 from evalrun.engine.judging import Judging, open_judges
-from evalrun.engine.stream import drain
+from evalrun.engine.stream import drain_with
 from evalrun.reports import formats, literal, tables
 from evalrun.reports.formats import plain
 from evalrun.reports.literal import line, quoted
@@ -216,7 +216,7 @@ async def preferences(
             for row_a, row_b in joined(a, b, suite, target_a, target_b)
             if row_a and row_b and row_a.case.input_hash == row_b.case.input_hash
         )
-        await drain(paired, hear, lambda: pool.width)
+        await drain_with(pool, paired, hear)
         for each in bins.values():
             each.first.sort()
         sides = {side: listed([bins[side]]) for side in ("a", "b", "tie", "split", "error")}

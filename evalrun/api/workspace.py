@@ -1,14 +1,14 @@
 """A project as commands see it: its evalfile, its store, and the runs that a REF can name."""
 
 import os
-import signal
-import threading
-from collections.abc import Collection, Coroutine, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Collection
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Self
 
+from evalrun.api.signals import interruptible
+from evalrun.api.signals import run_blocking as run_blocking
 from evalrun.core.errors import UsageError, did_you_mean, shown_path
 from evalrun.core.files import find_evalfile
 from evalrun.core.plan import Plan, Selection
@@ -18,7 +18,6 @@ from evalrun.store import Store, StoredRun, baseline_file
 if TYPE_CHECKING:
     from evalrun.workers import Pool
 
-T = TypeVar("T")
 Location = str | os.PathLike[str]
 
 # Suites from `register_suite`, which last as long as the process.
@@ -94,7 +93,7 @@ class Workspace:
             from evalrun.api.reuse import written_lately
 
             written = written_lately(self.store)
-        with _interruptible():
+        with interruptible():
             return load(
                 self.evalfile,
                 selection,
@@ -165,48 +164,3 @@ class Workspace:
         run_id = restore(path, scratch)
         self._exports[scratch] = path
         return self._open.enter_context(Store(scratch)).get(run_id)
-
-
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    """Loading never awaits, so Ctrl-C must raise."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    if callable(before[signal.SIGINT]):
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            if handler is not None:
-                signal.signal(number, handler)
-
-
-def run_blocking(work: Coroutine[Any, Any, T]) -> T:
-    """Run a coroutine to its end, even where a loop is running already, as in a notebook."""
-    import asyncio
-
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        in_a_loop = False
-    else:
-        in_a_loop = True
-    if not in_a_loop:
-        return asyncio.run(work)
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(work)
-    thread = threading.Thread(target=loop.run_until_complete, args=[asyncio.wait([task])])
-    thread.start()
-    try:
-        thread.join()
-    except KeyboardInterrupt:
-        loop.call_soon_threadsafe(task.cancel)
-        thread.join()
-        raise
-    finally:
-        if not thread.is_alive():
-            loop.close()
-    return task.result()

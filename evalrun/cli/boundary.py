@@ -47,7 +47,7 @@ def _terminating_as_interrupt(signals: list[int]) -> Iterator[None]:
     def terminate(number: int, frame: FrameType | None) -> None:
         signals.append(number)
         interrupt = signal.getsignal(signal.SIGINT)
-        (interrupt if callable(interrupt) else signal.default_int_handler)(signal.SIGINT, frame)
+        (interrupt if callable(interrupt) else signal.default_int_handler)(number, frame)
 
     if threading.current_thread() is not threading.main_thread():
         yield

@@ -2,6 +2,7 @@
 
 import heapq
 from array import array
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -123,6 +124,7 @@ class Facts(Struct):
     checks_by_tag: dict[str, set[str]] = {}  # Under "", those of all its named checks.
     found_ids: set[str] = set()  # Of those that --case names.
     judges: set[str] = set()  # Those that the selected cases call.
+    latency_limit: float | None = None
     files: set[Path] = set()
     patterns: list[str] = []  # Of its case files.
     paths: list[tuple[str, Place]] = []
@@ -216,6 +218,7 @@ def read_suite(
         repeats=repeats,
         tools=tools,
         max_steps=max_steps,
+        latency_limit=facts.latency_limit,
         params=params,
         fingerprint=digest(asking, gradings.tobytes()),
         asking=asking,
@@ -234,6 +237,9 @@ class _Census:
 
     def count(self, case: Case, is_kept: bool) -> None:
         specs = list(all_checks(case))
+        for check in specs:
+            if check.kind == "latency" and is_kept:
+                self._facts.latency_limit = min(check.value, self._facts.latency_limit or inf)
         kind = (case.tags, is_kept, [(c.name, c.judges) for c in specs])
         if kind == self._last:
             return

@@ -140,6 +140,7 @@ class Suite(Record, frozen=True, kw_only=True):
     repeats: int = 1
     tools: tuple[Tool, ...] = ()
     max_steps: int = 8
+    latency_limit: float | None = None  # Of its strictest `latency` check.
     params: dict[str, Any] = {}
     fingerprint: str = ""  # Of the selected cases as rendered, and of the settings above.
     asking: str = ""  # The same, without the checks.

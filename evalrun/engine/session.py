@@ -7,15 +7,16 @@ from itertools import takewhile
 from typing import Protocol, TypeVar
 
 from evalrun import workers
-from evalrun.core.errors import Stopped
+from evalrun.core.errors import Stopped, StoreError
 from evalrun.core.options import Calling
 from evalrun.core.plan import Plan
 from evalrun.core.results import Result, Run
 from evalrun.core.secrets import mask_message
 from evalrun.engine.examiner import Ask, Examiner
-from evalrun.engine.stream import drain, together
+from evalrun.engine.stream import INTERRUPTED, drain, together, wind_down
 from evalrun.store import RunWriter
 from evalrun.targets import Targets
+from evalrun.targets.pace import timing_of
 
 Job = TypeVar("Job")
 Examine = Callable[[Ask, str], Awaitable[Result]]
@@ -54,26 +55,40 @@ class Session:
         self._observer = observer
         self._free = {name for name, spec in plan.targets.items() if spec.deterministic}
         self._pending = asyncio.Event()
-        writer.on_pending = self._pending.set
+        self._failure: StoreError | None = None
+        writer.on_pending, writer.on_failure = self._pending.set, self._fail
 
     async def work_through(
         self, jobs: Iterable[Job], work: Callable[[Job], Awaitable[None]]
     ) -> None:
         """Do the jobs until they run out or the run is stopped, storing all that they yield."""
         remaining: Iterator[Job] = takewhile(lambda _: not self.targets.stopped, jobs)
-        tasks = [
-            asyncio.create_task(drain(remaining, work, lambda: self.targets.width)),
-            asyncio.create_task(self._keep_writing()),
-            asyncio.create_task(self._wait_for_cancel()),
-        ]
+        if not all(spec.deterministic for spec in self.plan.called):
+            self.writer.reserve_space()
+
+        async def do(job: Job) -> None:
+            try:
+                await work(job)
+            except StoreError as error:
+                self._fail(error)
+
+        working = asyncio.create_task(drain(remaining, do, lambda: self.targets.width))
+        watching = asyncio.create_task(self._watch_store())
+        writing = asyncio.create_task(self._keep_writing())
         try:
-            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([working, watching, writing], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-        for task in ended:
-            task.result()
+            try:
+                await wind_down(working, self.targets, INTERRUPTED)
+            finally:
+                watching.cancel()
+                writing.cancel()
+                await asyncio.gather(watching, writing, return_exceptions=True)
+        for task in (working, watching, writing):
+            if not task.cancelled():
+                task.result()
+        if self._failure:
+            raise self._failure
         self.writer.flush()
 
     async def put(self, ask: Ask, targets: Sequence[str], examine: Examine) -> list[Result]:
@@ -105,12 +120,22 @@ class Session:
         while await self._pending.wait():
             await asyncio.sleep(_WRITE_AFTER)
             self._pending.clear()
-            self.writer.flush()
+            try:
+                self.writer.flush()
+            except StoreError as error:
+                self._fail(error)
+                return
 
-    async def _wait_for_cancel(self) -> None:
-        while not self.writer.cancel_requested():
+    async def _watch_store(self) -> None:
+        """Until the store fails, or someone asks through it for the run to stop."""
+        while not (self._failure or self.writer.cancel_requested()):
             await asyncio.sleep(_CANCEL_POLL)
         self.targets.stop(CANCELLED)
+
+    def _fail(self, error: StoreError) -> None:
+        """No call starts whose answer could not be stored."""
+        self._failure = self._failure or error
+        self.targets.stop("the store cannot be written")
 
 
 @asynccontextmanager
@@ -135,6 +160,7 @@ async def open_session(
             journal=writer,
             notify=notify,
             options=options,
+            timing=timing_of(plan),
             code_slots=code_slots,
             paths_changed=plan.app.paths_changed,
         )

@@ -1,14 +1,23 @@
 """A bounded stream: a few workers take jobs from one lazy iterator."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from itertools import takewhile
 from typing import Any, TypeVar
+
+from evalrun.core.text import plural
+from evalrun.targets import Targets
 
 Job = TypeVar("Job")
 
 # Work that never waits, such as recorded answers, must still let timers and signals in.
 _LONGEST_TURN = 0.02
+
+INTERRUPTED = "it was interrupted"
+GRACE = 5.0  # Seconds. Docker kills 10 after its signal, and GitHub Actions sends a second at 7.5.
+_LAST_GRADING = 0.25
 
 
 async def drain(
@@ -45,6 +54,51 @@ async def drain(
                 hire()
     except BaseExceptionGroup as failures:
         raise failures.exceptions[0] from None
+
+
+async def drain_with(
+    targets: Targets, jobs: Iterable[Job], work: Callable[[Job], Awaitable[None]]
+) -> None:
+    """`drain` for jobs that call `targets`. When it is cancelled, calls in flight may finish."""
+
+    async def do(job: Job) -> None:
+        try:
+            await work(job)
+        except Exception:
+            if targets.stopped != INTERRUPTED:
+                raise
+
+    remaining = takewhile(lambda _: targets.stopped != INTERRUPTED, jobs)
+    working = asyncio.create_task(drain(remaining, do, lambda: targets.width))
+    try:
+        await asyncio.shield(working)
+    finally:
+        await wind_down(working, targets, INTERRUPTED)
+
+
+async def wind_down(working: asyncio.Task[None], targets: Targets, reason: str) -> None:
+    """End `working`, but first give the calls that are being paid for a few seconds to finish.
+
+    Cancelling this ends it at once.
+    """
+    if working.done():
+        return
+    targets.stop(reason)
+    deadline = time.monotonic() + GRACE
+    try:
+        if calls := targets.in_flight:
+            # Not a notice: whoever waits must be told why, with --quiet and from Python too.
+            logging.getLogger("evalrun").warning(
+                "Stopping: waiting up to %gs for %s in flight. Ctrl-C ends it at once.",
+                GRACE,
+                plural(calls, "call"),
+            )
+        while targets.in_flight and not working.done() and time.monotonic() < deadline:
+            await asyncio.wait([working], timeout=0.05)
+        await asyncio.wait([working], timeout=_LAST_GRADING)
+    finally:
+        working.cancel()
+        await asyncio.gather(working, return_exceptions=True)
 
 
 async def together(steps: Sequence[Awaitable[None]]) -> None:

@@ -2,6 +2,7 @@
 
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from evalrun.api.workspace import Workspace
 from evalrun.core.errors import UsageError
 from evalrun.core.options import RunOptions
 from evalrun.engine.session import CANCELLED
+from evalrun.engine.stream import GRACE
 
 MAX_RUNNING = 4
 MAX_QUEUED = 100
@@ -63,11 +65,18 @@ class RunQueue:
         processes = [run.process for run in self._runs.values() if run.process]
         for process in processes:
             process.terminate()
-        for process in processes:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(5)
-        for run in self._runs.values():
-            run.close()
+        try:
+            if processes:
+                self._say(f"Stopping: waiting up to {GRACE:g}s for the calls in flight.")
+            deadline = time.monotonic() + 2 * GRACE
+            for process in processes:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(deadline - time.monotonic())
+        finally:
+            for process in processes:
+                process.terminate()  # A second signal ends them at once.
+            for run in self._runs.values():
+                run.close()
 
     def add(self, workspace: Workspace, wanted: Sequence[RunOptions], group: str = "") -> list[str]:
         """Queue all of the runs, or none."""

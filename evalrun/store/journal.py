@@ -2,18 +2,25 @@
 
 import sqlite3
 import time
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from msgspec import DecodeError, msgpack
 from msgspec.json import Decoder
 from msgspec.structs import replace
 
 from evalrun.core.calls import Answer
 from evalrun.core.codec import encode
-from evalrun.store.database import connect, explained
+from evalrun.store.database import connect, explained, transaction
 
 INSERT = "INSERT INTO answers VALUES (?, ?, ?, ?)"
 NO_RUN = 0
+Row = tuple[int, str, float, bytes]
+
+_RESERVE = 2 << 20  # Bytes: compressed, some 30 KB for each of 200 calls in flight.
 
 _answer = Decoder(Answer).decode
 
@@ -30,6 +37,51 @@ def look_up(
         {"key": key, "run": run, "since": since, "resumed": resumed},
     ).fetchall()
     return replace(_answer(found[0][0]), cached=not found[0][1]) if found else None
+
+
+class Reserve:
+    """Disk space that is held back, for the answers that arrive once the disk is full."""
+
+    def __init__(self, path: Path) -> None:
+        import shutil
+        import tempfile
+
+        # It has no name, so the space is given back however the process ends.
+        self._file = tempfile.TemporaryFile(dir=path.parent, buffering=0)  # noqa: SIM115
+        self._file.write(bytes(min(_RESERVE, shutil.disk_usage(path.parent).free // 4)))
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def set_aside(path: Path, run_id: str, rows: Iterable[Row]) -> None:
+    """Keep beside the store the answers that it could not take, or as many as fit."""
+    partial, packer = Path(f"{path}-{run_id}.partial"), zlib.compressobj()
+    with suppress(OSError), partial.open("wb", buffering=0) as file:
+        for row in rows:
+            data = msgpack.encode(row)
+            file.write(packer.compress(len(data).to_bytes(4) + data))
+        file.write(packer.flush())
+    with suppress(OSError):
+        partial.rename(f"{path}-{run_id}-{time.time_ns()}.unsaved")
+
+
+def take_in(connection: sqlite3.Connection, path: Path) -> None:
+    """Add to the journal whatever was set aside."""
+    for file in path.parent.iterdir():
+        if file.suffix != ".unsaved" or not file.name.startswith(f"{path.name}-"):
+            continue
+        rows, at = [], 0
+        # It may be cut short, or another run may have taken it in just now.
+        with suppress(FileNotFoundError, zlib.error, DecodeError):
+            data = zlib.decompressobj().decompress(file.read_bytes())
+            while at < len(data):
+                start, at = at + 4, at + 4 + int.from_bytes(data[at : at + 4])
+                rows.append(msgpack.decode(data[start:at], type=Row))
+        with transaction(connection):
+            of_stored_run = "INSERT INTO answers SELECT key, ?, ?, ? FROM runs WHERE key = ?"
+            connection.executemany(of_stored_run, [(*row[1:], row[0]) for row in rows])
+        file.unlink(missing_ok=True)
 
 
 class LooseJournal:

@@ -9,7 +9,7 @@ from typing import Any
 
 from evalrun.core.calls import Answer
 from evalrun.core.codec import well_formed
-from evalrun.core.errors import UsageError
+from evalrun.core.errors import StoreError, UsageError
 from evalrun.core.results import CaseInfo, CaseInput, Result, Run
 from evalrun.core.secrets import encode_masked
 from evalrun.store import journal
@@ -33,15 +33,19 @@ class RunWriter:
         self._path = path
         self.resumed = resume
         self._results: list[tuple[Any, ...]] = []
-        self._answers: list[tuple[Any, ...]] = []
+        self._answers: list[journal.Row] = []
+        self._reserve: journal.Reserve | None = None
+        self._failed = False
         self._pending_bytes = 0
         self.tally: Counter[str] = Counter()
         self.on_pending: Callable[[], object] = lambda: None  # A batch has its first row.
+        self.on_failure: Callable[[StoreError], object] | None = None  # In place of raising.
         self._connection = connect(path, write=True)
         try:
             with explained(path):
                 self._claim = _claim(path, run.id)
                 try:
+                    journal.take_in(self._connection, path)
                     with transaction(self._connection):
                         key = self._reopen(run) if resume else self._insert(run)
                         self.stored = StoredRun(self._connection, path, key, run)
@@ -95,6 +99,11 @@ class RunWriter:
         )
         self._added(len(body))
 
+    def reserve_space(self) -> None:
+        """Before the first paid call, so that a disk that fills costs no answer."""
+        with explained(self._path):
+            self._reserve = self._reserve or journal.Reserve(self._path)
+
     def record(self, key: str, answer: Answer) -> None:
         body = encode_masked(answer)
         self._answers.append((self.stored.key, key, time.time(), body))
@@ -143,6 +152,11 @@ class RunWriter:
 
     def close(self) -> None:
         self._connection.close()
+        if self._reserve:
+            self._reserve.close()
+        if self._answers:
+            journal.set_aside(self._path, self.stored.run.id, self._answers)
+            self._answers.clear()
         self._claim.release()
 
     def _insert(self, run: Run) -> int:
@@ -192,8 +206,16 @@ class RunWriter:
     def _added(self, size: int) -> None:
         self._pending_bytes += size
         pending = len(self._results) + len(self._answers)
+        if self._failed:
+            return
         if pending >= _BATCH_ROWS or self._pending_bytes >= _BATCH_BYTES:
-            self.flush()
+            try:
+                self.flush()
+            except StoreError as error:
+                if not self.on_failure:
+                    raise
+                self._failed = True
+                self.on_failure(error)
         elif pending == 1:
             self.on_pending()
 

@@ -2,8 +2,12 @@
 
 import asyncio
 import heapq
+from collections import Counter, defaultdict
 from math import sqrt
 
+from msgspec import Struct
+
+from evalrun.core.plan import Plan
 from evalrun.targets.ledger import Ledger
 
 _PROBE_AFTER = 50  # Answers for each slot won back, so 2% of calls are refused at a steady limit.
@@ -20,6 +24,13 @@ _SHORTEST_ROUND = 8  # Calls; fewer say little when the lengths of answers vary.
 _AWAITED = 0.75  # Of a round's calls. The slowest would delay the verdict, and blur it.
 _UNQUEUED = 1.4  # A round up to this much slower than usual counts as not queued.
 _ROUNDS_BETWEEN_DIPS = 8
+
+_LATENCY_RULES = ("max_p95_latency", "max_p95_first_token", "max_latency_increase")
+_RESULTS_FOR_A_SPARE = 40  # Half of what a 95th percentile leaves out.
+_JITTER = 1.1  # While latency is judged, calls up to this much slower count as not queued.
+_FIRST_ALONE = 4  # Calls that show how long an answer takes.
+_ROUNDS_BETWEEN_PROBES = 8
+_LEAST_QUEUE = 0.005  # Seconds. Less may be this machine's own doing.
 
 
 class Refusals:
@@ -168,16 +179,98 @@ class Throughput:
         self.limit = max(2, min(useful, MOST))
 
 
-class Pace:
-    """Slots for calls in flight, and their spacing in time. With no `cap` the slots adapt."""
+class Timing(Struct, frozen=True):
+    """What a run's gates and checks on latency can bear."""
 
-    def __init__(self, cap: int | None, rpm: float | None, tpm: float | None) -> None:
+    limit: float  # Seconds: the strictest.
+    spare: int  # Calls that may be slower, and still leave every verdict as it is.
+
+
+def timing_of(plan: Plan) -> Timing | None:
+    """None when no verdict depends on latency."""
+    suites = [suite for suite in plan.suites if suite.cases]
+    found = [Timing(s.latency_limit, 0) for s in suites if s.latency_limit is not None]
+    for gate in plan.thresholds:
+        gated = [s for s in suites if not gate.suites or s.name in gate.suites]
+        if gated and gate.rule in _LATENCY_RULES:
+            results = 0 if gate.tags else min(len(s.cases) * s.repeats for s in gated)
+            limit = 0.0 if gate.rule == "max_latency_increase" else gate.limit
+            found.append(Timing(limit, results // _RESULTS_FOR_A_SPARE))
+    return Timing(min(t.limit for t in found), min(t.spare for t in found)) if found else None
+
+
+class Unqueued:
+    """Keeps `limit` at what the server works on at a time, for runs that judge latency.
+
+    It starts at one call, and adds one for each round that is no slower than calls were at half
+    the limit. A call too many waits for at most one answer, and is tried only if that is harmless.
+    """
+
+    def __init__(self, timing: Timing) -> None:
+        self.limit = 1
+        self._timing = timing
+        self._ceiling = MOST
+        self._slowest = 0.0
+        self._until_verdict = _FIRST_ALONE
+        self._warm = False
+        # Of latencies, by the limit under which their calls were sent.
+        self._counts: Counter[int] = Counter()
+        self._sums: defaultdict[int, float] = defaultdict(float)
+        self._squares: defaultdict[int, float] = defaultdict(float)
+
+    def sent(self, load: int) -> int | None:
+        return self.limit if load >= self.limit else None
+
+    def ended(self, round_: int | None, latency: float | None, timeout: float) -> None:
+        if latency is None or round_ is None:
+            return
+        if not self._warm:  # The first call also connects, or loads a model.
+            self._warm = True
+            return
+        self._slowest = max(self._slowest, latency)
+        self._counts[round_] += 1
+        self._sums[round_] += latency
+        self._squares[round_] += latency**2
+        if round_ == self.limit:
+            self._until_verdict -= 1
+            if not self._until_verdict:
+                self._judge()
+
+    def overloaded(self, load: int) -> None:
+        self._ceiling = self.limit = max(1, self.limit - 1)
+
+    def _judge(self) -> None:
+        level, rounds = self.limit, 1
+        lower = range(1, max(1, level // 2) + 1)
+        count = sum(self._counts[each] for each in lower)
+        usual = sum(self._sums[each] for each in lower) / count
+        spread = sqrt(max(0.0, sum(self._squares[each] for each in lower) / count - usual**2))
+        chance = spread * sqrt(1 / count + 1 / self._counts[level])
+        excess = self._sums[level] / self._counts[level] - usual * _JITTER
+        if excess > chance / 2:
+            self.limit, rounds = level - 1, _ROUNDS_BETWEEN_PROBES
+            if excess > 3 * chance + _LEAST_QUEUE:
+                self._ceiling = self.limit
+        elif 2 * self._slowest <= self._timing.limit or level < self._timing.spare:
+            self.limit = min(level + 1, self._ceiling)
+        self._until_verdict = rounds * self.limit
+
+
+class Pace:
+    """Slots for calls in flight, and their spacing in time.
+
+    The slots adapt with no `cap`, and below it with a `timing`.
+    """
+
+    def __init__(
+        self, cap: int | None, rpm: float | None, tpm: float | None, timing: Timing | None = None
+    ) -> None:
         self.refusals = Refusals(cap or MOST)
-        self._throughput = None if cap else Throughput()
+        self._throughput = Unqueued(timing) if timing else None if cap else Throughput()
         self._rpm = rpm
         self.tpm = tpm
         self._taken = 0
-        self._in_flight = 0
+        self.in_flight = 0
         self._queue: list[tuple[int, asyncio.Future[None]]] = []
         self._turn = asyncio.Lock()
         self._next_call = 0.0
@@ -228,18 +321,18 @@ class Pace:
 
     def sent(self) -> int | None:
         """Count a call that goes out now. What it returns goes to `ended`."""
-        self._in_flight += 1
+        self.in_flight += 1
         self.refusals.sent(self.slots)
-        return self._throughput.sent(self._in_flight) if self._throughput else None
+        return self._throughput.sent(self.in_flight) if self._throughput else None
 
     def ended(self, round_: int | None, latency: float, timeout: float, *, answered: bool) -> None:
         if answered:
             self.refusals.answered()
         if self._throughput and latency > timeout * NEAR_DEADLINE:
-            self._throughput.overloaded(self._in_flight)
+            self._throughput.overloaded(self.in_flight)
         elif self._throughput:
             self._throughput.ended(round_, latency if answered else None, timeout)
-        self._in_flight -= 1
+        self.in_flight -= 1
 
     def refused(self) -> None:
         self.refusals.refused(self.slots)

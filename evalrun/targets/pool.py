@@ -11,7 +11,7 @@ from evalrun.core.plan import TargetSpec
 from evalrun.core.results import Spend
 from evalrun.targets.caller import Caller
 from evalrun.targets.ledger import Context
-from evalrun.targets.pace import MOST, START, Pace
+from evalrun.targets.pace import MOST, START, Pace, Timing
 from evalrun.targets.plain import FreeTarget, PaidTarget
 from evalrun.targets.prices import require_prices
 from evalrun.targets.reuse import require_versions
@@ -33,11 +33,15 @@ class Targets:
         judges: Mapping[str, TargetSpec] | None = None,
         code_slots: int = 4,
         paths_changed: float = 0,
+        timing: Timing | None = None,
     ) -> None:
         self._context = Context(journal, notify, options)
         self._context.paths_changed = paths_changed
         self._ledger = self._context.ledger
         self._code_slots = code_slots
+        specs = list(specs)
+        self._timing = timing
+        self._timed = {_endpoint(leaf) for leaf in distinct_leaves(specs)} if timing else set()
         self._targets: dict[tuple[Identity, tuple[int, ...]], Target] = {}
         self._callers: dict[Identity, Caller] = {}
         self._paces: dict[Hashable, Pace] = {}
@@ -65,6 +69,10 @@ class Targets:
         """How many calls are worth having under way: enough that no slot is ever left idle."""
         slots = sum(pace.slots for pace in self._paces.values())
         return max(START, 2 * slots) + min(self._context.resting, MOST)
+
+    @property
+    def in_flight(self) -> int:
+        return sum(pace.in_flight for pace in self._paces.values())
 
     @property
     def spend(self) -> Spend:
@@ -102,6 +110,8 @@ class Targets:
             cap = self._context.options.get("concurrency") or _strictest(
                 user.concurrency for user in users
             )
+            # One run's calls are too few to make a queue at a vendor.
+            may_queue = endpoint in self._timed and not (cap or providers.describe(spec).vendor)
             self._paces[endpoint] = Pace(
                 cap
                 or (
@@ -111,6 +121,7 @@ class Targets:
                 ),
                 rpm=_strictest(user.rpm for user in users),
                 tpm=_strictest(user.tpm for user in users),
+                timing=self._timing if may_queue else None,
             )
         return self._paces[endpoint]
 

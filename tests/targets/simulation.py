@@ -34,6 +34,8 @@ class _Loop(asyncio.SelectorEventLoop):
 class Simulated:
     """It refuses calls beyond `allows` at once or `rate` a second, and queues beyond `works_on`."""
 
+    keeps_time = False
+
     def __init__(
         self,
         *,
@@ -53,7 +55,7 @@ class Simulated:
         self.random = random.Random(seed)
         self.allowance, self.refilled = burst, 0.0
         self.in_flight = self.most_in_flight = self.refused = 0
-        self.arrivals, self.answers = [], []
+        self.arrivals, self.answers, self.waits = [], [], []
 
     async def ask(self, request):
         now = asyncio.get_running_loop().time()
@@ -87,14 +89,17 @@ class Simulated:
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
+            clock = asyncio.get_running_loop().time
+            came = clock()
             async with self.workers:
+                self.waits.append(clock() - came)
                 factor = self.random.lognormvariate(-(self.spread**2) / 2, self.spread)
                 await asyncio.sleep(self.latency * factor)
         finally:
             self.in_flight -= 1
 
 
-def simulate(server, cases, **settings):
+def simulate(server, cases, timing=None, **settings):
     """Ask `cases` questions as the engine would. Gives the seconds taken, and the errors."""
     spec = model("m", "http://127.0.0.1:9/v1", **settings)
     errors = []
@@ -106,7 +111,7 @@ def simulate(server, cases, **settings):
             errors.append(error)
 
     async def run():
-        async with open_targets([spec]) as targets:
+        async with open_targets([spec], timing=timing) as targets:
             running = set()
             for number in range(cases):
                 while len(running) >= targets.width:
