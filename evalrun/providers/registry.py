@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 
+from msgspec.structs import replace
+
 from evalrun.core import plugins
 from evalrun.core.calls import Answer, Request
 from evalrun.core.errors import TargetError, UsageError
 from evalrun.core.plan import TargetSpec
 from evalrun.providers.base import Description, Problems, Provider
 from evalrun.providers.outputs import answer_from
+from evalrun.providers.replies import finished
 from evalrun.providers.urls import is_secret_name
 from evalrun.providers.vendors import VENDORS
 
@@ -94,7 +97,12 @@ def provider_class(name: str) -> type[Provider]:
             except Exception as error:
                 raise TargetError(f"the plug-in '{name}' raised {error!r}") from None
             if isinstance(returned, Answer):
-                return returned
+                # A model calls only the tools that it is offered, but an app may have its own.
+                if not (
+                    returned.tool_calls or request.tools or getattr(theirs, "kind", "") == "api"
+                ):
+                    returned = replace(returned, unreported=(*returned.unreported, "tool_calls"))
+                return finished(returned, request.token_limit, self.reasoning_tags)
             return answer_from(returned, f"the plug-in '{name}'", request, self.reasoning_tags)
 
         async def aclose(self) -> None:

@@ -19,7 +19,7 @@ APP = """
         return {"output": "ok", "tool_calls": calls, "usage": {"input": 2, "output": 1}}
     def silent(q): return "ok"
     def paid(answer, steps, usage): return steps[0]["result"] == "paid" and usage["input"] == 2
-    def no_calls(answer, tool_calls): return not tool_calls
+    def no_calls(answer, tool_calls=None): return not tool_calls
 """
 
 

@@ -23,7 +23,6 @@ from evalrun.checks.unknowns import why_unknown
 from evalrun.core import plugins
 from evalrun.core.calls import Message, last_user_text
 from evalrun.core.codec import encode
-from evalrun.core.errors import UserCodeError
 from evalrun.core.fragments import (
     defined,
     typed,
@@ -35,24 +34,22 @@ from evalrun.core.text import as_text, shorten
 
 _TIMEOUT = 30.0
 _PASSING_SCORE = 0.5
-_REPORTED = ("tool_calls", "context", "metadata", "steps", "usage")
-_OFFERED = ("case", "vars", "messages", *_REPORTED, "options")
+_REPORTED = ("tool_calls", "context", "steps", "usage")
+_OFFERED = ("case", "vars", "messages", "metadata", *_REPORTED, "options")
 
 
 async def python(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     timeout = spec.options.get("timeout", _TIMEOUT)
     offered = {name: value for name, value in _offered(seen, spec).items() if value is not None}
     pool = workers.current()
-    try:
-        async with pool.check_slots:
-            returned, _ = await pool.call(workers.Call(spec.value, (seen.text,), offered, timeout))
-    except UserCodeError as error:
-        # Python names the argument, or the key of **kwargs, that the function missed.
-        missed = next((n for n in _REPORTED if n not in offered and f"'{n}'" in str(error)), None)
-        if missed:
-            why = why_unknown(seen.subject.answer, missed)
-            raise Ungradable(f"{_shown(spec.value)} needs `{missed}`, but {why}") from None
-        raise
+    named = pool.named(spec.value, _OFFERED)
+    # A function with **kwargs takes them all, and can see which are missing.
+    for name in () if len(named) == len(_OFFERED) else named:
+        if name not in offered:
+            why = why_unknown(seen.subject.answer, name)
+            raise Ungradable(f"{_shown(spec.value)} takes `{name}`, but {why}")
+    async with pool.check_slots:
+        returned, _ = await pool.call(workers.Call(spec.value, (seen.text,), offered, timeout))
     return _verdict(returned, spec, _shown(spec.value))
 
 
