@@ -1,10 +1,13 @@
 """Making a Case from its own keys and its suite's templates and checks."""
 
-from array import array
+import weakref
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from evalrun import checks, datasets
+from evalrun.config.attachments import attachments
 from evalrun.config.checks import (
     Judges,
     as_number,
@@ -14,109 +17,191 @@ from evalrun.config.checks import (
     refuse_invalid,
 )
 from evalrun.config.dialect import dialect
-from evalrun.config.document.nodes import Map, Mistakes, row_like
+from evalrun.config.document.nodes import Map, Mistakes, entries, row_like
 from evalrun.config.fingerprints import Fingerprints
-from evalrun.config.prompts import ANY_VARIABLE, Template, message_of, template_of
+from evalrun.config.origin import Origin
+from evalrun.config.prompts import ANY_VARIABLE, Template, message_of, template_of, variables_in
 from evalrun.config.rows import MARKS, Entry, reason_of, tags_of
 from evalrun.core.calls import TOKEN_LIMITS, Message
 from evalrun.core.codec import digest
 from evalrun.core.errors import Place, TemplateError, did_you_mean
 from evalrun.core.plan import Case, CheckSpec, Turn, every_check, walk
+from evalrun.core.prompts import attached
+from evalrun.core.templates import is_template, render_data
 from evalrun.workers import prompts
 
-_LINE_BITS = 32
+
+class _Draft(NamedTuple):
+    """A case as far as its suite's templates need it."""
+
+    id: str
+    place: Place
+    scope: dict[str, Any]
+
+    def report(self, error: TemplateError, label: str, at: Place | None, to: Mistakes) -> None:
+        report_unrendered(error, label, at, self.id, self.place, self.scope, to)
+
+
+class Openings:
+    """What a case is asked first: the suite's system message and prompt, and its own input."""
+
+    def __init__(self, suite: Map, mistakes: Mistakes) -> None:
+        self._mistakes = mistakes
+        self._prompt_is_used = False
+        self.system = template_of(suite, "system", "the system message", mistakes)
+        self.prompt = template_of(suite, "prompt", "the prompt", mistakes)
+        self.names = frozenset[str]().union(*(t.names for t in (self.system, self.prompt) if t))
+        names = self.prompt.names if self.prompt else ()
+        self.reads_input = not names or "input" in names or ANY_VARIABLE in names
+
+    def uses_prompt(self, own: tuple[Message, ...], written: Mapping[str, Any]) -> bool:
+        """A case's own input is asked as it is, unless the prompt is written for that case."""
+        if self.prompt is None or not own:
+            return self.prompt is not None
+        return isinstance(written.get("input"), str) and (
+            self.reads_input or not self.prompt.names.isdisjoint(written.get("vars", ()))
+        )
+
+    def build(
+        self, own: tuple[Message, ...], uses_prompt: bool, draft: _Draft
+    ) -> tuple[Message, ...]:
+        opening = own
+        if self.prompt and uses_prompt:
+            self._prompt_is_used = True
+            opening = self._render(self.prompt, "user", draft) + (() if self.prompt.names else own)
+        if self.system and (uses_prompt or not own or own[0].role != "system"):
+            opening = self._render(self.system, "system", draft) + opening
+        return opening
+
+    def finish(self) -> None:
+        """A misspelt variable would otherwise have every input asked bare."""
+        if self.prompt and not self._prompt_is_used:
+            hint = "each has an input or turns of its own; {{ input }} puts a text input in it"
+            self._mistakes.add("no case would be asked this prompt", self.prompt.place, hint)
+
+    def _render(self, template: Template, role: str, draft: _Draft) -> tuple[Message, ...]:
+        try:
+            return prompts.build(template.prompt, draft.scope, role)
+        except TemplateError as error:
+            draft.report(error, template.label, template.place, self._mistakes)
+            return ()
+
+
+class Ids:
+    """Gives cases their ids and input hashes, which must outlast a rewording of the prompt.
+
+    `answer_columns` hold recorded answers, which are no part of a case's input.
+    """
+
+    def __init__(self, names: frozenset[str], answer_columns: frozenset[str]) -> None:
+        import sqlite3
+
+        self._names = names
+        self._no_input = answer_columns | {"name", "tags", *MARKS}
+        self._files: dict[str, int] = {}
+        # There may be millions. SQLite keeps a nameless database in memory until it grows large.
+        self._db = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._db.close)
+        self._execute = self._db.cursor().execute
+        self._execute("CREATE TABLE ids (id PRIMARY KEY, file, line, uses) WITHOUT ROWID")
+
+    def input_hash(self, asked: Any, variables: dict[str, Any]) -> str:
+        names = self._names
+        if names and ANY_VARIABLE not in names:
+            return digest(asked, {name: variables[name] for name in names if name in variables})
+        if asked and not names:
+            return digest(asked, {})
+        inputs = {k: v for k, v in variables.items() if k not in self._no_input}
+        return digest(asked, inputs or variables)
+
+    def claim(self, case_id: str, place: Place) -> Place | None:
+        """Take an id; if an earlier case has it, return that case's place."""
+        file = self._files.setdefault(place.file, len(self._files))
+        row = case_id.encode(errors="surrogatepass"), file, place.line
+        if self._execute("INSERT OR IGNORE INTO ids VALUES (?, ?, ?, 1)", row).rowcount:
+            return None
+        file, line = self._execute("SELECT file, line FROM ids WHERE id = ?", row[:1]).fetchone()
+        return Place(list(self._files)[file], line)
+
+    def numbered(self, stem: str, place: Place) -> str:
+        """Take `stem`, or for its second occurrence `stem-2`, and so on."""
+        case_id, key = stem, (stem.encode(),)
+        while self.claim(case_id, place) is not None:
+            self._execute("UPDATE ids SET uses = uses + 1 WHERE id = ?", key)
+            (uses,) = self._execute("SELECT uses FROM ids WHERE id = ?", key).fetchone()
+            case_id = f"{stem}-{uses}"
+        return case_id
 
 
 class CaseMaker:
-    """`answer_columns` hold recorded answers, which are no part of a case's input."""
-
     def __init__(
         self,
         suite: Map,
         judges: Judges,
         fingerprints: Fingerprints,
-        mistakes: Mistakes,
+        origin: Origin,
         answer_columns: frozenset[str] = frozenset(),
     ) -> None:
-        self._judges, self._fingerprints, self._mistakes = judges, fingerprints, mistakes
-        self._answer_columns = answer_columns
-        self._ids = Ids()
-        self._prompt_is_used = False
+        self._judges, self._fingerprints, self._origin = judges, fingerprints, origin
+        self._mistakes = mistakes = origin.mistakes
         self._checks = check_specs(suite.get("expect", ()), judges)
         before = mistakes.count
-        self._system = template_of(suite, "system", "the system message", mistakes)
-        self._prompt = template_of(suite, "prompt", "the prompt", mistakes)
-        self._input_names = frozenset[str]().union(
-            *(template.names for template in (self._system, self._prompt) if template)
-        )
+        self.openings = Openings(suite, mistakes)
+        self._ids = Ids(self.openings.names, answer_columns)
         self._templated = [any(checks.templates(check)) for check in self._checks]
-        self.wanted = self._input_names.union(*(check_variables(c, mistakes) for c in self._checks))
+        self._tags, self._tag_templates = _split_tags(suite)
+        self.wanted = self.openings.names.union(
+            *(check_variables(check, mistakes) for check in self._checks),
+            *(variables_in(source, place, mistakes) for source, place in self._tag_templates),
+        )
         # One that does not would fail once more for every case.
         self.templates_parse = mistakes.count == before
         fixed = [c for c, varies in zip(self._checks, self._templated, strict=True) if not varies]
         refuse_invalid(fixed, mistakes)
         self._extract = refuse_bad_extract(suite, mistakes)
         self._pass_score = suite.get("pass_score")
-        self._tags = tags_of(suite.get("tags"))
         self._limits_tokens = not set(TOKEN_LIMITS).isdisjoint(suite.get("params", ()))
 
     def make(self, entry: Entry, position: int) -> Case:
         """The case. If it adds a mistake, only its id and tags are of use."""
-        written, place, row = entry
+        case = self._of_row(entry, position)
+        if not entry.later:
+            return case
+        return _joined([case, *(self._of_row(row, position, case.id) for row in entry.later)])
+
+    def _of_row(self, entry: Entry, position: int, case_id: str = "") -> Case:
+        written, place, row, _ = entry
         variables, given = written.get("vars", {}), written.get("input")
         turns = tuple(map(self._turn, written["turns"])) if "turns" in written else ()
-        opening: tuple[Message, ...] = ()
-        if turns:
-            opening = (turns[0].message,)
-            if given is not None:
-                self._mistakes.add("a case has 'input' or 'turns', not both", place)
-        elif isinstance(given, dict):
-            opening = tuple(map(message_of, given["messages"]))
-        elif given is not None:
-            opening = (Message(role="user", content=given),)
-        scope = {"input": given, **variables} if isinstance(given, str) else variables
-        asked = [turn.message for turn in turns] or opening
-        uses_prompt = self._uses_prompt(opening, given, variables)
-        inputs = self._inputs(variables, bool(asked) and not self._input_names)
-        input_hash = digest(asked, inputs)
+        own = self._own_opening(given, turns, place)
+        uses_prompt = self.openings.uses_prompt(own, written)
+        asked = [turn.message for turn in turns] or own
+        input_hash = self._ids.input_hash(asked, variables)
         # A blank cell, or an `input` column that the prompt passes over, is not the case's input.
-        has_input = given != "" and asked and (not uses_prompt or self._reads_input())
-        case_id = self._identify(written, digest(asked, {}) if has_input else input_hash, place)
+        has_input = given != "" and asked and (not uses_prompt or self.openings.reads_input)
+        stem = digest(asked, {}) if has_input else input_hash
+        scope = {"input": given, **variables} if isinstance(given, str) else variables
+        draft = _Draft(case_id or self._identify(written, stem, place), place, scope)
 
         before = self._mistakes.count
-        if self._prompt and uses_prompt:
-            self._prompt_is_used = True
-            rendered = self._render(self._prompt, "user", scope, case_id, place)
-            opening = rendered + (() if self._prompt.names else opening)
-        if self._system and not (opening and opening[0].role == "system" and not uses_prompt):
-            opening = self._render(self._system, "system", scope, case_id, place) + opening
-        specs = self._suite_checks(scope, case_id, place, row) + self._own_checks(written)
+        opening = self.openings.build(own, uses_prompt, draft)
+        if files := attachments(opening, place, self._origin):
+            opening, input_hash = attached(opening, files), digest(input_hash, files)
+        specs = self._suite_checks(draft, row) + self._own_checks(written)
         if self._mistakes.count == before:
-            self._require_a_check(every_check(specs, turns), case_id, place)
+            self._require_a_check(every_check(specs, turns), draft.id, place)
             if row is not None and opening:
-                self._require_a_question(opening[-1], case_id, place)
-
-        extract = self._extract
-        if isinstance(written, Map) and "extract" in written:
-            extract = refuse_bad_extract(written, self._mistakes)
-        extract = None if extract == "none" else extract
-        pass_score = written.get("pass_score", self._pass_score)
-        if pass_score is not None:
-            pass_score = as_number("case", "pass_score", pass_score)
-        of_check = self._fingerprints.of_check
-        grading = [of_check(c) for c in specs], [[of_check(c) for c in t.checks] for t in turns]
-        tags = self._tags
-        if "tags" in written:
-            tags = tuple(dict.fromkeys(tags + tags_of(written["tags"])))
+                self._require_a_question(opening[-1], draft.id, place)
+        extract, pass_score = self._extract_of(written), self._pass_score_of(written)
         return Case(
-            id=case_id,
+            id=draft.id,
             position=position,
             messages=opening,
             turns=turns,
             checks=specs,
             vars=variables,
             name=written.get("name", ""),
-            tags=tags,
+            tags=self._tags_of(written, draft),
             extract=extract,
             pass_score=pass_score,
             model=written.get("model") or "",
@@ -125,36 +210,20 @@ class CaseMaker:
             skip=reason_of(written.get("skip")),
             known_failure=reason_of(written.get("known_failure")),
             input_hash=input_hash,
-            grading_hash=digest(grading, extract, pass_score),
+            grading_hash=digest(self._grading(specs, turns), extract, pass_score),
             place=place,
         )
 
-    def finish(self) -> None:
-        """A misspelt variable would otherwise have every input asked bare."""
-        if self._prompt and not self._prompt_is_used:
-            hint = "each has an input or turns of its own; {{ input }} puts a text input in it"
-            self._mistakes.add("no case would be asked this prompt", self._prompt.place, hint)
-
-    def _reads_input(self) -> bool:
-        names = self._prompt.names if self._prompt else {"input"}
-        return not names or "input" in names or ANY_VARIABLE in names
-
-    def _uses_prompt(self, opening: Any, given: Any, variables: Mapping[str, Any]) -> bool:
-        """A case's own input is asked as it is, unless the prompt is written for that case."""
-        if self._prompt is None or not opening:
-            return self._prompt is not None
-        return isinstance(given, str) and (
-            self._reads_input() or not self._prompt.names.isdisjoint(variables)
-        )
-
-    def _inputs(self, variables: dict[str, Any], unused: bool) -> dict[str, Any]:
-        names = self._input_names
-        if unused:
-            return {}
-        if names and ANY_VARIABLE not in names:
-            return {name: variables[name] for name in names if name in variables}
-        left_out = self._answer_columns | {"name", "tags", *MARKS}
-        return {k: v for k, v in variables.items() if k not in left_out} or variables
+    def _own_opening(
+        self, given: Any, turns: tuple[Turn, ...], place: Place
+    ) -> tuple[Message, ...]:
+        if turns:
+            if given is not None:
+                self._mistakes.add("a case has 'input' or 'turns', not both", place)
+            return (turns[0].message,)
+        if isinstance(given, dict):
+            return tuple(map(message_of, given["messages"]))
+        return () if given is None else (Message(role="user", content=given),)
 
     def _identify(self, written: dict[str, Any], stem: str, place: Place) -> str:
         if not (case_id := written.get("id", "").strip()):
@@ -164,27 +233,41 @@ class CaseMaker:
             self._mistakes.add(f"duplicate case id '{case_id}'", at, f"the first is at {first}")
         return str(case_id)
 
-    def _render(
-        self, template: Template, role: str, scope: Any, case_id: str, place: Place
-    ) -> tuple[Message, ...]:
-        try:
-            return prompts.build(template.prompt, scope, role)
-        except TemplateError as error:
-            report_unrendered(
-                error, template.label, template.place, case_id, place, scope, self._mistakes
-            )
-            return ()
+    def _extract_of(self, written: dict[str, Any]) -> Any:
+        extract = self._extract
+        if isinstance(written, Map) and "extract" in written:
+            extract = refuse_bad_extract(written, self._mistakes)
+        return None if extract == "none" else extract
 
-    def _suite_checks(
-        self, scope: dict[str, Any], case_id: str, place: Place, row: dict[str, Any] | None
-    ) -> tuple[CheckSpec, ...]:
+    def _pass_score_of(self, written: dict[str, Any]) -> float | None:
+        score = written.get("pass_score", self._pass_score)
+        return None if score is None else float(as_number("case", "pass_score", score))
+
+    def _grading(self, specs: tuple[CheckSpec, ...], turns: tuple[Turn, ...]) -> Any:
+        of_check = self._fingerprints.of_check
+        return [of_check(c) for c in specs], [[of_check(c) for c in t.checks] for t in turns]
+
+    def _tags_of(self, written: dict[str, Any], draft: _Draft) -> tuple[str, ...]:
+        tags = self._tags
+        for source, place in self._tag_templates:
+            try:
+                tags += tags_of(render_data(source, draft.scope, keep_types=True))
+            except TemplateError as error:
+                draft.report(error, "a tag", place, self._mistakes)
+        if "tags" in written:
+            tags += (own := tags_of(written["tags"]))
+            if isinstance(written, Map) and any("{{" in tag for tag in own):
+                hint = "a suite's tags are templates: write it there"
+                self._mistakes.add("a case's tag is not a template", written.where("tags"), hint)
+        return tags if tags is self._tags else tuple(dict.fromkeys(tags))
+
+    def _suite_checks(self, draft: _Draft, row: dict[str, Any] | None) -> tuple[CheckSpec, ...]:
         specs = []
         for spec, varies in zip(self._checks, self._templated, strict=True):
             try:
-                specs.append(checks.render(spec, scope) if varies else spec)
+                specs.append(checks.render(spec, draft.scope) if varies else spec)
             except TemplateError as error:
-                label = f"the '{spec.kind}' check"
-                report_unrendered(error, label, spec.place, case_id, place, scope, self._mistakes)
+                draft.report(error, f"the '{spec.kind}' check", spec.place, self._mistakes)
                 continue
             for part in walk(specs[-1:]) if varies else ():
                 problem = ""
@@ -192,8 +275,8 @@ class CaseMaker:
                 if row and "decimal_mark" in unset:
                     problem = datasets.number_doubt(row, part.value)
                 if problem := problem or checks.validate(part):
-                    hint = f"the check is at {part.place}"
-                    self._mistakes.add(f"case '{case_id}': {problem}", place, hint, like=part.place)
+                    message, hint = f"case '{draft.id}': {problem}", f"the check is at {part.place}"
+                    self._mistakes.add(message, draft.place, hint, like=part.place)
         return tuple(specs)
 
     def _own_checks(self, written: dict[str, Any]) -> tuple[CheckSpec, ...]:
@@ -213,7 +296,7 @@ class CaseMaker:
     def _require_a_question(self, last: Message, case_id: str, place: Place) -> None:
         """In JSON an empty text is written on purpose; in a table it is a cell left blank."""
         is_blank = last.role == "user" and not last.content.strip() and not last.images
-        if is_blank and not place.file.lower().endswith((".json", ".jsonl", ".ndjson")):
+        if is_blank and datasets.format_of(place.file) not in (".json", ".jsonl", ".ndjson"):
             hint = "remove this row if it holds totals or notes; write an empty input in YAML"
             self._mistakes.add(
                 f"case '{case_id}' asks nothing", place, hint, like=(hint, place.file)
@@ -253,54 +336,26 @@ def report_unrendered(
     mistakes.add(message, place, hint, like=(user, error.undefined))
 
 
-class Ids:
-    """Ids are kept as their hashes, and places as numbers, since there may be millions.
+def _split_tags(suite: Map) -> tuple[tuple[str, ...], list[tuple[str, Place]]]:
+    """A suite's fixed tags, and the templates that give more."""
+    written = entries(suite, "tags")
+    templates = [(source, place) for source, place in written if is_template(source)]
+    fixed = [tag for tag, _ in written if not is_template(tag)]
+    return tags_of(fixed if isinstance(suite.get("tags"), list) else "".join(fixed)), templates
 
-    They are in a hash table of two arrays, which takes half a dict's memory.
-    """
 
-    def __init__(self) -> None:
-        self._hashes = array("q", [0]) * 64  # At most half are taken.
-        self._places = array("q", [0]) * 64
-        self._count = 0
-        self._files: dict[str, int] = {}
-        self._occurrences: dict[int, int] = {}
+def _joined(rows: list[Case]) -> Case:
+    """The one case of which these rows are the repeats."""
 
-    def claim(self, case_id: str, place: Place) -> Place | None:
-        """Take an id; if an earlier case has it, return that case's place."""
-        key = hash(case_id) or 1
-        slot = self._slot(key)
-        if self._hashes[slot]:
-            file, line = divmod(self._places[slot], 1 << _LINE_BITS)
-            return Place(list(self._files)[file], line)
-        file = self._files.setdefault(place.file, len(self._files))
-        self._hashes[slot], self._places[slot] = key, file << _LINE_BITS | place.line
-        self._count += 1
-        if 2 * self._count > len(self._hashes):
-            self._grow()
-        return None
+    def hash_of(hashes: list[str]) -> str:
+        return hashes[0] if len(set(hashes)) == 1 else digest(hashes)
 
-    def numbered(self, stem: str, place: Place) -> str:
-        """Take `stem`, or for its second occurrence `stem-2`, and so on."""
-        case_id, key = stem, hash(stem)
-        while self.claim(case_id, place) is not None:
-            self._occurrences[key] = self._occurrences.get(key, 1) + 1
-            case_id = f"{stem}-{self._occurrences[key]}"
-        return case_id
-
-    def _slot(self, key: int) -> int:
-        """Where the hash is, else the free slot for it."""
-        hashes = self._hashes
-        slot = key % len(hashes)
-        while hashes[slot] not in (0, key):
-            slot = (slot + 1) % len(hashes)
-        return slot
-
-    def _grow(self) -> None:
-        old = zip(self._hashes, self._places, strict=True)
-        self._hashes = array("q", [0]) * (2 * len(self._hashes))
-        self._places = self._hashes[:]
-        for key, place in old:
-            if key:
-                slot = self._slot(key)
-                self._hashes[slot], self._places[slot] = key, place
+    shared: dict[str, Any] = {
+        "tags": tuple(dict.fromkeys(tag for row in rows for tag in row.tags)),
+        "skip": max(row.skip for row in rows),
+        "known_failure": max(row.known_failure for row in rows),
+        "input_hash": hash_of([row.input_hash for row in rows]),
+        "grading_hash": hash_of([row.grading_hash for row in rows]),
+    }
+    first, *later = (replace(row, **shared) for row in rows)
+    return replace(first, later=tuple(later))

@@ -87,6 +87,11 @@ class _Loading:
         self._openers, self._selected = choose_suites(
             self._written, self._book.origin, selection, stored
         )
+        self._selection = selection = replace(
+            selection, targets=self._book.each_of(selection.targets)
+        )
+        for entry, _ in entries(self._written, "thresholds"):
+            self._book.spell_out(entry, "target")
         self._choice = TargetChoice(self._book, selection, self._mistakes)
         for role in self._book.defaults:
             self._book.judge(role, None, None)
@@ -95,6 +100,7 @@ class _Loading:
             with self._mistakes.gathering():
                 if source := opener():
                     self._sources[name] = source
+                    self._book.spell_out(source.written, "targets")
         self._listed = {
             name: self._choice.listed(self._sources[name].written)
             if name in self._sources

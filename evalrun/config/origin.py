@@ -3,13 +3,12 @@
 Resolving a part of a document inlines its `{file:}`s and makes its functions absolute.
 """
 
-import base64
 import os
 import re
 from pathlib import Path
 from typing import Any, Literal
 
-from evalrun import workers
+from evalrun import datasets, workers
 from evalrun.checks import KINDS, check_for
 from evalrun.config.document.nodes import Map, Mistakes, Seq, located
 from evalrun.config.document.parsing import read_bytes, read_document, read_text
@@ -23,7 +22,7 @@ Trust = Literal["file", "stored", "row", "posted"]
 
 _SUBJECTS = {"stored": "a stored suite", "row": "a row of a data set", "posted": "a posted suite"}
 _ROLES = ("system", "user", "assistant")
-_IMAGE_TYPES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp"}
+_ATTACHED = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf")
 _PLAIN_NAME = re.compile(r"\{\{ *(?!(?i:true|false|none|vars|self|not)\b)[A-Za-z_]\w* *\}\}")
 _PATH = re.compile(r"file://[^\s{]+|[\w./\\-]+\.(txt|md|j2|jinja2?|prompt|json|ya?ml)")
 _CHECK_ARGUMENTS = (
@@ -115,7 +114,7 @@ class Origin:
         for name, value in variables.items():
             # Anywhere but in the user's own YAML, this is data like any other mapping.
             if self.trust in ("file", "posted") and _names_file(value):
-                is_image = Path(value["file"]).suffix.lower() in _IMAGE_TYPES
+                is_image = Path(value["file"]).suffix.lower() in _ATTACHED
                 place = value.where("file")
                 variables[name] = (
                     self._image(value["file"], place)
@@ -176,6 +175,8 @@ class Origin:
         if isinstance(message["content"], Seq):
             _flatten_parts(message)
         self._inline_text(message, "content")
+        if message.get("images") and role != "user":
+            raise UsageError("only a user's message can hold images", message.where("role"))
         self._resolve_images(message, templated)
 
     def _resolve_images(self, message: Map, templated: bool = False) -> None:
@@ -191,10 +192,9 @@ class Origin:
                     raise UsageError("an image must be an https or data URL", place, hint)
 
     def _image(self, name: str, place: Place) -> str:
-        path = self.path(name, place)
-        if (kind := _IMAGE_TYPES.get(path.suffix.lower())) is None:
-            raise UsageError(f"{name} is not a PNG, JPEG, GIF or WebP image", place)
-        return f"data:image/{kind};base64,{base64.b64encode(read_bytes(path, place)).decode()}"
+        if not (url := datasets.data_url(read_bytes(self.path(name, place), place), name)):
+            raise UsageError(f"{name} is not a PNG, JPEG, GIF, WebP or PDF file", place)
+        return url
 
     def _refuse_path_as_text(self, parent: Map, key: str) -> None:
         text = parent.get(key)
@@ -242,8 +242,12 @@ def _flatten_parts(message: Map) -> None:
     parts, texts = message["content"], []
     images = message.setdefault("images", Seq(parts.place))
     for part in parts:
-        image = part.get("image_url")
-        image = image.get("url") if isinstance(image, dict) else image
+        key = next((key for key in ("text", "image_url", "file") if key in part), None)
+        _refuse_extras(part, ("type", key) if key else tuple(part))
+        image = part.get("image_url", part.get("file"))
+        if isinstance(image, Map):
+            _refuse_extras(image, ("url", "file_data", "filename"))
+            image = image.get("url", image.get("file_data"))
         if isinstance(part.get("text"), str | int | float):
             texts.append(str(part["text"]))
         elif isinstance(image, str):
@@ -252,3 +256,12 @@ def _flatten_parts(message: Map) -> None:
             hint = "write {type: text, text: ...} or {type: image_url, image_url: {url: ...}}"
             raise UsageError("this part is neither text nor an image", part.place, hint)
     message["content"] = "\n".join(texts)
+
+
+def _refuse_extras(part: Map, known: tuple[str, ...]) -> None:
+    for key, value in part.items():
+        if key not in known and value not in (None, [], "auto"):
+            hint = "remove it"
+            if key == "cache_control":
+                hint = "for Anthropic, cache with params: {cache_control: {type: ephemeral}}"
+            raise UsageError(f"'{key}' would not be sent with this part", part.where_key(key), hint)

@@ -1,15 +1,21 @@
 """`system` and `prompt` settings as Prompts, and the templates in them."""
 
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from evalrun import workers
-from evalrun.config.document.nodes import Map, Mistakes
+from evalrun.config.document.nodes import Map, Mistakes, bare
 from evalrun.core.calls import Message
-from evalrun.core.errors import Place, TemplateError
+from evalrun.core.errors import Mistake, Place, TemplateError
 from evalrun.core.prompts import Prompt
 from evalrun.core.templates import names_in
+from evalrun.core.text import as_text
 
 ANY_VARIABLE = "vars"
+
+_DOUBLE_BRACED = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}")
+_SINGLE_BRACED = re.compile(r"(?<![\w{}\\^])\$?\{([A-Za-z_]\w*)\}(?!\})")  # Not LaTeX's \boxed{x}.
 
 
 class Template(NamedTuple):
@@ -55,6 +61,22 @@ def variables_in(source: str, place: Place | None, mistakes: Mistakes) -> frozen
         hint = "wrap literal braces in {% raw %} and {% endraw %}"
         mistakes.add(str(error), place, hint)
         return frozenset()
+
+
+def unrendered_in(parent: Map, keys: Iterable[str]) -> Iterator[tuple[str, Mistake]]:
+    """Each {{ name }} under keys that are no templates, with the mistake if it is a variable."""
+    for key in keys:
+        for found in _DOUBLE_BRACED.finditer(as_text(bare(parent.get(key)))):
+            message = f"{found[0]} would stay as it is: '{key}' is not a template"
+            yield found[1], Mistake(message, parent.where(key))
+
+
+def braced_in(template: Template) -> Iterator[tuple[str, Mistake]]:
+    """Each {name} in a template, with the mistake if it is a variable."""
+    for message in template.prompt.messages:
+        for found in _SINGLE_BRACED.finditer(message.content):
+            problem = f"{template.label} would hold {found[0]} as it is, not the case's value"
+            yield found[1], Mistake(problem, template.place, f"write {{{{ {found[1]} }}}}")
 
 
 def prompt_identity(prompt: Prompt | None) -> Any:

@@ -1,16 +1,19 @@
 """Finding a suite's cases, inline and in files, each as valid and resolved case keys."""
 
+import re
 from collections.abc import Iterator
+from contextlib import closing
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from evalrun import datasets
 from evalrun.config.dialect import dialect
-from evalrun.config.document.nodes import Map, Seq, bare, entries, located
+from evalrun.config.document.nodes import Map, Plain, Seq, bare, entries, located
 from evalrun.config.document.parsing import stream_yaml
-from evalrun.config.document.schema import check_kinds, conform, keys_of
-from evalrun.config.origin import Origin
+from evalrun.config.document.schema import check_kinds, conform, definition, keys_of
+from evalrun.config.origin import Origin, Trust
 from evalrun.core.errors import Place, UsageError, did_you_mean
 from evalrun.core.text import as_text
 
@@ -19,8 +22,14 @@ MARKS = ("skip", "known_failure")
 _NOT_MARKED = frozenset({"", "-", "0", "false", "n", "no", "none", "null", "n/a"})
 _CHECK_KEYS = ("expect", "assert", "assertions", "checks")
 
-# A case's keys, where it stands, and the data set's row if it is one.
-Entry = tuple[dict[str, Any], Place, dict[str, Any] | None]
+_WRITTEN_CHECK = re.compile(r"\s*(?:[-\[{]\W*)?(?:not[-_])?([a-z_-]+)\W?:")
+
+
+class Entry(NamedTuple):
+    keys: dict[str, Any]  # Those of a case.
+    place: Place
+    row: dict[str, Any] | None = None  # If it comes from a data set.
+    later: "tuple[Entry, ...] | None" = None  # Under `repeats_of`, its further repeats.
 
 
 class CaseReader:
@@ -42,7 +51,7 @@ class CaseReader:
                 if isinstance(item, str) or "file" in item:
                     yield from self._from_files(item, place)
                 elif self._resolved(item, self._origin):
-                    yield item, place, None
+                    yield Entry(item, place)
 
     def _from_files(self, item: str | Map, place: Place) -> Iterator[Entry]:
         options: dict[str, Any] = {"file": item} if isinstance(item, str) else dict(item)
@@ -59,11 +68,20 @@ class CaseReader:
                 message = f"'{key}' does not apply to a {min(formats)} file"
                 self._mistakes.add(message, item.where_key(key), "remove it")
         options.setdefault("encoding", self._suite.get("encoding"))
+        column = options.pop("repeats_of", None)
+        options["wanted"] = self._wanted | {column} if column else self._wanted
+        found = self._from_paths(paths, place, options, "row" if is_foreign else "file")
+        yield from _grouped(found, column) if column else found
+
+    def _from_paths(
+        self, paths: list[Path], named_at: Place, options: dict[str, Any], trust: Trust
+    ) -> Iterator[Entry]:
+        """`trust` is that of a YAML file."""
         for path in paths:
             with self._mistakes.gathering():
                 if datasets.format_of(path) in datasets.YAML:
-                    beside = origin.beside(path, "row" if is_foreign else "file")
-                    yield from self._from_yaml(path, place, options, beside)
+                    origin = self._origin.beside(path, trust)
+                    yield from self._from_yaml(path, named_at, options, origin)
                 else:
                     yield from self._from_data_set(path, options)
 
@@ -76,7 +94,7 @@ class CaseReader:
                 written = self._columns_as_variables(written)
             case, valid = conform(written, "case", place, self._mistakes)
             if valid and self._resolved(case, origin):
-                yield case, place, None
+                yield Entry(case, place)
 
     def _columns_as_variables(self, row: Map) -> Map:
         """A YAML row is a case whose further keys are its variables."""
@@ -102,7 +120,7 @@ class CaseReader:
         origin = self._origin.beside(path, "row")
         columns, doubtful = frozenset[str](), False
         marks: dict[str, str] = {}
-        for row, place in datasets.read_rows(path, wanted=self._wanted, **options):
+        for row, place in datasets.read_rows(path, **options):
             if row.keys() != columns:
                 columns = frozenset(row)
                 doubtful = any(map(_may_shape_a_case, columns))
@@ -120,7 +138,7 @@ class CaseReader:
                     case = self._shaped(row, case, place, origin)
                 if self._mistakes.count > before:
                     continue
-            yield case, place, row
+            yield Entry(case, place, row)
 
     def _shaped(
         self, row: dict[str, Any], labels: dict[str, Any], place: Place, origin: Origin
@@ -134,7 +152,9 @@ class CaseReader:
                 self._mistakes.add(message, place, hint, like=(message, place.file))
         if not keys:
             return labels
-        for key in ("model", "extract", "pass_score"):
+        if isinstance(score := keys.get("pass_score"), str):  # A table's cells are all text.
+            keys["pass_score"] = Plain(score.strip())
+        for key in ("model", "extract") if keys.keys() - {"pass_score", "extract"} else ():
             if row.get(key) not in (None, "") and key not in self._wanted:
                 keys[key] = row[key]
         own = keys.pop("vars", {})
@@ -171,6 +191,28 @@ class CaseReader:
                     self._mistakes.add(message, place, hint, like=(message, place.file))
                 return True
         return False
+
+
+def _grouped(rows: Iterator[Entry], column: str) -> Iterator[Entry]:
+    """One entry for each value of `column`. Its rows may lie far apart, so SQLite sorts them."""
+    import pickle
+    import sqlite3
+
+    def keyed(row: Entry) -> tuple[bytes, bytes]:
+        variables = row.keys.get("vars", {})
+        if not (value := as_text(variables.get(column, row.keys.get(column))).strip()):
+            hint = "" if column in variables else did_you_mean(column, variables)
+            raise UsageError(f"this row has no '{column}', which repeats_of names", row.place, hint)
+        row.keys["id"] = value
+        return value.encode(errors="surrogatepass"), pickle.dumps(row)
+
+    with closing(sqlite3.connect("")) as db:
+        db.execute("CREATE TABLE rows (value, entry)")
+        db.executemany("INSERT INTO rows VALUES (?, ?)", map(keyed, rows))
+        query = "SELECT min(rowid) OVER (PARTITION BY value), entry FROM rows ORDER BY 1, rowid"
+        for _, group in groupby(db.execute(query), key=lambda found: found[0]):
+            first, *later = (pickle.loads(entry) for _, entry in group)
+            yield first._replace(later=tuple(later))
 
 
 def tags_of(value: Any) -> tuple[str, ...]:
@@ -232,15 +274,29 @@ def _is_case_key(key: str, value: Any, wanted: frozenset[str]) -> bool:
         return isinstance(value, dict) and "strategy" in value
     if key == "vars":
         return isinstance(value, dict)
+    if key == "pass_score":
+        return key not in wanted and value not in (None, "")
+    if key == "extract":
+        named = definition("extract")["anyOf"][0]["enum"]
+        return key not in wanted and (
+            value in named
+            if isinstance(value, str)
+            else isinstance(value, dict) and len(value) == 1
+        )
     if key == "turns" and not (isinstance(value, list) and value and isinstance(value[0], dict)):
         return False
     return key in ("expect", "turns") and key not in wanted and isinstance(value, list | dict)
 
 
 def _is_lost_check(key: str, value: Any) -> bool:
-    if key == "expect":
+    if key == "expect" or key.lower().startswith("__expect"):
         return value not in (None, "")
-    return _is_near(key, _CHECK_KEYS) and _holds_checks(value)
+    if not _is_near(key, _CHECK_KEYS):
+        return False
+    if isinstance(value, str) and (found := _WRITTEN_CHECK.match(value)):
+        is_typed = found[1] == "type" and "value" in value
+        return key != "expected" and (is_typed or found[1].replace("-", "_") in check_kinds())
+    return _holds_checks(value)
 
 
 def _holds_checks(value: Any) -> bool:
@@ -251,7 +307,8 @@ def _holds_checks(value: Any) -> bool:
 
 
 def _may_shape_a_case(key: str) -> bool:
-    return key in ("input", "vars", "turns") or _is_near(key, _CHECK_KEYS)
+    is_key = key in ("input", "vars", "turns", "extract", "pass_score")
+    return is_key or key.lower().startswith("__expect") or _is_near(key, _CHECK_KEYS)
 
 
 def _is_near_case_key(key: str) -> bool:

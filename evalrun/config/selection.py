@@ -8,9 +8,9 @@ from typing import Any
 from evalrun.config import sources
 from evalrun.config.dialect import dialect
 from evalrun.config.document.nodes import Map, Mistakes, entries, located
+from evalrun.config.fit import SUITE_DEFAULT
 from evalrun.config.origin import Origin
 from evalrun.config.sources import BUILTIN, Source
-from evalrun.config.suites import SUITE_DEFAULT
 from evalrun.config.targets import TargetReader
 from evalrun.core.errors import Place, UsageError, did_you_mean
 from evalrun.core.files import absolute

@@ -53,6 +53,10 @@ def builtin_names() -> list[str]:
     return sorted(path.stem for path in _BUILTIN_FOLDER.glob("*.yaml"))
 
 
+def is_builtin(suite: Map) -> bool:
+    return Path(suite.place.file).parent == _BUILTIN_FOLDER
+
+
 def builtin_path(name: str, place: Place | None = None) -> Path:
     if name not in builtin_names():
         hint = did_you_mean(name, builtin_names())
@@ -64,6 +68,9 @@ def declared_source(suites: Map, name: str, evalfile: Origin) -> Source | None:
     """None for a suite that is no mapping, which the schema has reported."""
     written, place = suites[name], suites.where(name)
     if isinstance(written, Map):
+        if written.get("id", name) != name:
+            message = f"'id' names a suite file; this suite's name is its key, '{name}'"
+            evalfile.mistakes.add(message, written.where_key("id"), "for a title, write 'name'")
         return Source(written, Origin(evalfile.folder, "file", evalfile.mistakes))
     if name in suites.faulty:
         return None

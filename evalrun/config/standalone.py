@@ -5,21 +5,24 @@ from pathlib import Path
 from typing import Any
 
 from evalrun.config import sources
+from evalrun.config.attachments import attachments
 from evalrun.config.cases import CaseMaker
 from evalrun.config.dialect import dialect
 from evalrun.config.document.nodes import Map, Mistakes, bare, located
 from evalrun.config.document.schema import conform, free_form
 from evalrun.config.fingerprints import Fingerprints
 from evalrun.config.loading import open_book, unset_in
-from evalrun.config.origin import Trust
+from evalrun.config.origin import Origin, Trust
 from evalrun.config.prompts import ANY_VARIABLE
-from evalrun.config.rows import CaseReader
+from evalrun.config.rows import CaseReader, Entry
 from evalrun.config.sources import Source
 from evalrun.config.suites import read_tools
 from evalrun.config.targets import TargetReader
+from evalrun.core.calls import Message
 from evalrun.core.errors import Place, UsageError
 from evalrun.core.files import absolute
 from evalrun.core.plan import Case, CheckSpec, TargetSpec, all_checks
+from evalrun.core.text import as_text
 
 
 def validate_suite(document: dict[str, Any], *, trusted: bool) -> dict[str, Any]:
@@ -109,7 +112,7 @@ def _compile(
     mistakes.raise_any()
     book.origin.resolve_suite(written)
     mistakes.raise_any()
-    maker = CaseMaker(written, book, book.fingerprints, mistakes)
+    maker = CaseMaker(written, book, book.fingerprints, book.origin)
     found = list(CaseReader(written, book.origin, maker.wanted))
     mistakes.raise_any()
     if variables:
@@ -142,11 +145,16 @@ def _self_contained(source: Source) -> dict[str, Any]:
             origin.resolve_suite(written)
     mistakes.raise_any()
     read_tools(written, mistakes)
-    maker = CaseMaker(written, _AnyJudge(), Fingerprints({}), mistakes)
+    maker = CaseMaker(written, _AnyJudge(), Fingerprints({}), origin)
     mistakes.raise_any()
     cases = []
     for position, entry in enumerate(CaseReader(written, origin, maker.wanted - {ANY_VARIABLE})):
         made = maker.make(entry, position)
+        if entry.later:
+            hint = "keep this suite in a file, and run it from there"
+            raise UsageError("a stored suite cannot hold rows as repeats", entry.place, hint)
+        if any(image.startswith("data:") for message in made.messages for image in message.images):
+            _inline_files(entry, maker, origin)
         case = {key: value for key, value in entry[0].items() if key not in ("id", "tags")}
         tags = {"tags": list(made.tags)} if "tags" in entry[0] else {}
         cases.append({"id": made.id, **case, **tags})
@@ -154,3 +162,14 @@ def _self_contained(source: Source) -> dict[str, Any]:
     # An inline judge is typed only when it is built, so its scalars are still plain.
     suite = {key: bare(free_form(value)) for key, value in written.items() if key != "encoding"}
     return suite | {"cases": [{k: bare(free_form(v)) for k, v in case.items()} for case in cases]}
+
+
+def _inline_files(entry: Entry, maker: CaseMaker, origin: Origin) -> None:
+    """Put the images that the prompt takes from files into the variables that name them."""
+    variables, prompt = entry.keys.get("vars", {}), maker.openings.prompt
+    for source in (i for m in prompt.prompt.messages for i in m.images) if prompt else ():
+        name = source.strip("{} ")
+        if name in variables:
+            named = (Message(role="user", images=(as_text(variables[name]),)),)
+            for urls in attachments(named, entry.place, origin).values():
+                variables[name] = urls[0] if len(urls) == 1 else list(urls)

@@ -8,113 +8,21 @@ from typing import Any
 
 from msgspec import Struct
 
-from evalrun import checks, providers, workers
-from evalrun.config.cases import CaseMaker, report_unrendered
+from evalrun import datasets, workers
+from evalrun.config import sources
+from evalrun.config.cases import CaseMaker
 from evalrun.config.document.nodes import Map, Mistakes, bare, entries
+from evalrun.config.fit import Repeats, TargetFit, refuse_unreceived
 from evalrun.config.origin import Origin
-from evalrun.config.prompts import ANY_VARIABLE, Template
+from evalrun.config.prompts import ANY_VARIABLE
 from evalrun.config.rows import CaseReader
 from evalrun.config.spool import Spool
-from evalrun.config.targets import TargetReader, family, lacks_model
-from evalrun.core import prompts
-from evalrun.core.calls import Request, Tool
+from evalrun.config.targets import TargetReader, family
+from evalrun.core.calls import Tool
 from evalrun.core.codec import digest
-from evalrun.core.errors import Place, TemplateError
-from evalrun.core.plan import Case, Selection, Suite, TargetSpec, all_checks, walk
+from evalrun.core.errors import Place
+from evalrun.core.plan import Case, Selection, Suite, TargetSpec, all_checks
 from evalrun.core.text import as_text
-from evalrun.workers.prompts import build
-
-SUITE_DEFAULT = "suite-default"
-
-
-class TargetFit:
-    def __init__(self, targets: list[TargetSpec], book: TargetReader, mistakes: Mistakes) -> None:
-        self._mistakes = mistakes
-        parts = [part for target in targets for part in family(target) if part.fingerprint]
-        parts = list({(part.name, part.fingerprint): part for part in parts}.values())
-        self._templates: list[Template] = []
-        # A row without its recorded answer is an error of that case, so one success will do.
-        self._unproven: dict[Template, tuple[TemplateError, Case] | None] = {}
-        self.wanted = frozenset[str]()
-        for part in parts:
-            needs = book.needs(part)
-            self.wanted = self.wanted.union(needs.accept_names, *(t.names for t in needs.templates))
-            for template in needs.templates:
-                if part.provider == "recorded" and template.prompt not in (
-                    part.system,
-                    part.prompt,
-                ):
-                    self._unproven[template] = None
-                else:
-                    self._templates.append(template)
-        accepts = [check for part in parts if part.combo for check in part.combo.accept]
-        self._accepts = [check for check in accepts if any(checks.templates(check))]
-        self._modelless = [part.name for part in parts if lacks_model(part)]
-        self._promptless = [t.name for t in targets if t.fingerprint and _needs_a_message(t)]
-
-    def check(self, case: Case) -> None:
-        if self._modelless and not case.model:
-            self._report_no_model(self._modelless[0], case)
-        if self._promptless and all(message.role == "system" for message in case.messages):
-            message = f"case '{case.id}' has nothing to ask target '{self._promptless[0]}'"
-            hint = "give the case an input, or its suite a prompt"
-            self._mistakes.add(
-                message, case.place, hint, like=(hint, case.place and case.place.file)
-            )
-        if self._templates or self._unproven or self._accepts:
-            self._render(case)
-
-    def finish(self) -> None:
-        for template, failure in self._unproven.items():
-            if failure:
-                error, case = failure
-                self._report(error, template.label, template.place, case)
-
-    def _render(self, case: Case) -> None:
-        request = Request(messages=case.messages, vars=case.vars, case_id=case.id)
-        variables = prompts.target_variables(request)
-        for template in [*self._templates, *self._unproven]:
-            try:
-                build(template.prompt, variables)
-                self._unproven.pop(template, None)
-            except TemplateError as error:
-                if template in self._unproven:
-                    self._unproven[template] = self._unproven[template] or (error, case)
-                else:
-                    self._report(error, template.label, template.place, case)
-        for check in self._accepts:
-            try:
-                for part in walk([checks.render(check, variables)]):
-                    if problem := checks.validate(part):
-                        message, hint = (
-                            f"case '{case.id}': {problem}",
-                            f"the check is at {part.place}",
-                        )
-                        self._mistakes.add(message, case.place, hint, like=part.place)
-            except TemplateError as error:
-                self._report(error, f"the '{check.kind}' check", check.place, case)
-
-    def _report(self, error: TemplateError, label: str, place: Place | None, case: Case) -> None:
-        report_unrendered(error, label, place, case.id, case.place, case.vars, self._mistakes)
-
-    def _report_no_model(self, target: str, case: Case) -> None:
-        if target == SUITE_DEFAULT:
-            message = f"there is no target to run, and case '{case.id}' names no model"
-            hint = "pass --model provider:model, or declare targets in an evalfile"
-        else:
-            message = f"neither target '{target}' nor case '{case.id}' names a model"
-            hint = "give the target a model"
-        self._mistakes.add(message, case.place, hint, like=("no model", target))
-
-
-def _needs_a_message(spec: TargetSpec) -> bool:
-    """Whether the target has nothing to go on but the case's messages."""
-    if spec.prompt:
-        return False
-    if spec.combo:
-        asked = spec.combo.members[:1] if spec.combo.strategy == "pipeline" else spec.combo.members
-        return any(member.fingerprint and _needs_a_message(member) for member in asked)
-    return spec.provider == "echo" or providers.describe(spec).kind == "api"
 
 
 class Facts(Struct):
@@ -158,9 +66,11 @@ def read_suite(
     ]
     columns = frozenset(name for needs in recorded for t in needs.templates for name in t.names)
     unclaimed = [needs.unclaimed for needs in recorded if needs.unclaimed]
-    maker = CaseMaker(written, book, book.fingerprints, mistakes, columns)
-    fitting = TargetFit(targets, book, mistakes)
-    reader = CaseReader(written, origin, (maker.wanted | fitting.wanted) - {ANY_VARIABLE})
+    maker = CaseMaker(written, book, book.fingerprints, origin, columns)
+    fitting = TargetFit(written, maker, targets, book, origin)
+    reader = CaseReader(written, origin, fitting.wanted - {ANY_VARIABLE})
+    stated = selection.repeats or written.get("repeats")
+    repeating = Repeats(stated and int(stated), targets, mistakes)
     census, total, own_settings = _Census(facts), 0, 0
     hashes, gradings, draws = array("Q"), array("Q"), array("Q")
     tags, ids = frozenset(selection.tags), frozenset(selection.cases)
@@ -170,7 +80,8 @@ def read_suite(
         known = mistakes.count
         case = maker.make(entry, total - 1)
         if mistakes.count == known:
-            fitting.check(case)
+            case = fitting.check(case)
+            repeating.note(case, entry.later is not None)
         elif mistakes.full:
             break
         for answers in unclaimed:
@@ -181,7 +92,8 @@ def read_suite(
         is_kept = is_kept and excluded.isdisjoint(case.tags)
         if case.skip:
             skipped[case.id], is_kept = case.skip, False
-        census.count(case, is_kept)
+        for row in (case, *case.later):
+            census.count(row, is_kept)
         if is_kept and not mistakes.count:
             spool.append(case)
             hashes.append(int(_content(case), 16))
@@ -192,7 +104,13 @@ def read_suite(
                 draws.append(int(digest("sample", case.id), 16))
     fitting.finish()
     if total and mistakes.count == before and not written.faulty:
-        maker.finish()
+        maker.openings.finish()
+        _refuse_idle_keys(written, reader, tools, mistakes)
+        if not sources.is_builtin(written):
+            names = [name for name, _ in entries(written, "targets") if name in book.names]
+            listed = map(book.declared, names or book.names)
+            refuse_unreceived(written, [*listed, *targets], book, mistakes)
+    repeats = repeating.settled()
     if selection.sample is not None:
         drawn = sorted(heapq.nsmallest(selection.sample, range(len(draws)), key=draws.__getitem__))
         spool.keep(drawn)
@@ -203,7 +121,6 @@ def read_suite(
     facts.has_code = any(tool.function for tool in tools) or any(
         isinstance(written.get(key), Map) for key in ("system", "prompt")
     )
-    repeats = selection.repeats or int(written.get("repeats", 1))
     params, max_steps = bare(written.get("params", {})), int(written.get("max_steps", 8))
     asking = digest(hashes.tobytes(), repeats, max_steps, params, list(map(_of_tool, tools)))
     suite = Suite(
@@ -253,7 +170,22 @@ class _Census:
 
 def _content(case: Case) -> str:
     asked = (case.messages, [turn.message for turn in case.turns], case.vars)
-    return digest(case.id, case.position, case.tags, asked, case.model, case.params)
+    content = digest(case.id, case.position, case.tags, asked, case.model, case.params)
+    if case.files or case.later:
+        return digest(content, case.files, [_content(row) for row in case.later])
+    return content
+
+
+def _refuse_idle_keys(
+    suite: Map, reader: CaseReader, tools: tuple[Tool, ...], mistakes: Mistakes
+) -> None:
+    if "encoding" in suite and reader.formats.isdisjoint(datasets.OPTIONS["encoding"]):
+        message = "'encoding' is that of a suite's case files, and this has none that is text"
+        mistakes.add(message, suite.where_key("encoding"))
+    if "max_steps" in suite and not any(t.function or t.result is not None for t in tools):
+        message = "'max_steps' bounds the calls of a suite's tools, and none here gives a result"
+        hint = "to bound an agent that runs its own tools, use the steps check"
+        mistakes.add(message, suite.where_key("max_steps"), hint)
 
 
 def read_tools(suite: Map, mistakes: Mistakes) -> tuple[Tool, ...]:

@@ -1,12 +1,15 @@
 """Which of a target's keys go together, and which of them a run may store."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from evalrun import providers, workers
 from evalrun.config.document.nodes import Map, bare
 from evalrun.config.document.schema import free_form
 from evalrun.config.environment import without_credentials
+from evalrun.config.prompts import ANY_VARIABLE, Template
 from evalrun.core.errors import Mistake
+from evalrun.core.plan import TargetSpec
 from evalrun.core.text import plural
 
 # Fields of TargetSpec, as opposed to a provider's settings.
@@ -24,8 +27,67 @@ _STRATEGIES_OF = {
 COMBO_KEYS = ("combo", "of", *_STRATEGIES_OF)
 _REQUIRED = {"weighted": "weights", "cascade": "accept"}
 
+_PARTS_OF_A_REQUEST = frozenset({"messages", "params", "vars"})
+HOW_TO_RECEIVE = {
+    name: f"a function gets `{name}` if it names that parameter, a command with format: json, "
+    f"and a service where its body holds {{{{ {name} }}}}"
+    for name in ("messages", "params")
+}
+_OF_A_CALL = ("model", "params", "retries", "concurrency", "rpm", "tpm", "cache")
+
+
+def receives(spec: TargetSpec, templates: Iterable[Template]) -> frozenset[str]:
+    """Which parts of a request reach what answers, beside the last user message."""
+    settings = spec.settings
+    if spec.provider == "exec":
+        return _PARTS_OF_A_REQUEST if settings.get("format") == "json" else frozenset()
+    if spec.provider == "python":
+        return frozenset(workers.current().named(settings["function"], tuple(_PARTS_OF_A_REQUEST)))
+    if spec.provider == "http":
+        own = (t.names for t in templates if t.prompt not in (spec.system, spec.prompt))
+        names = frozenset[str]().union(*own)
+        of_the_case = names - {"input", "prompt", "messages", "params", "conversation_id"}
+        return names & _PARTS_OF_A_REQUEST | ({ANY_VARIABLE} if of_the_case else set())
+    if (
+        spec.combo or spec.provider in providers.NAMES
+    ):  # `echo` and `recorded` stand in for a model.
+        return _PARTS_OF_A_REQUEST - {"vars"}
+    return _PARTS_OF_A_REQUEST
+
+
+def idle_keys(spec: TargetSpec, written: Map, templates: Iterable[Template]) -> Iterator[Mistake]:
+    """The keys that any target may have, where they would do nothing for this one."""
+    if spec.combo or spec.provider not in providers.NAMES:
+        return
+    kind, settings, hints = providers.describe(spec).kind, spec.settings, {}
+    if kind == "free":
+        hints = dict.fromkeys(_OF_A_CALL, "it calls nothing")
+        if not any(prompt and prompt.function for prompt in (spec.system, spec.prompt)):
+            hints["timeout"] = "it calls nothing"
+        if spec.provider == "echo":
+            hints["price"] = "it calls nothing"
+    elif kind == "code":
+        hints["model"] = "your code chooses its model: pass one under 'params'"
+        received = receives(spec, templates)
+        for key, part in (("params", "params"), ("system", "messages")):
+            if part not in received:
+                hints[key] = HOW_TO_RECEIVE[part]
+        if spec.provider != "http":
+            hints["retries"] = "only a request over HTTP is tried again"
+        if spec.provider == "exec" and not received:
+            hints["price"] = "there are no tokens to price: report `usage` with format: json"
+        if spec.provider == "http" and settings.keys().isdisjoint(("usage", "messages")):
+            hints["price"] = "there are no tokens to price: say where they are with 'usage'"
+    for key, hint in hints.items():
+        if written.get(key):  # None of them is at fault for being empty or 0.
+            message = f"'{key}' would do nothing for this {spec.provider} target"
+            yield Mistake(message, written.where_key(key), hint)
+
 
 def misfits(target: Map) -> Iterator[Mistake]:
+    if "matrix" in target:
+        message = "'matrix' makes several targets, so it applies only to one under 'targets'"
+        yield Mistake(message, target.where_key("matrix"))
     if "combo" in target:
         yield from _combo_misfits(target)
         return
@@ -49,6 +111,9 @@ def _combo_misfits(combo: Map) -> Iterator[Mistake]:
     for key in ("of", _REQUIRED.get(strategy, "")):
         if key and key not in combo:
             yield Mistake(f"a {strategy} combo needs '{key}'", combo.where("combo"))
+    if strategy == "cascade" and members == 1 and "accept" in combo:
+        message = "the last member's answer is served unchecked, so a cascade needs two"
+        yield Mistake(message, combo.where_key("accept"))
     if "weights" in combo and members and (problem := _weights_problem(combo)):
         yield Mistake(problem, combo.where("weights"))
     if members and combo.get("quorum", 0) > members:

@@ -1,5 +1,6 @@
 """Targets in all their forms as TargetSpecs: shorthand, names, settings and combos."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,22 @@ from evalrun.config.checks import (
     refuse_bad_extract,
     refuse_invalid,
 )
-from evalrun.config.document.nodes import Map, Mistakes, bare, entries
+from evalrun.config.document.nodes import Map, Mistakes, Seq, bare, entries
 from evalrun.config.document.schema import conform, keys_of
 from evalrun.config.environment import Expansion
 from evalrun.config.fingerprints import Fingerprints
+from evalrun.config.matrix import Variant, variants
 from evalrun.config.origin import Origin, command_files
-from evalrun.config.prompts import Template, template_of, variables_in
+from evalrun.config.prompts import Template, template_of, unrendered_in, variables_in
 from evalrun.config.recorded import read_answers
-from evalrun.config.target_keys import COMBO_KEYS, OWN_KEYS, declared_form, misfits, weights_of
+from evalrun.config.target_keys import (
+    COMBO_KEYS,
+    OWN_KEYS,
+    declared_form,
+    idle_keys,
+    misfits,
+    weights_of,
+)
 from evalrun.core import plugins
 from evalrun.core.calls import Message
 from evalrun.core.errors import Mistake, Place, UsageError, did_you_mean
@@ -31,6 +40,7 @@ from evalrun.core.prompts import Prompt
 MAX_COMBO_DEPTH = 16
 MAX_COMBO_SIZE = 1000
 
+_NO_TEMPLATES = ("model", "base_url", "params", "command", "extract", "version")
 _TOO_DEEP = f"combos nest more than {MAX_COMBO_DEPTH} deep"
 _BROKEN = TargetSpec(name="", provider="echo")
 
@@ -42,6 +52,7 @@ class Needs(Struct):
     files: set[Path] = set()
     templates: list[Template] = []
     accept_names: set[str] = set()
+    traps: list[tuple[str, Mistake]] = []  # What is wrong if a case has a variable of this name.
     unclaimed: dict[str, Place] = {}  # The ids of recorded answers that no case has had yet.
     size: int = 1  # These two count its members in.
     depth: int = 0
@@ -62,13 +73,49 @@ class TargetReader:
             if role in evalfile
         }
         written = evalfile.get("targets")
-        self._written = written if isinstance(written, Map) else Map(evalfile.place)
-        self.names = list(self._written)
         self.origin, self._mistakes = origin, origin.mistakes
+        self.matrices: dict[str, list[str]] = {}  # The names of the targets that each makes.
+        self._variants: dict[str, tuple[str, Variant]] = {}
+        self._written = self._spread(written if isinstance(written, Map) else Map(evalfile.place))
+        self.names = list(self._written)
         self._declared: dict[str, TargetSpec] = {}
         self._needs: dict[tuple[str, str], Needs] = {}
         self._judge_names: dict[str, str] = {}
         self._under_way: list[str] = []
+
+    def _spread(self, written: Map) -> Map:
+        """The declared targets, with those that a matrix makes in its place."""
+        spread = Map(written.place)
+        for name, target in written.items():
+            made = {name: target}
+            if isinstance(target, Map) and "matrix" in target:
+                made = {name: "echo"}  # It stands as a harmless one if it has a mistake.
+                with self._mistakes.gathering():
+                    found = list(variants(name, target))
+                    made = {variant.name: variant.written for variant in found}
+                    self._variants.update({variant.name: (name, variant) for variant in found})
+                    self.matrices[name] = list(made)
+            for each in made:
+                if each in spread:
+                    self._mistakes.add(f"a second target named '{each}'", written.where_key(name))
+                spread[each] = made[each]
+                spread.places[each] = written.where(name)
+                spread.key_places[each] = written.where_key(name)
+        return spread
+
+    def each_of(self, names: Iterable[str]) -> tuple[str, ...]:
+        """`names`, with the name of a matrix standing for all its targets."""
+        return tuple(each for name in names for each in self.matrices.get(name, [name]))
+
+    def spell_out(self, parent: Any, key: str) -> None:
+        """Do the same, in place, for a key that takes the names of targets."""
+        if self.matrices and isinstance(parent, Map) and key in parent.keys() - parent.faulty:
+            names = Seq(parent.where(key))
+            for name, place in entries(parent, key):
+                for each in self.each_of([name]):
+                    names.places[len(names)] = place
+                    names.append(each)
+            parent[key] = names
 
     def needs(self, spec: TargetSpec) -> Needs:
         return self._needs.get((spec.name, spec.fingerprint)) or Needs()
@@ -82,7 +129,11 @@ class TargetReader:
             raise UsageError(f"this target contains itself: {cycle}", place)
         if name not in self._declared:
             written = self._written[name]
-            self._declared[name] = self.build(written, self._written.where(name), name)
+            spec = self.build(written, self._written.where(name), name)
+            if name in self._variants:
+                matrix, variant = self._variants[name]
+                spec = replace(spec, matrix=matrix, factors=variant.factors)
+            self._declared[name] = spec
         return self._declared[name]
 
     def build(
@@ -104,7 +155,9 @@ class TargetReader:
         """A command-line name: a declared target, shorthand, or a model of `provider`."""
         if text in self._written:
             return self.declared(text)
-        is_shorthand = text == "echo" or (":" in text and is_provider(text.partition(":")[0]))
+        is_shorthand = text in ("echo", *self.matrices) or (
+            ":" in text and is_provider(text.partition(":")[0])
+        )
         return self.build(text if is_shorthand else f"{provider}:{text}", None, text)
 
     def for_outputs(self, outputs: str | Map) -> TargetSpec:
@@ -131,6 +184,9 @@ class TargetReader:
                 name = f"{spec.name}#{len(self._judge_names) + name.count('#')}"
             self.judges[name], self._judge_names[key] = replace(spec, name=name), name
             self._needs[name, spec.fingerprint] = needs
+            for idle in ("system", "prompt", "stream") if role == "embedder" else ():
+                if spec.declared.get(idle):
+                    self._mistakes.add(f"'{idle}' does not apply to an embedder", spec.place)
             if any(leaf.provider in providers.NAMES and lacks_model(leaf) for leaf in family(spec)):
                 self._mistakes.add(f"the {role} '{spec.name}' names no model", place)
         return self._judge_names[key]
@@ -142,6 +198,9 @@ class TargetReader:
                 renamed = replace(spec, name=name or spec.name)
                 self._needs[renamed.name, spec.fingerprint] = self.needs(spec)
                 return renamed
+            if written in self.matrices:
+                hint = f"name one of them, such as '{self.matrices[written][0]}'"
+                raise UsageError(f"'{written}' is a matrix of targets", place, hint)
             return self._from_shorthand(written, place, name)
         if not isinstance(written, Map):
             hint = "write provider:model, the name of a target, or a mapping with 'provider'"
@@ -171,6 +230,9 @@ class TargetReader:
             for key, problem in providers.validate(spec):
                 if key not in waiting:
                     self._mistakes.add(problem, settings.where_key(key))
+        if self._mistakes.count == before:
+            self._mistakes.extend(idle_keys(spec, settings, needs.templates))
+            needs.traps += unrendered_in(settings, _NO_TEMPLATES)
         if self._mistakes.count > before:
             return replace(_BROKEN, name=name)
         return self._finish(replace(spec, declared=declared_form(written)), needs)
@@ -213,7 +275,7 @@ class TargetReader:
             place = written.where("file")
             path = origin.path(settings.pop("file"), place)
             settings["answers"], needs.unclaimed = read_answers(
-                path, place, self._mistakes, settings.pop("encoding", None)
+                path, place, self._mistakes, settings.pop("encoding", None), settings.get("samples")
             )
         needs.files.update(command_files(settings.get("command", []), origin.folder))
         system, prompt = (

@@ -138,6 +138,7 @@ class Request(Record, frozen=True, kw_only=True):
     position: int = 0  # Of the case in its unfiltered suite.
     repeat: int = 0
     vars: dict[str, Any] = {}
+    files: dict[str, tuple[str, ...]] = {}  # See Case.files.
     extract: Any = None  # The case's `extract`, for `vote` and `cascade`.
     conversation_id: str = ""  # The same for every turn of one conversation.
     fresh: bool = False  # A re-ask: no earlier run's answer will do.

@@ -51,6 +51,8 @@ class Case(Record, frozen=True, kw_only=True):
     input_hash: str = ""  # Of the case's own input; the suite's prompt is no part of it.
     grading_hash: str = ""  # Of its checks, their code and their judges; not of their places.
     place: Place | None = None
+    files: dict[str, tuple[str, ...]] = {}  # The URLs of what a target's own prompt names.
+    later: "tuple[Case, ...]" = ()  # Under `repeats_of`: the case as each further row has it.
 
 
 def every_check(specs: tuple[CheckSpec, ...], turns: tuple[Turn, ...]) -> tuple[CheckSpec, ...]:
@@ -112,6 +114,8 @@ class TargetSpec(Record, frozen=True, kw_only=True):
     cache: float | None = None  # Seconds.
     version: str = ""  # The user's word for the state of their app.
     combo: Combo | None = None
+    matrix: str = ""  # The declared target whose `matrix` made this one,
+    factors: dict[str, str] = {}  # and the label of this one's value for each of its keys.
     # A hash of all that can change an answer (address, model, parameters, prompts, code files,
     # members), and of nothing else: not the name, keys, limits or price.
     fingerprint: str = ""

@@ -36,10 +36,23 @@ def reprompt(
     opening, followups = request.messages[:cut], request.messages[cut:]
     if prompt is not None:
         replaces_system = any(message.role == "system" for message in prompt)
-        opening = tuple(m for m in opening if m.role == "system" and not replaces_system) + prompt
+        opening = tuple(m for m in opening if m.role == "system" and not replaces_system)
+        opening += attached(prompt, request.files)
     if system is not None:
         opening = system + tuple(message for message in opening if message.role != "system")
     return opening + followups
+
+
+def attached(
+    messages: tuple[Message, ...], files: dict[str, tuple[str, ...]]
+) -> tuple[Message, ...]:
+    """`messages` with the URLs of their files in place of the names."""
+    if not files:
+        return messages
+    return tuple(
+        replace(m, images=tuple(url for name in m.images for url in files.get(name, (name,))))
+        for m in messages
+    )
 
 
 def target_variables(request: Request) -> dict[str, Any]:

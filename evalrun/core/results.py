@@ -194,6 +194,8 @@ class TargetInfo(Record, frozen=True, kw_only=True):
     fingerprint: str = ""
     deterministic: bool = False
     members: tuple[str, ...] = ()
+    matrix: str = ""  # As in TargetSpec.
+    factors: dict[str, str] = {}
 
 
 class Spend(Record, frozen=True, kw_only=True):

@@ -1,7 +1,7 @@
 """Jinja templates: sandboxed, strict about undefined names, compiled once."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -35,6 +35,15 @@ def render_data(data: Any, variables: Variables, *, keep_types: bool = False) ->
     if isinstance(data, list | tuple):
         return [render_data(item, variables, keep_types=keep_types) for item in data]
     return data
+
+
+def strings_in(data: Any) -> Iterator[str]:
+    """Every string that `render_data` would render."""
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, dict | list | tuple):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from strings_in(item)
 
 
 @lru_cache(maxsize=4096)

@@ -41,12 +41,12 @@ _MEDIA_TYPES = {
 }
 
 
-def data_url(content: bytes) -> str:
-    """An image or PDF as a URL, typed by its content since names often lie; else ""."""
-    for kind, start in _MEDIA_TYPES.items():
-        if re.match(start, content):
-            return f"data:{kind};base64,{base64.b64encode(content).decode()}"
-    return ""
+def data_url(content: bytes, name: str = "") -> str:
+    """An image or PDF as a URL, else "". Its content gives the type before its name does."""
+    ending = Path(name).suffix.lower().replace(".jpg", ".jpeg").replace(".", "/")
+    kinds = [kind for kind, start in _MEDIA_TYPES.items() if re.match(start, content)]
+    kinds += [kind for kind in _MEDIA_TYPES if ending and content and kind.endswith(ending)]
+    return f"data:{kinds[0]};base64,{base64.b64encode(content).decode()}" if kinds else ""
 
 
 def megabytes(size: int) -> str:

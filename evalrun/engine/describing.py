@@ -130,6 +130,8 @@ def _target_info(spec: TargetSpec) -> TargetInfo:
         settings=spec.declared,
         fingerprint=spec.fingerprint,
         deterministic=spec.deterministic,
+        matrix=spec.matrix,
+        factors=spec.factors,
         members=tuple(member.name for member in spec.combo.members) if spec.combo else (),
     )
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from evalrun import checks, workers
 from evalrun.core.calls import Answer, Message, Request
@@ -22,6 +22,13 @@ class Ask(Struct, frozen=True):
     case: Case
     repeat: int
     shared: dict[str, Any] = {}
+    is_reworded: bool = False  # Whether its row asks something else than the case's first.
+
+    def __post_init__(self) -> None:
+        if (first := self.case).later:
+            row = (first, *first.later)[self.repeat % (len(first.later) + 1)]
+            force_setattr(self, "case", row)
+            force_setattr(self, "is_reworded", row.messages != first.messages)
 
     @property
     def extra(self) -> bool:
@@ -39,6 +46,7 @@ class Ask(Struct, frozen=True):
             position=case.position,
             repeat=self.repeat,
             vars=case.vars,
+            files=case.files,
             extract=case.extract,
             conversation_id=f"{run_id}-{suite.fingerprint[:6]}-{case.position}-{self.repeat}",
             fresh=self.extra,
@@ -96,7 +104,7 @@ class Examiner:
             score=grade.score,
             error=grade.error,
             answer=held.answer,
-            transcript=held.transcript,
+            transcript=messages if ask.is_reworded else held.transcript,
             earlier=held.earlier,
             checks=grade.checks,
             lasting=grade.status == "error" and _is_lasting(held, grade, target in self._fixed),

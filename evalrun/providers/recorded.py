@@ -1,30 +1,39 @@
 """Providers that call nothing: `recorded` has its answers, and `echo` repeats the question."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
-from evalrun.core.calls import Answer, Request
+from evalrun.core.calls import Answer, Request, Usage
 from evalrun.core.errors import TargetError, TemplateError
 from evalrun.core.plan import TargetSpec
 from evalrun.core.prompts import target_variables
-from evalrun.core.templates import render_data
+from evalrun.core.templates import render_data, strings_in
+from evalrun.core.text import as_text, shorten
 from evalrun.providers.base import Description, Problems, Provider
 from evalrun.providers.outputs import ANSWER_KEYS, answer_from_fields
 from evalrun.providers.replies import json_or_text
 
-_STRUCTURED = ("tool_calls", "messages", "context", "metadata")
-_TEMPLATES = ("output", *_STRUCTURED)
+_LISTS = ("tool_calls", "messages", "context")
+_STRUCTURED = (*_LISTS, "metadata", "usage")
+_TEMPLATES = ("output", *_STRUCTURED, "cost", "latency")
+_QUANTITY = re.compile(r"\$? ?(\d+\.?\d*(?:[eE][-+]?\d{1,2})?|\.\d+) ?(ms|s|m)?")
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, None: 1}
 
 
 class Recorded(Provider):
-    takes = ("answers", *_TEMPLATES)
+    takes = ("answers", "samples", *_TEMPLATES)
 
     def __init__(self, spec: TargetSpec) -> None:
         super().__init__(spec)
-        self._answers = spec.settings.get("answers")
-        self._templates = {key: spec.settings[key] for key in _TEMPLATES if key in spec.settings}
+        settings = spec.settings
+        self._answers = settings.get("answers")
+        self._is_sampled = bool(settings.get("samples"))
+        self._templates = {key: settings[key] for key in _TEMPLATES if key in settings}
+        # Where some answers have a cost, one without is not free: its cost is unknown.
+        self._is_costed = bool(spec.price) or _records(settings, "cost")
 
     @classmethod
     def describe(cls, spec: TargetSpec) -> Description:
@@ -35,41 +44,130 @@ class Recorded(Provider):
         given = spec.settings.keys() & {"output", "answers", "messages"}
         if not given or given >= {"output", "answers"}:
             yield "output", "the recorded provider needs either 'output' or 'file', or 'messages'"
+        if spec.price and not (_records(spec.settings, "usage") or "messages" in given):
+            yield "price", "'price' needs the tokens of each answer: add 'usage', or give 'cost'"
 
     @classmethod
     def templates(cls, spec: TargetSpec) -> Iterator[str]:
-        return (spec.settings[key] for key in _TEMPLATES if key in spec.settings)
+        return strings_in([spec.settings.get(key) for key in _TEMPLATES])
+
+    def samples(self, request: Request) -> list[Any] | None:
+        """The answers to a case, if it has a list of them. Raises TargetError."""
+        fields = self._fields(request)
+        if self._is_sampled:
+            if self._answers is not None:
+                common = {key: value for key, value in fields.items() if key != "output"}
+                return [common | _as_record(each) for each in fields["output"]]
+            return split_samples(fields)
+        return fields["output"] if isinstance(fields.get("output"), list) else None
 
     async def ask(self, request: Request) -> Answer:
-        fields = self._rendered(request) if self._templates else {}
-        if self._answers is not None:
-            stored = self._answers.get(request.case_id)
-            fields |= stored if _is_record(stored) else {"output": stored}
-        if fields.get("output") is None and not (
-            fields.get("tool_calls") or fields.get("messages")
-        ):
-            raise TargetError(f"no answer is recorded for case '{request.case_id}'")
-        answer = answer_from_fields(fields, "the recording", request, self.reasoning_tags)
-        if answer.cost is None:  # It costs nothing now, but what it cost then is unknown.
-            return replace(answer, cost=0.0, unreported=(*answer.unreported, "cost"))
-        return answer
-
-    def _rendered(self, request: Request) -> dict[str, Any]:
-        variables = target_variables(request)
-        if "messages" in request.vars:
-            variables["messages"] = request.vars["messages"]
-        try:
-            fields: dict[str, Any] = render_data(self._templates, variables, keep_types=True)
-        except TemplateError as error:
-            raise TargetError(f"no answer is recorded: {error}") from None
+        if self._is_sampled:
+            samples = self.samples(request) or [{}]
+            # Only a combo with a live member is asked more often than the suite says.
+            fields = _as_record(samples[request.repeat % len(samples)])
+        else:
+            fields = self._fields(request)
+        _require_answer(fields, request)
+        latency = _quantity(fields.pop("latency", None), "latency")
+        fields["cost"] = _quantity(fields.get("cost"), "cost")
         for key in _STRUCTURED:
             if isinstance(cell := fields.get(key), str):
                 fields[key] = _from_cell(cell)
+        if isinstance(usage := fields.get("usage"), dict):
+            fields["usage"] = _counts(usage)
+        answer = answer_from_fields(fields, "the recording", request, self.reasoning_tags)
+        if latency is not None:
+            answer = replace(answer, latency=latency)
+        if answer.cost is None and not self._is_costed:
+            # It costs nothing now, but what it cost then is unknown.
+            return replace(answer, cost=0.0, unreported=(*answer.unreported, "cost"))
+        return answer
+
+    def _fields(self, request: Request) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        if self._templates:
+            # A recording is data, so a column wins over the request's value of the same name.
+            variables = target_variables(request) | request.vars
+            try:
+                fields = render_data(self._templates, variables, keep_types=True)
+            except TemplateError as error:
+                raise TargetError(f"no answer is recorded: {error}") from None
+        if self._answers is not None:
+            fields |= _as_record(self._answers.get(request.case_id))
+        _require_answer(fields, request)
         return fields
 
 
-def _is_record(stored: Any) -> bool:
-    return isinstance(stored, dict) and any(key in stored for key in ANSWER_KEYS)
+def split_samples(recorded: Any) -> list[Any]:
+    """One record for each item of a record's `output`. A list as long is split with it."""
+    fields = {
+        key: _list_or_text(value) if isinstance(value, str) else value
+        for key, value in _as_record(recorded).items()
+    }
+    lead = fields.get("output")
+    if lead is None and _is_nested(fields.get("messages")):
+        lead = fields["messages"]
+    if not isinstance(lead, list):
+        return [recorded]
+    split = [
+        key
+        for key, value in fields.items()
+        if isinstance(value, list) and len(value) == len(lead)
+        if key not in _LISTS or _is_nested(value)
+    ]
+    return [fields | {key: fields[key][n] for key in split} for n in range(len(lead))]
+
+
+def _is_nested(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, list) for item in value)
+
+
+def _list_or_text(cell: str) -> Any:
+    found = _from_cell(cell) if cell.lstrip().startswith("[") else None
+    return found if isinstance(found, list) else cell
+
+
+def _as_record(stored: Any) -> dict[str, Any]:
+    is_record = isinstance(stored, dict) and any(key in stored for key in ANSWER_KEYS)
+    return dict(stored) if is_record else {"output": stored}
+
+
+def _records(settings: dict[str, Any], key: str) -> bool:
+    """Whether a template gives `key`, or any answer in the file has it."""
+    answers = settings.get("answers", {}).values()
+    each = (one for stored in answers for one in (stored if isinstance(stored, list) else [stored]))
+    return key in settings or any(isinstance(one, dict) and key in one for one in each)
+
+
+def _require_answer(fields: dict[str, Any], request: Request) -> None:
+    if fields.get("output") is None and not (fields.get("tool_calls") or fields.get("messages")):
+        raise TargetError(f"no answer is recorded for case '{request.case_id}'")
+
+
+def _quantity(cell: Any, key: str) -> float | None:
+    """Dollars or seconds, as a number or as a table shows them. A blank is unknown."""
+    if not (text := as_text(cell).strip()):
+        return None
+    found = _QUANTITY.fullmatch(text)
+    if not found or (found[2] if key == "cost" else text.startswith("$")):
+        form = "dollars, such as 0.002" if key == "cost" else "seconds, such as 1.5 or 800ms"
+        raise TargetError(f"the recorded {key} is {shorten(text, 40)!r}, not {form}")
+    return float(found[1]) * _SECONDS[found[2]]
+
+
+def _counts(usage: dict[str, Any]) -> dict[str, Any] | None:
+    """A table's counts are text. With one left blank, the usage is unknown."""
+    if any(usage.get(key, 0) in (None, "") for key in ("input", "output")):
+        return None
+    counts = {}
+    for key, value in usage.items():
+        if isinstance(value, str) and key in Usage.__struct_fields__:
+            if not re.fullmatch(r"\d{0,15}(\.0*)?", value := value.strip()):
+                raise TargetError(f"the recorded usage has {shorten(value, 40)!r}, not a count")
+            value = int(value.partition(".")[0] or 0)
+        counts[key] = value
+    return counts
 
 
 def _from_cell(cell: str) -> Any:
@@ -85,4 +183,5 @@ class Echo(Provider):
         return Description(kind="free")
 
     async def ask(self, request: Request) -> Answer:
-        return Answer(text=request.last_user_text, finish_reason="stop", cost=0.0, model_calls=0)
+        text = request.last_user_text
+        return Answer(text=text, finish_reason="stop", cost=0.0, latency=0.0, model_calls=0)

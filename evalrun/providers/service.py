@@ -15,7 +15,7 @@ from evalrun.core.codec import encode, well_formed
 from evalrun.core.errors import TargetError, TemplateError
 from evalrun.core.plan import TargetSpec
 from evalrun.core.prompts import target_variables
-from evalrun.core.templates import is_template, render, render_data
+from evalrun.core.templates import is_template, render, render_data, strings_in
 from evalrun.core.text import Variables, as_text
 from evalrun.providers import events, faults, urls
 from evalrun.providers.base import IN_SESSION, Description, Problems, Provider
@@ -91,7 +91,7 @@ class Service(Provider):
     @classmethod
     def templates(cls, spec: TargetSpec) -> Iterator[str]:
         keys = ("url", "headers", "query", "body")
-        return filter(is_template, _strings([spec.settings.get(key) for key in keys]))
+        return filter(is_template, strings_in([spec.settings.get(key) for key in keys]))
 
     async def ask(self, request: Request) -> Answer:
         if self._problem:
@@ -366,11 +366,3 @@ def _found(path: Any, reply: Any) -> Any:
         return path.search(reply)
     except (ValueError, TypeError) as error:
         raise TargetError(f"'{path.expression}' does not fit the reply: {error}") from None
-
-
-def _strings(data: Any) -> Iterator[str]:
-    if isinstance(data, str):
-        yield data
-    elif isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _strings(item)

@@ -15,6 +15,7 @@ from evalrun.core.secrets import holds_secret
 from evalrun.targets.caller import Caller
 from evalrun.targets.failures import Failure
 from evalrun.targets.ledger import Context
+from evalrun.targets.prices import PriceList
 from evalrun.targets.reuse import max_age
 from evalrun.targets.specs import identity, with_own_prompt, with_own_settings
 
@@ -26,8 +27,7 @@ class FreeTarget:
         self._spec = spec
         self._provider = providers.create(spec)
         self._context = context
-        # How long a recorded answer once took is unknown, which no latency gate may pass.
-        self._latency = None if spec.provider == "recorded" else 0.0
+        self._prices = PriceList(spec.price, None) if spec.price else None
 
     async def ask(self, request: Request) -> Answer:
         self._context.ledger.check()
@@ -36,8 +36,9 @@ class FreeTarget:
             answer = await self._provider.ask(own)
         except TargetError as error:
             raise Failure(str(error)) from None
-        asked = () if own is request else own.messages
-        return replace(answer, cost=answer.cost or 0.0, latency=self._latency, asked=asked)
+        if self._prices:
+            answer = await self._prices.priced(answer, "")
+        return answer if own is request else replace(answer, asked=own.messages)
 
 
 class PaidTarget:

@@ -41,8 +41,10 @@ def _messages(built: Any, prompt: Prompt, role: str) -> tuple[Message, ...]:
             Message(role=m["role"], content=m["content"], images=tuple(m.get("images", ())))
             for m in built
         )
-    raise TemplateError(f"{shown(prompt.function)} must return text or a list of {{role, content}}")
+    shape = "text or a list of {role, content}, with no other key than images"
+    raise TemplateError(f"{shown(prompt.function)} must return {shape}")
 
 
 def _is_message(item: Any) -> bool:
-    return isinstance(item, dict) and all(isinstance(item.get(k), str) for k in ("role", "content"))
+    is_plain = isinstance(item, dict) and item.keys() <= {"role", "content", "images"}
+    return is_plain and all(isinstance(item.get(key), str) for key in ("role", "content"))

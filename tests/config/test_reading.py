@@ -40,7 +40,8 @@ def test_a_variable_is_typed_only_where_it_prints_as_written(cases, text, value)
 
 def test_free_form_data_and_numeric_keys_get_yaml_types(load):
     plan = load("""
-        targets: {t: {provider: echo, params: {temperature: 0.70, stop: no, n: 010}, timeout: 1.50}}
+        targets: {t:
+          {provider: vllm, model: m, params: {temperature: 0.70, stop: no, n: 010}, timeout: 1.50}}
         suites:
           s: {cases: [{input: a, expect: [{number: 1.10, tolerance: 0.010}]}]}
     """)
@@ -51,7 +52,7 @@ def test_free_form_data_and_numeric_keys_get_yaml_types(load):
 
 
 def test_a_whole_number_may_have_a_point(load):
-    plan = load(EVALFILE.replace("echo", "{provider: echo, retries: 2.0}"))
+    plan = load(EVALFILE.replace("echo", "{provider: vllm, model: m, retries: 2.0}"))
     assert repr(plan.targets["t"].retries) == "2"
 
 
@@ -70,7 +71,7 @@ def test_another_encoding_is_named(refused, encoding):
 def test_anchors_and_merge_keys_are_typed_where_they_are_used(load):
     plan = load("""
         x-limit: &limit 0.50
-        x-base: &base {provider: echo, retries: 1, timeout: *limit}
+        x-base: &base {provider: vllm, model: m, retries: 1, timeout: *limit}
         targets:
           a: {<<: *base, retries: 2}
         suites:

@@ -49,7 +49,7 @@ def test_inline_members_that_differ_get_different_names(load):
         ("{provider: echo, prompt: '{{ z }}'}", "case 'one' has no variable 'z'"),
         ("{provider: recorded, output: '{{ z }}'}", "case 'one' has no variable 'z'"),
         ("{provider: http, url: 'http://localhost', body: {a: '{{ z }}'}}", "no variable 'z'"),
-        ("{combo: cascade, of: [echo], accept: [contains: '{{ z }}']}", "no variable 'z'"),
+        ("{combo: cascade, of: [echo, echo], accept: [contains: '{{ z }}']}", "no variable 'z'"),
         ("{combo: priority, of: [{combo: vote, of: [t]}]}", "contains itself"),
         ("{combo: priority, of: [echo], timeout: 1s}", "set it on the members"),
         ("{combo: priority, of: [echo], quorum: 2}", "applies only to vote"),

@@ -23,8 +23,12 @@ def schema_text() -> str:
     return next(path for path in paths if path.is_file()).read_text("utf-8")
 
 
-def keys_of(definition: str) -> dict[str, Schema]:
-    properties: dict[str, Schema] = _built_in().definitions[definition]["properties"]
+def definition(name: str) -> Schema:
+    return _built_in().definitions[name]
+
+
+def keys_of(name: str) -> dict[str, Schema]:
+    properties: dict[str, Schema] = definition(name)["properties"]
     return properties
 
 
