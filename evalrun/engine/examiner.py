@@ -148,7 +148,8 @@ class Examiner:
 
 def is_masked(stored: Result) -> bool:
     """Whether checks would see something else than what the target said."""
-    return stored.answer is not None and MASK in stored.answer.text
+    answer = stored.answer or Answer()
+    return MASK in answer.text or any(MASK in (step.output or "") for step in answer.steps)
 
 
 def _is_lasting(held: Conversation, grade: checks.Grade, is_fixed: bool) -> bool:
