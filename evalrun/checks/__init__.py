@@ -3,7 +3,16 @@
 from evalrun.checks.extraction import answer_key, extract, validate_extract
 from evalrun.checks.grading import grade
 from evalrun.checks.records import Grade, Subject
-from evalrun.checks.registry import KINDS, check_for, needs, render, templates, validate
+from evalrun.checks.registry import (
+    KINDS,
+    check_for,
+    needs,
+    render,
+    stated,
+    templates,
+    validate,
+    votes_on,
+)
 from evalrun.checks.status import combine
 
 __all__ = [
@@ -17,7 +26,9 @@ __all__ = [
     "grade",
     "needs",
     "render",
+    "stated",
     "templates",
     "validate",
     "validate_extract",
+    "votes_on",
 ]

@@ -16,6 +16,12 @@ from evalrun.core.text import as_text
 _FENCE = re.compile(r"^[ \t]*+(`{3,}+|~{3,}+)([^`\n]*+)$", re.MULTILINE)
 _LOOSE_FENCE = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 _OBJECT_START = re.compile(r'\{\s*+(?:\}|"(?:[^"\\]++|\\.)*+"\s*+:)')
+_EXTRACTS = {
+    "last_number": "number",
+    "code_block": "code block",
+    "boxed": "boxed answer",
+    "choice": "clear choice",
+}
 
 
 class NotJson(ValueError):
@@ -150,9 +156,18 @@ def find(text: str, how: Any) -> str | None:
     if not how or how == "none":
         return text
     if how == "last_number":
-        from evalrun.checks.numerals import last_numeral
+        from evalrun.checks.numerals import stated_number
 
-        return last_numeral(text)
+        return stated_number(text).text
+    if how == "boxed":
+        from evalrun.checks.statements import boxed
+
+        box = boxed(text)
+        return box and box.text
+    if how == "choice":
+        from evalrun.checks.kinds.choice import picked
+
+        return picked(text, {}).text
     if how == "code_block":
         blocks = code_blocks(text)
         return blocks[-1] if blocks else None
@@ -172,7 +187,7 @@ def find(text: str, how: Any) -> str | None:
 def not_found(how: Any) -> tuple[str, str]:
     """What was expected, and the reason, when `find` gives None."""
     if isinstance(how, str):
-        thing = "number" if how == "last_number" else "code block"
+        thing = _EXTRACTS[how]
         return f"text with a {thing}", f"extract found no {thing}"
     if "regex" in how:
         return f"text matching {quoted(how['regex'])}", "extract found no match"

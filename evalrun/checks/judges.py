@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from evalrun.checks.extraction import objects_in
+from evalrun.checks.extraction import NotJson, objects_in, parse
 from evalrun.checks.records import Subject, Ungradable, reaches
 from evalrun.core.calls import Answer, Message, Request, Target, Usage, total_cost, total_usage
 from evalrun.core.codec import digest
@@ -23,6 +23,8 @@ _T = TypeVar("_T")
 
 _DECIDING = ("pass", "score", "winner")
 _DECIDING_KEY = re.compile(rf"""(?<!\\)"(?:{"|".join(_DECIDING)})"\s*+:""")
+_LOOSE_KEY = re.compile(rf"""(?:["']|[{{,]\s*+)(?:{"|".join(_DECIDING)})["']?\s*+:""")
+_LONGEST_LENIENT = 6000  # Characters. That parser is slow, and a verdict is a few sentences.
 _NOT_CONTENT = re.compile(r"\\u[0-9a-fA-F]{4}|\\[nrt]|[^A-Za-z0-9]")
 
 
@@ -156,18 +158,42 @@ class Ruling(NamedTuple):
 
 def own_objects(reply: str, data: Iterable[str]) -> list[dict[str, Any]]:
     """The verdict objects in a reply, less those that it quotes from `data`."""
-    found = [item for item in objects_in(reply) if _verdicts(item)]
+    near, flaw = _nearly_json(reply)
+    found = [item for item in ([near] if near else objects_in(reply)) if _verdicts(item)]
     if not found:
-        raise Ungradable("it holds no complete verdict" if reply.strip() else "it is empty")
+        raise Ungradable(f"it holds no complete verdict{flaw}" if reply.strip() else "it is empty")
     # A key that no object accounts for belongs to a verdict that is cut off, nested or doubled.
     keys = sum(key in part for item in found for part in _verdicts(item) for key in _DECIDING)
-    if len(_DECIDING_KEY.findall(reply)) != keys:
+    if len((_LOOSE_KEY if near else _DECIDING_KEY).findall(reply)) != keys:
         raise Ungradable("it holds a broken verdict beside a whole one")
     suspects = [_content(text) for text in data if any(key in text.lower() for key in _DECIDING)]
     own = [item for item in found if not any(_is_quoted(item, text) for text in suspects)]
     if not own:
         raise Ungradable("its verdict cannot be told from one in the text that it judges")
     return own
+
+
+def _nearly_json(reply: str) -> tuple[dict[str, Any] | None, str]:
+    """The reply's one object if it is JSON5 but not JSON; else what is wrong with it, if anything.
+
+    JSON5 allows other quotes, comments and stray backslashes, and mends nothing by guessing.
+    """
+    start, end = reply.find("{"), reply.rfind("}") + 1
+    if not 0 <= start < end:
+        return None, " (an object is never closed)" if start >= 0 else ""
+    try:
+        parse(reply[start:end])
+        return None, ""
+    except NotJson as error:
+        flaw = f" ({error})"
+    if end - start > _LONGEST_LENIENT:
+        return None, flaw
+    import json5
+
+    try:
+        return json5.loads(reply[start:end], strict=False, allow_duplicate_keys=False), ""
+    except (ValueError, RecursionError):
+        return None, flaw
 
 
 def ruling(reply: str, data: Iterable[str], least: float | None, criteria: list[str]) -> Ruling:

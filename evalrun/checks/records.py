@@ -2,12 +2,14 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cache
+from importlib.util import find_spec
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from evalrun.core.calls import Answer, Message, Target, Usage
-from evalrun.core.errors import EvalrunError
+from evalrun.core.errors import EvalrunError, missing_extra
 from evalrun.core.fragments import (
     Fragment,
     defined,
@@ -16,6 +18,8 @@ from evalrun.core.fragments import (
 from evalrun.core.plan import Case, CheckSpec
 from evalrun.core.results import CheckResult, Status
 from evalrun.core.text import as_text, shorten
+
+UNCLEAR = "unclear: "  # Starts the reason of such a fail.
 
 
 class Subject(Struct, frozen=True):
@@ -84,6 +88,9 @@ class Check:
     slow: Callable[[str, CheckSpec], bool] | None = None
     tells: Callable[[CheckSpec], str] | None = None  # Text that it looks for, to probe others with.
     finds: bool = False  # A pass on part of a text is a pass on the whole.
+    # What a text states, in one spelling, for votes. It gets whether the text was extracted, and
+    # the check's options, but never the right answer.
+    states: Callable[[str, bool, Mapping[str, Any]], str | None] | None = None
     counts_repeats: bool = False  # Written n times in one list, it gets the option `least`: n.
     stores_value: bool = False  # Its result keeps its value, which is text.
 
@@ -117,12 +124,28 @@ def scored(score: float, measure: str, spec: CheckSpec, default_min: float) -> C
     return CheckVerdict(reaches(score, least), expected, f"{measure} is {score:.4g}", score)
 
 
+def unclear(expected: str, why: str) -> CheckVerdict:
+    """A fail because the answer cannot be read either way, so that `not` fails on it too."""
+    return CheckVerdict(False, expected, UNCLEAR + why)
+
+
 def its_value(spec: CheckSpec) -> str:
     return as_text(spec.value)
 
 
 def refuse_blank(spec: CheckSpec) -> str:
     return "" if spec.value.strip() else f"'{spec.kind}' is empty, so it tests nothing"
+
+
+def refuse_without(library: str, spec: CheckSpec, extra: str) -> str:
+    """Why the check is refused if `library`, which comes with `extra`, is not installed."""
+    if _is_installed(library):
+        return ""
+    (mistake,) = missing_extra(f"'{spec.kind}'", extra).mistakes
+    return f"{mistake.message}; {mistake.hint}"
+
+
+_is_installed = cache(find_spec)
 
 
 def refuse_false(spec: CheckSpec) -> str:

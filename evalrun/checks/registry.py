@@ -1,13 +1,13 @@
 """Which file holds each kind of check, and making a written check ready to run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib import import_module
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from evalrun.checks.extraction import validate_extract
+from evalrun.checks.extraction import answer_key, extract, validate_extract
 from evalrun.checks.records import Check, Ungradable
 from evalrun.checks.status import GROUPS
 from evalrun.core.errors import UserCodeError
@@ -18,7 +18,7 @@ from evalrun.core.fragments import (
     mapping,
     typed,
 )
-from evalrun.core.plan import CheckSpec
+from evalrun.core.plan import Case, CheckSpec
 from evalrun.core.templates import is_template, render_data
 from evalrun.core.text import Variables
 
@@ -34,6 +34,7 @@ _FILES = {
     "regex": "regex",
     "number": "number",
     "choice": "choice",
+    "math": "math",
     "json": "json",
     "json_schema": "json",
     "json_subset": "json",
@@ -98,6 +99,34 @@ def needs(kind: str) -> Literal["judge", "embedder"] | None:
     return check_for(kind).needs if kind in _FILES else None
 
 
+def votes_on(case: Case) -> dict[str, Any] | None:
+    """The check whose reading of an answer votes compare, without its right answer."""
+    for spec in _sought(case.checks or (case.turns[-1].checks if case.turns else ())):
+        if spec.kind in _FILES and check_for(spec.kind).states and not spec.field:
+            return {"kind": spec.kind, "options": spec.options, "extract": spec.extract}
+    return None
+
+
+def _sought(specs: Iterable[CheckSpec]) -> Iterator[CheckSpec]:
+    for spec in specs:
+        if spec.gate and not spec.children:
+            yield spec
+        elif spec.gate and spec.kind != "not" and not spec.field:
+            for child in _sought(spec.children):
+                yield replace(child, extract=child.extract or spec.extract)
+
+
+def stated(text: str, check: dict[str, Any], case_extract: Any) -> str | None:
+    """What `check`, which `votes_on` gave, reads in an answer; None if that is unclear."""
+    states, how = check_for(check["kind"]).states, check["extract"] or case_extract
+    part = extract(text, how)
+    if part is None or states is None:
+        return None
+    is_extracted = how not in (None, "none")
+    said = states(part, is_extracted, check["options"])
+    return answer_key(part, None) if said is None and is_extracted else said
+
+
 def check_schema() -> Fragment:
     """The `check` of evalfile.schema.json. It imports every kind, so a run reads the file."""
     declared = {kind: check_for(kind) for kind in KINDS}
@@ -138,12 +167,12 @@ def validate(spec: CheckSpec) -> str:
 def render(spec: CheckSpec, variables: Variables) -> CheckSpec:
     """The check and its children with their templates filled in. Raises TemplateError."""
     keep_types = check_for(spec.kind).templates == "data"
-    value, options, extract = _templated(spec)
+    value, options, narrowing = _templated(spec)
     return replace(
         spec,
         value=render_data(value, variables, keep_types=keep_types) if value else spec.value,
         options=spec.options | render_data(options, variables, keep_types=True),
-        extract=extract and render_data(extract, variables),
+        extract=narrowing and render_data(narrowing, variables),
         children=tuple([render(child, variables) for child in spec.children]),
     )
 

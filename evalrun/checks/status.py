@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from evalrun.checks.records import Check, CheckVerdict, Grade, reaches
+from evalrun.checks.records import UNCLEAR, Check, CheckVerdict, Grade, reaches
 from evalrun.core.calls import total_cost, total_usage
 from evalrun.core.fragments import (
     defined,
@@ -62,6 +62,10 @@ def group_verdict(spec: CheckSpec, children: Sequence[CheckResult]) -> CheckVerd
         if pass_score is not None:
             expected = f"a score of at least {pass_score:g} over {expected}"
             reason = "" if score is None else f"the score is {score:.4g}"
+            if passed is False:
+                at_best = [replace(c, score=1.0) if _found_nothing(c) else c for c in gating]
+                if reaches(_mean_range(at_best)[1], pass_score):
+                    reason = next(filter(None, map(_found_nothing, gating)))
         elif passed is False:
             reason = "missed: " + "; ".join(c.expected for c in gating if c.status == "fail")
     return CheckVerdict(
@@ -138,10 +142,10 @@ def _todo(result: CheckResult) -> CheckResult | None:
 
 
 def _found_nothing(result: CheckResult) -> str:
-    """The reason, if `result` failed only for want of text, which `not` must not reward."""
+    """The reason, if `result` failed only for want of a clear text, which `not` must not reward."""
     if result.status != "fail":
         return ""
-    if result.reason.startswith(NOTHING):
+    if result.reason.startswith((NOTHING, UNCLEAR)):
         return result.reason
     reasons = [_found_nothing(c) for c in result.children if c.gate and c.status == "fail"]
     if result.kind == "all" and not all(reasons):

@@ -53,6 +53,9 @@ class Fingerprints:
         """Data to hash, with all that decides the check's grade."""
         value, options = spec.value, spec.options
         declared = check_for(spec.kind)
+        if options.get("ignore_typography") is False:
+            # Baselines of format 1 hold this comparison under the hash that lacks the option.
+            options = {key: item for key, item in options.items() if key != "ignore_typography"}
         for key in options.keys() & declared.paths:
             options = options | {key: self._of_path(Path(options[key]))}
         if declared.code == "function":

@@ -1,15 +1,17 @@
 """Checks on answers that are JSON. A schema is never fetched, and its patterns have a deadline."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
 from jsonschema.exceptions import best_match
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
+from referencing.jsonschema import DRAFT202012, lookup_recursive_ref
 
 from evalrun.checks.extraction import NotJson, given_data, objects_in, parse, parse_answer
 from evalrun.checks.kinds import regex
@@ -99,7 +101,7 @@ def difference(wanted: Any, got: Any, path: str = "$", *, equal: bool = False) -
     if isinstance(wanted, list) and isinstance(got, list):
         # Nobody writes [] to mean "any list".
         if not equal and wanted:
-            left = unmatched(wanted, got, holds)
+            left = _left_over(wanted, got)
             return f"{path} has no item for {shown(wanted[left[0]])}" if left else ""
         if len(wanted) != len(got):
             return f"{path} has {plural(len(got), 'item')}, not {len(wanted):,}"
@@ -120,19 +122,69 @@ def unmatched(
     wanted: Sequence[Any], got: Sequence[Any], fits: Callable[[Any, Any], bool]
 ) -> list[int]:
     """The positions in `wanted` left over when as many as can be get an item of their own."""
-    owners: dict[int, int] = {}
+    return list(_unplaced(_Want(want, range(len(got)), got, fits) for want in wanted))
 
-    def place(want: int, tried: set[int]) -> bool:
-        # Free items first: moving an earlier match aside is the rare case.
-        for item in sorted(range(len(got)), key=owners.__contains__):
-            if item not in tried and fits(wanted[want], got[item]):
-                tried.add(item)
-                if item not in owners or place(owners[item], tried):
-                    owners[item] = want
-                    return True
-        return False
 
-    return [want for want in range(len(wanted)) if not place(want, set())]
+class _Want:
+    """Something wanted, maybe several times, and the positions of the items that may fit it."""
+
+    def __init__(
+        self, value: Any, among: Sequence[int], got: Sequence[Any], fits: Callable[[Any, Any], bool]
+    ) -> None:
+        self.among = among
+        self.untried = iter(among)  # An item that is taken never comes free again.
+        self.fits: Callable[[int], bool] = lambda item: fits(value, got[item])
+
+
+def _unplaced(wants: Iterable[_Want]) -> Iterator[int]:
+    """The positions of the wants that get no item, even if earlier ones move to other items."""
+    owners: dict[int, _Want] = {}
+    for position, first in enumerate(wants):
+        # For each want that is asked to move: who would take which item from it.
+        asked: dict[_Want, tuple[_Want, int] | None] = {first: None}
+        queue = [first]
+        for want in queue:
+            free = next((i for i in want.untried if i not in owners and want.fits(i)), None)
+            if free is not None:
+                move: tuple[_Want, int] | None = (want, free)
+                while move:
+                    owners[move[1]], move = move[0], asked[move[0]]
+                break
+            for item in want.among:
+                if item in owners and owners[item] not in asked and want.fits(item):
+                    asked[owners[item]] = (want, item)
+                    queue.append(owners[item])
+        else:
+            yield position
+
+
+def _left_over(wanted: list[Any], got: list[Any]) -> list[int]:
+    """The first of `unmatched`. Each is tried only on the items that have its rarest value."""
+    having: dict[Hashable, list[int]] = defaultdict(list)
+    for position, item in enumerate(got):
+        for leaf in set(_leaves(item)):
+            having[leaf].append(position)
+    wants: dict[str, _Want] = {}
+
+    def want(value: Any) -> _Want:
+        if (key := repr(value)) not in wants:
+            choices: list[Sequence[int]] = [having[leaf] for leaf in _leaves(value)]
+            wants[key] = _Want(value, min(choices, key=len, default=range(len(got))), got, holds)
+        return wants[key]
+
+    return list(islice(_unplaced(map(want, wanted)), 1))
+
+
+def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[Hashable]:
+    """Each scalar, with the keys that lead to it."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _leaves(item, (*path, key))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item, path)
+    else:
+        yield path, value
 
 
 def shown(data: Any) -> str:
@@ -207,7 +259,8 @@ def _validator(source: bytes) -> Any:
     _inspect(root, Registry().resolver_with_root(root))
     # With it, a $ref to the root would switch back to the draft's own `pattern`.
     schema.pop("$schema", None)
-    extended = validators.extend(draft, _WITH_DEADLINE)  # type: ignore[no-untyped-call]
+    known = {name: rule for name, rule in _WITH_DEADLINE.items() if name in draft.VALIDATORS}
+    extended = validators.extend(draft, known)  # type: ignore[no-untyped-call]
     return extended(schema, registry=Registry(), format_checker=_formats)
 
 
@@ -252,6 +305,46 @@ def _additional_properties(validator: Any, allowed: Any, value: Any, schema: Any
     return rule(validator, allowed, value, schema)
 
 
+def _unevaluated_properties(validator: Any, allowed: Any, value: Any, schema: Any) -> Any:
+    if not isinstance(value, dict):
+        return
+    own = {key: rule for key, rule in schema.items() if key != "unevaluatedProperties"}
+    evaluated = set(_evaluated(validator, value, own))
+    left = [key for key in value if key not in evaluated]
+    if unfit := [key for key in left if next(validator.descend(value[key], allowed), None)]:
+        why = "are not allowed" if allowed is False else "do not fit their schema"
+        yield ValidationError(f"unevaluated properties {why}: {', '.join(map(repr, unfit))}")
+
+
+def _evaluated(validator: Any, value: dict[str, Any], schema: Any) -> Iterator[str]:
+    """The keys that `schema` speaks of, by itself or by those of its parts that hold."""
+    if not isinstance(schema, dict):
+        return
+    if "additionalProperties" in schema or "unevaluatedProperties" in schema:
+        yield from value
+        return
+    yield from schema.get("properties", ())
+    for source in schema.get("patternProperties", ()):
+        yield from (key for key in value if _matches(source, key))
+    resolver = validator._resolver  # jsonschema has no public way to follow a reference.
+    targets = [resolver.lookup(schema[key]) for key in ("$ref", "$dynamicRef") if key in schema]
+    if "$recursiveRef" in schema:
+        targets.append(lookup_recursive_ref(resolver))
+    for target in targets:
+        inner = validator.evolve(schema=target.contents, _resolver=target.resolver)
+        yield from _evaluated(inner, value, target.contents)
+
+    def fits(part: Any) -> bool:
+        return next(validator.descend(value, part), None) is None
+
+    parts = [part for key, part in schema.get("dependentSchemas", {}).items() if key in value]
+    parts += [p for key in ("allOf", "anyOf", "oneOf") for p in schema.get(key, ()) if fits(p)]
+    if "if" in schema:
+        parts += [schema["if"], schema.get("then")] if fits(schema["if"]) else [schema.get("else")]
+    for part in parts:
+        yield from _evaluated(validator, value, part)
+
+
 def _matches(source: str, text: str) -> bool:
     return regex.search(regex.compiled(source), text) is not None
 
@@ -260,6 +353,7 @@ _WITH_DEADLINE = {
     "pattern": _pattern,
     "patternProperties": _pattern_properties,
     "additionalProperties": _additional_properties,
+    "unevaluatedProperties": _unevaluated_properties,
 }
 
 
@@ -311,7 +405,7 @@ CHECKS = {
         ),
         options={"strict": _STRICT},
         templates="data",
-        slow=lambda text, spec: text.count(",") > 50,
+        slow=_is_long,
         tells=its_value,
     ),
     "json_equals": Check(

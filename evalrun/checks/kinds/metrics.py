@@ -3,10 +3,13 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Hashable, Iterable
 from functools import cache
-from importlib.util import find_spec
+from itertools import pairwise
 from typing import Any
+from unicodedata import normalize
 
+import regex
 from msgspec.structs import replace
 
 from evalrun.checks.judges import request_for, spent
@@ -21,10 +24,11 @@ from evalrun.checks.records import (
     Ungradable,
     its_value,
     refuse_blank,
+    refuse_without,
     scored,
 )
 from evalrun.core.calls import Answer
-from evalrun.core.errors import TargetError, missing_extra
+from evalrun.core.errors import TargetError
 from evalrun.core.fragments import (
     among,
     defined,
@@ -33,15 +37,15 @@ from evalrun.core.fragments import (
 from evalrun.core.plan import CheckSpec
 from evalrun.core.text import plural, shorten
 
-# Chinese and Japanese put no spaces between words, so each character counts as one.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(
-    rf"[{_UNSPACED}]|(?:[^\W_{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0eff])+"
+# These scripts put no spaces between words, so each letter, with its marks, counts as one.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}ー]"
+_LETTER = regex.compile(rf"[{_UNSPACED}&&[\p{{L}}\p{{N}}]]\p{{M}}*+", regex.V1)
+_WORD = regex.compile(
+    rf"{_LETTER.pattern}|(?:[[\p{{L}}\p{{N}}]--{_UNSPACED}]\p{{M}}*+)++", regex.V1
 )
-_LIBRARIES = {"rouge": "rouge_score", "bleu": "sacrebleu"}
+_ASCII_WORD = re.compile("[a-z0-9]+")
 # In pairs of characters, one of the answer and one of the reference.
 _MOST_ON_LOOP = 50_000_000
-_MOST_ROUGE_ON_LOOP = 2_000_000
 _MOST_COMPARED = 100_000_000_000
 
 _DEFAULT_MIN = 0.75
@@ -64,35 +68,45 @@ def edit_distance(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
 
 
 def f1(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
-    answer, reference = Counter(_Words.tokenize(seen.text)), Counter(_Words.tokenize(spec.value))
-    shared = (answer & reference).total()
-    return scored(2 * shared / (answer.total() + reference.total()), "F1", spec, 0.5)
+    return scored(_overlap(_words(seen.text), _words(spec.value)), "F1", spec, 0.5)
 
 
 def rouge(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    from rapidfuzz.distance import LCSseq
+
     variant = spec.options.get("variant", "rougeL")
-    scorer = _rouge_scorer(variant)
-    return scored(scorer.score(spec.value, seen.text)[variant].fmeasure, variant, spec, 0.5)
+    answer, reference = _words(seen.text), _words(spec.value)
+    if variant == "rouge1":
+        score = _overlap(answer, reference)
+    elif variant == "rouge2":
+        score = _overlap(pairwise(answer), pairwise(reference))
+    elif len(answer) * len(reference) > _MOST_COMPARED:
+        return CheckVerdict(None, "", "the answer and the reference are too long to compare")
+    else:
+        # As numbers: the library would compare words by a hash.
+        numbers = {word: n for n, word in enumerate({*answer, *reference})}
+        shared = LCSseq.similarity([numbers[w] for w in answer], [numbers[w] for w in reference])
+        score = 2 * shared / (len(answer) + len(reference))
+    return scored(score, variant, spec, 0.5)
 
 
 def bleu(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
-    scorer = _bleu_scorer("zh" if re.search(f"[{_UNSPACED}]", spec.value) else "13a")
-    return scored(scorer.sentence_score(seen.text, [spec.value]).score / 100, "BLEU", spec, 0.5)
+    scorer = _bleu_scorer("zh" if _LETTER.search(spec.value) else "13a")
+    answer, reference = (_LETTER.sub(r" \g<0> ", text) for text in (seen.text, spec.value))
+    return scored(scorer.sentence_score(answer, [reference]).score / 100, "BLEU", spec, 0.5)
 
 
-class _Words:
-    """rouge-score's own tokenizer, extended to every script: that one drops all but ASCII."""
+def _words(text: str) -> list[str]:
+    """As the rouge-score package splits ASCII, extended to every script."""
+    if text.isascii():
+        return _ASCII_WORD.findall(text.lower())
+    return _WORD.findall(normalize("NFC", text).lower())
 
-    @staticmethod
-    def tokenize(text: str) -> list[str]:
-        return _WORD.findall(text.lower())
 
-
-@cache
-def _rouge_scorer(variant: str) -> Any:
-    from rouge_score.rouge_scorer import RougeScorer
-
-    return RougeScorer([variant], tokenizer=_Words)
+def _overlap(answer: Iterable[Hashable], reference: Iterable[Hashable]) -> float:
+    """The F-measure of the items that two texts share."""
+    given, wanted = Counter(answer), Counter(reference)
+    return 2 * (given & wanted).total() / max(1, given.total() + wanted.total())
 
 
 @cache
@@ -102,18 +116,10 @@ def _bleu_scorer(tokenizer: str) -> Any:
     return BLEU(effective_order=True, tokenize=tokenizer)
 
 
-@cache
-def _missing(kind: str) -> str:
-    if kind not in _LIBRARIES or find_spec(_LIBRARIES[kind]):
-        return ""
-    (mistake,) = missing_extra(f"'{kind}'", "text").mistakes
-    return f"{mistake.message}; {mistake.hint}"
-
-
 def _validate(spec: CheckSpec) -> str:
     if not _WORD.search(spec.value):
         return refuse_blank(spec) or f"the reference of '{spec.kind}' has no words"
-    return _missing(spec.kind)
+    return ""
 
 
 def _validate_edits(spec: CheckSpec) -> str:
@@ -196,11 +202,11 @@ CHECKS = {
         },
         file="text",
         tells=its_value,
-        slow=lambda text, spec: len(text) * len(spec.value) > _MOST_ROUGE_ON_LOOP,
+        slow=lambda text, spec: len(text) * len(spec.value) > _MOST_ON_LOOP,
     ),
     "bleu": Check(
         bleu,
-        _validate,
+        lambda spec: _validate(spec) or refuse_without("sacrebleu", spec, "text"),
         value=defined(
             "text_or_file", "Passes when BLEU against this reference, from 0 to 1, reaches min."
         ),

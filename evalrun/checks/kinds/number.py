@@ -1,8 +1,10 @@
 """The `number` check: values are compared, not digits."""
 
+from collections.abc import Mapping
 from decimal import Decimal
+from typing import Any
 
-from evalrun.checks.numerals import ARITHMETIC, last_numeral, whole_number
+from evalrun.checks.numerals import ARITHMETIC, canonical, stated_number, whole_number
 from evalrun.checks.records import (
     Check,
     CheckInput,
@@ -10,7 +12,9 @@ from evalrun.checks.records import (
     Ungradable,
     its_value,
     quoted,
+    unclear,
 )
+from evalrun.checks.statements import Reading
 from evalrun.core.fragments import (
     among,
     either,
@@ -26,14 +30,25 @@ def number(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     wanted = _wanted(spec)
     slack, within = _slack(spec, wanted)
     expected = f"the number {shorten(as_text(spec.value).strip(), 80)}{within}"
-    written = seen.text if seen.extracted else last_numeral(seen.text, mark)
+    written, doubt = _read(seen.text, seen.extracted, mark)
     if written is None:
-        return CheckVerdict(False, expected, "no number was found")
+        return unclear(expected, doubt)
     value = whole_number(written, mark)
     if value is None:
-        return CheckVerdict(False, expected, _unreadable(written, mark))
+        return unclear(expected, _unreadable(written, mark))
     close = value == wanted or ARITHMETIC.subtract(value, wanted).copy_abs() <= slack
     return CheckVerdict(close, expected, f"read {shorten(written.strip(), 80)}")
+
+
+def _read(text: str, extracted: bool, mark: str) -> Reading:
+    return Reading(text) if extracted else stated_number(text, mark)
+
+
+def _states(text: str, extracted: bool, options: Mapping[str, Any]) -> str | None:
+    mark = options.get("decimal_mark", "")
+    written = _read(text, extracted, mark).text
+    value = None if written is None else whole_number(written, mark)
+    return None if value is None else canonical(value)
 
 
 def _wanted(spec: CheckSpec) -> Decimal:
@@ -76,8 +91,8 @@ CHECKS = {
         _validate,
         value=typed(
             ["string", "number"],
-            "Passes when the answer's last number has this value. After an extract, the whole "
-            "extracted text must be the number.",
+            "Passes when the number that the answer boxes, announces or ends on has this value. "
+            "After an extract, the whole extracted text must be the number.",
         ),
         options={
             "tolerance": typed("number", "How far off the number may be.", minimum=0),
@@ -94,5 +109,6 @@ CHECKS = {
             ),
         },
         tells=its_value,
+        states=_states,
     ),
 }

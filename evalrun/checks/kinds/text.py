@@ -1,5 +1,8 @@
 """Checks that compare text."""
 
+from collections.abc import Iterator
+from itertools import compress
+from operator import not_
 from unicodedata import normalize
 
 from evalrun.checks.extraction import given_list
@@ -23,6 +26,16 @@ from evalrun.core.plan import CheckSpec
 from evalrun.core.text import as_text, plural, shorten
 
 _LOOKS_ALIKE = "only look-alike characters differ, such as a no-break space or a separate accent"
+_TYPOGRAPHY = str.maketrans(
+    {
+        **dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc\u2032\uff07", "'"),
+        **dict.fromkeys("\u201c\u201d\u201e\u201f\u2033\uff02", '"'),
+        **dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2015\u2212\ufe63\uff0d", "-"),
+        **dict.fromkeys(["\xa0", *map(chr, range(0x2000, 0x200B)), *"\u202f\u205f\u3000"], " "),
+        **dict.fromkeys("\xad\u200b\u200e\u200f\u2060\ufeff", ""),
+        "\u2026": "...",
+    }
+)
 
 
 def exact(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
@@ -38,7 +51,7 @@ def exact(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
 
 
 def contains(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
-    text, value = _cased(seen.text, spec), _cased(spec.value, spec)
+    [(text, value)] = _loosely(seen.text, [spec.value], spec)
     found = value in text
     nearly = not found and normalize("NFKC", value) in normalize("NFKC", text)
     return CheckVerdict(
@@ -47,30 +60,28 @@ def contains(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
 
 
 def contains_any(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
-    text, values = _cased(seen.text, spec), _texts(spec)
-    found = [value for value in values if _cased(value, spec) in text]
+    values = _texts(spec)
+    found = list(compress(values, _held(seen.text, values, spec)))
     reason = f"found {_listed(found)}" if found else ""
     return CheckVerdict(bool(found), f"text containing one of {_listed(values)}", reason)
 
 
 def contains_all(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
-    text, values = _cased(seen.text, spec), _texts(spec)
-    missing = [value for value in values if _cased(value, spec) not in text]
+    values = _texts(spec)
+    missing = list(compress(values, map(not_, _held(seen.text, values, spec))))
     reason = f"missing {_listed(missing)}" if missing else ""
     return CheckVerdict(not missing, f"text containing all of {_listed(values)}", reason)
 
 
 def starts_with(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
-    found = comparable(seen.text, spec, True).startswith(
-        _cased(spec.value, spec).lstrip(_trimmed(spec))
-    )
+    [(text, value)] = _loosely(seen.text, [spec.value], spec)
+    found = text.strip(_trimmed(spec)).startswith(value.lstrip(_trimmed(spec)))
     return CheckVerdict(found, f"text starting with {quoted(spec.value)}")
 
 
 def ends_with(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
-    found = comparable(seen.text, spec, True).endswith(
-        _cased(spec.value, spec).rstrip(_trimmed(spec))
-    )
+    [(text, value)] = _loosely(seen.text, [spec.value], spec)
+    found = text.strip(_trimmed(spec)).endswith(value.rstrip(_trimmed(spec)))
     return CheckVerdict(found, f"text ending with {quoted(spec.value)}")
 
 
@@ -87,6 +98,28 @@ def length(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
         expected = f"{lead} {plural(most, noun)}"
     fits = least <= count and (most is None or count <= most)
     return CheckVerdict(fits, expected, f"it has {plural(count, noun)}")
+
+
+def plain_punctuation(text: str) -> str:
+    """`text` with its quotes, dashes and spaces as a keyboard types them."""
+    return text if text.isascii() else normalize("NFC", text).translate(_TYPOGRAPHY)
+
+
+def _loosely(text: str, values: list[str], spec: CheckSpec) -> Iterator[tuple[str, str]]:
+    """The answer and each of `values`, in the forms that are compared."""
+    text = _cased(text, spec)
+    folds = spec.options.get("ignore_typography", spec.options.get("ignore_case", True))
+    plain = plain_punctuation(text) if folds else text
+    for value in values:
+        # Whoever looks for a curly quote or a long dash alone means that very mark.
+        if folds and (value.isascii() or any(map(str.isalnum, value))):
+            yield plain, plain_punctuation(_cased(value, spec))
+        else:
+            yield text, _cased(value, spec)
+
+
+def _held(text: str, values: list[str], spec: CheckSpec) -> list[bool]:
+    return [part in whole for whole, part in _loosely(text, values, spec)]
 
 
 def comparable(text: str, spec: CheckSpec, ignore_case: bool) -> str:
@@ -138,6 +171,15 @@ def _refuse_limits(spec: CheckSpec) -> str:
     return f"'length' cannot pass: min {least} is above max {most}" if least > most else ""
 
 
+_LOOSE = {
+    "ignore_case": IGNORE_CASE,
+    "ignore_typography": typed(
+        "boolean",
+        "Take curly quotes, special dashes and special spaces for plain ones. Default: as "
+        "ignore_case.",
+    ),
+}
+
 CHECKS = {
     "exact": Check(
         exact,
@@ -153,7 +195,7 @@ CHECKS = {
         contains,
         _refuse_blank,
         value=typed("string", "Passes when the answer holds this text."),
-        options={"ignore_case": IGNORE_CASE},
+        options=_LOOSE,
         finds=True,
         tells=its_value,
         stores_value=True,
@@ -162,7 +204,7 @@ CHECKS = {
         contains_any,
         _refuse_blank_item,
         value=defined("texts", "Passes when the answer holds one of these texts."),
-        options={"ignore_case": IGNORE_CASE},
+        options=_LOOSE,
         templates="data",
         finds=True,
         tells=lambda spec: _texts(spec)[0],
@@ -171,7 +213,7 @@ CHECKS = {
         contains_all,
         _refuse_blank_item,
         value=defined("texts", "Passes when the answer holds all of these texts."),
-        options={"ignore_case": IGNORE_CASE},
+        options=_LOOSE,
         templates="data",
         finds=True,
         tells=lambda spec: " ".join(_texts(spec)),
@@ -180,14 +222,14 @@ CHECKS = {
         starts_with,
         _refuse_blank,
         value=typed("string", "Passes when the answer starts with this text."),
-        options={"trim": TRIM, "ignore_case": IGNORE_CASE},
+        options={"trim": TRIM, **_LOOSE},
         tells=its_value,
     ),
     "ends_with": Check(
         ends_with,
         _refuse_blank,
         value=typed("string", "Passes when the answer ends with this text."),
-        options={"trim": TRIM, "ignore_case": IGNORE_CASE},
+        options={"trim": TRIM, **_LOOSE},
         tells=its_value,
     ),
     "length": Check(

@@ -17,7 +17,7 @@ MAX_PATTERN_LENGTH = 512
 _CUSTOM = "custom strategy"
 _OPTIONS: dict[str, dict[str, Any]] = {
     "exact": {"trim": False},
-    "contains": {},
+    "contains": {"ignore_typography": False},
     "regex": {"flavor": "javascript", "dotall": True},
 }
 # What JavaScript's trim() removes, which is not quite what str.strip() does.

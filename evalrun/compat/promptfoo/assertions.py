@@ -53,7 +53,7 @@ def _plain_check(kind: str, value: Any, threshold: Any, findings: Findings, plac
             # `contains` takes whitespace alone for a blank cell, and refuses it.
             pattern = "|".join(map(_as_pattern, items))
             return {"regex": pattern} | ({"ignore_case": True} if found[1] else {})
-        return {name: sought} | ({} if found[1] else {"ignore_case": False})
+        return {name: sought} | {"ignore_typography" if found[1] else "ignore_case": False}
     if kind in _APPROXIMATE:
         name, options, usual = _APPROXIMATE[kind]
         findings.note(f"{kind} splits words differently here: look at its `min`", place)

@@ -33,7 +33,7 @@ _FORMS = {
     "check": "a check, such as {contains: some text}",
     "checks": "a list of checks, each starting with '- '",
     "case": "a case, such as {input: Hello, expect: [{contains: Hi}]}",
-    "extract": "last_number, code_block, none, {regex: PATTERN} or {json: JMESPATH}",
+    "extract": "last_number, boxed, choice, code_block, none, {regex: PATTERN} or {json: JMESPATH}",
 }
 # What other tools and habit call our keys.
 _OTHER_WORDS = {
@@ -209,7 +209,7 @@ def _wrong_value(
         bare_percent = name == "rate" and type(value) in (int, float) and 1 < value <= 100
         hint = f"did you mean {value}%?" if bare_percent else ""
         if name == "extract" and isinstance(value, str):
-            hint = did_you_mean(value, ["last_number", "code_block", "none"])
+            hint = did_you_mean(value, definitions["extract"]["anyOf"][0]["enum"])
         return f"{label} must be {_FORMS[name]}", hint or f"this is {shown}"
     if rule not in ("type", "anyOf"):
         return f"{label} is not valid: {shorten(error.message, 200)}", ""
