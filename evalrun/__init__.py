@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from evalrun.advice.explain import explain
     from evalrun.analysis.records import Gate, Pair, Report, Score
     from evalrun.api.public import (
+        accept_baseline,
         cancel,
         check,
         check_async,
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
         run_async,
         save_baseline,
         scorecard,
+        update_baseline,
     )
     from evalrun.compat.omniroute.library import (
         create_scorecard,
@@ -50,6 +52,7 @@ __all__ = [
     "Usage",
     "UsageError",
     "__version__",
+    "accept_baseline",
     "cancel",
     "check",
     "check_async",
@@ -70,6 +73,7 @@ __all__ = [
     "save_baseline",
     "save_run",
     "scorecard",
+    "update_baseline",
 ]
 
 # Searched in order, lightest first.

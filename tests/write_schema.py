@@ -8,10 +8,11 @@ import re
 from pathlib import Path
 
 from evalrun.checks.registry import check_schema
+from evalrun.gates.rules import threshold_schema
 
 SCHEMA = Path(__file__).parents[1] / "evalfile.schema.json"
 # The entries of `$defs` that are declared in the source, and what gives each.
-DECLARED = {"check": check_schema}
+DECLARED = {"threshold": threshold_schema, "check": check_schema}
 WIDTH = 160
 
 

@@ -61,12 +61,13 @@ def counted(row: CaseRow) -> tuple[Counts, float]:
 
 def narrowed(row: CaseRow, check: str) -> CaseRow:
     """The row as if the named check were the case's only one."""
-    outcomes = tuple([_of_check(outcome, check) for outcome in row.outcomes])
-    extras = row.extras and tuple([_of_check(outcome, check) for outcome in row.extras])
-    return CaseRow(row.suite, row.target, row.case, row.repeats, outcomes, extras)
+    outcomes = tuple([of_check(outcome, check) for outcome in row.outcomes])
+    extras = row.extras and tuple([of_check(outcome, check) for outcome in row.extras])
+    old = row.old and tuple([of_check(outcome, check) for outcome in row.old])
+    return CaseRow(row.suite, row.target, row.case, row.repeats, outcomes, extras, old)
 
 
-def _of_check(outcome: Outcome, name: str) -> Outcome:
+def of_check(outcome: Outcome, name: str) -> Outcome:
     # A name may occur several times, as on each turn: then all must pass.
     found = [check for check in outcome.checks if check.name == name]
     statuses = {check.status for check in found}

@@ -85,6 +85,16 @@ class Score(Record, frozen=True, kw_only=True):
     known_failures_passing: Cases = Cases()  # or passed after all.
 
 
+class Regression(Record, frozen=True, kw_only=True):
+    """A case that got worse, with all its asks on both sides."""
+
+    case: str
+    passed_before: int
+    asked_before: int
+    passed: int
+    asked: int
+
+
 class Gate(Record, frozen=True, kw_only=True):
     """One rule on one suite and target."""
 
@@ -98,30 +108,32 @@ class Gate(Record, frozen=True, kw_only=True):
     tags: tuple[str, ...] = ()
     check: str = ""
     default: bool = False  # No threshold asked for it.
-    cases: Cases = Cases()  # Its confirmed regressions, or the cases under `min_case_pass_rate`.
+    cases: Cases = Cases()  # Those that it holds against the run, where its rule names them.
+    regressions: tuple[Regression, ...] = ()  # Those of them that are confirmed to be worse.
     place: Place | None = None
 
 
 class BaselineChanges(Record, frozen=True, kw_only=True):
-    """How one suite on one target differs from the baseline."""
+    """How one suite on one target differs from its baseline or old version."""
 
     suite: str
     target: str
     paired: int
-    confirmed: Cases = Cases()  # Stable then; failing every time now.
-    flaky: Cases = Cases()  # Failed now, but passed a re-ask or was flaky then.
-    unsettled: Cases = Cases()  # Suspects whose re-asks could not be made.
+    confirmed: Cases = Cases()  # Worse, beyond chance.
+    flaky: Cases = Cases()  # Failed now, as chance explains.
+    unsettled: Cases = Cases()  # Suspects whose extra asks could not be made.
+    suspected: Cases = Cases()  # They look worse, but that is not proven.
     fixed: Cases = Cases()
     added: Cases = Cases()
     removed: Cases = Cases()
     changed: Cases = Cases()  # The same id with another input.
     regraded: Cases = Cases()  # Its checks or judge changed.
-    rerouted: Cases = Cases()  # Stable then; failing now, but served by another combo member.
+    rerouted: Cases = Cases()  # Failed while a member of the combo was down.
     baseline_target: str = ""  # The baseline's name for the target, when that is another.
     reasks: int = 0
     delta: float | None = None
     p_value: float | None = None  # One-sided.
-    could_miss: float | None = None  # The largest thinly spread drop that might pass unseen.
+    could_miss: float | None = None  # A thinly spread fall that passes about one time in ten.
 
 
 class Report(Record, frozen=True, kw_only=True, dict=True):
@@ -133,6 +145,7 @@ class Report(Record, frozen=True, kw_only=True, dict=True):
     gates: tuple[Gate, ...] = ()
     changes: tuple[BaselineChanges, ...] = ()
     baseline: str = ""  # What it was compared with, as the user named it.
+    against: bool = False  # Whether that was a version that was asked, and not a baseline.
 
     @property
     def exit_code(self) -> int:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import fsum
 
 from evalrun.analysis.counting import CaseList, Counts, counted, listed, narrowed
-from evalrun.analysis.records import MemberShare, Report, Score, Scorecard, Slice
+from evalrun.analysis.records import MemberShare, Report, Score, Scorecard, Slice, Verdict
+from evalrun.analysis.selecting import suites_and_targets
 from evalrun.core.calls import Usage, total_cost
-from evalrun.core.results import CaseRow, Outcome, SuiteInfo
+from evalrun.core.results import CaseRow, Outcome, Run, RunRows, SuiteInfo, share_of
 from evalrun.stats.intervals import clustered, wilson
 from evalrun.stats.summaries import pass_all_k, pass_at_k, percentile
 
@@ -189,6 +190,29 @@ def _slice(name: str, cases: Mapping[Counts, int], score: float, repeats: int) -
         interval=clustered(by_passes, repeats),
         score=score / (passed + failed) if passed + failed else None,
     )
+
+
+def scorers(run: Run) -> dict[tuple[str, str], Scorer]:
+    suites = {suite.name: suite for suite in run.suites}
+    members = {target.name: target.members for target in run.targets}
+    return {
+        (suite, target): Scorer(suites[suite], target, members.get(target, ()))
+        for suite, target in suites_and_targets(run)
+    }
+
+
+def summarize(rows: RunRows) -> Report:
+    """Scores without gates. A shard is scored on its own share of the cases."""
+    run = rows.run
+    shares = {suite.name: share_of(run.shard, n) for n, suite in enumerate(run.suites)}
+    scores = []
+    for (suite, target), scorer in scorers(run).items():
+        for row in rows.rows(suite, target):
+            if shares[suite](row.case.position):
+                scorer.add(row, *counted(row))
+        scores.append(scorer.score())
+    verdict: Verdict = "undecided" if any(score.errors for score in scores) else "pass"
+    return Report(run=run, verdict=verdict, scores=tuple(scores))
 
 
 def scorecard(reports: Sequence[Report]) -> Scorecard:

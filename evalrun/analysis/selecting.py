@@ -1,42 +1,9 @@
-"""Which thresholds, written or default, apply to which cases."""
+"""Which thresholds apply to which suites, and what a filter left out."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 from evalrun.core.plan import Threshold
 from evalrun.core.results import Run, SuiteInfo
-
-REGRESSION_RULES = ("max_regressions", "max_drop")
-
-_MUST_PASS = Threshold(rule="min_pass_rate", limit=1.0)
-_NO_REGRESSION = tuple(Threshold(rule=rule, limit=0) for rule in REGRESSION_RULES)
-
-
-class Rules:
-    """The thresholds of one suite and target: those written, then the default ones."""
-
-    def __init__(self, written: Sequence[Threshold]) -> None:
-        self.written = written
-        self.all = (*self.written, _MUST_PASS, *_NO_REGRESSION)
-        self.selecting = lru_cache(maxsize=4096)(self._selecting)
-
-    def _selecting(
-        self, tags: tuple[str, ...], check_names: tuple[str, ...], paired: bool
-    ) -> tuple[int, ...]:
-        """Indexes into `all`, for a case that the baseline has (`paired`) or not."""
-        chosen = [
-            index
-            for index, each in enumerate(self.written)
-            if (not each.tags or any(tag in tags for tag in each.tags))
-            and (not each.check or each.check in check_names)
-        ]
-        lifting = [self.written[index].rule for index in chosen if not self.written[index].check]
-        first_default = len(self.written)
-        if paired and not any(rule in REGRESSION_RULES for rule in lifting):
-            chosen += [first_default + 1, first_default + 2]
-        if not paired and not any(rule.startswith("min_") for rule in lifting):
-            chosen.append(first_default)
-        return tuple(chosen)
 
 
 def applying(run: Run, thresholds: Sequence[Threshold]) -> dict[tuple[str, str], list[Threshold]]:

@@ -1,43 +1,37 @@
-"""`check` and `baseline save`: runs with gates, and the extra asks that gates need."""
+"""`check`: a run with gates, and the extra asks that gates need."""
 
 import os
-from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from evalrun.analysis.records import Gate, Report
-from evalrun.analysis.selecting import is_filtered, suites_and_targets
+from evalrun.analysis.scores import summarize
 from evalrun.api.reuse import require_current
-from evalrun.api.running import Launch, as_it_was, launch, plan_for
-from evalrun.api.workspace import Location, Workspace
+from evalrun.api.running import Launch, as_it_was, launch, plan_for, resumable
+from evalrun.api.workspace import Workspace
 from evalrun.core.baselines import Baseline
-from evalrun.core.calls import Record
-from evalrun.core.errors import UsageError, shown_path
-from evalrun.core.files import require_writable
-from evalrun.core.options import RunOptions, selection_of
+from evalrun.core.errors import UsageError
+from evalrun.core.options import RunOptions, selection_of, shard_of
 from evalrun.core.plan import Plan, Selection
-from evalrun.core.results import CaseRow
+from evalrun.core.results import RunRows
 from evalrun.engine import passes
 from evalrun.engine.describing import unchanged_part
-from evalrun.engine.session import Observer
+from evalrun.engine.evidence import buy_evidence
+from evalrun.engine.forecast import Forecast, forecast
+from evalrun.engine.session import Observer, Session, Unobserved
 from evalrun.gates import baselines
-from evalrun.gates.pairing import Reasks
-from evalrun.gates.verdict import evaluate, require_gates, summarize
+from evalrun.gates.pairing import OtherSide
+from evalrun.gates.rule import Want
+from evalrun.gates.rules import RULES
+from evalrun.gates.verdict import Assessment, Gates, evaluate, require_gates
 from evalrun.store import StoredRun, baseline_file
 from evalrun.store.runs import UNDER_WAY
 
-DEFAULT_BASELINE = "evalrun.baseline.json"
-
-
-class SavedBaseline(Record, frozen=True, kw_only=True):
-    report: Report
-    file: str
-    unfinished: int  # Cases without a settled grade. With any, nothing was written.
-    stable: int = 0
-    flaky: int = 0
-    failing: int = 0
-    declared: bool = True  # Whether the evalfile names this file, so that `check` uses it.
+# Extra asks a case when nothing changed, between those of a steady suite and of a flaky agent.
+_USUAL_ASKS_LIVE, _USUAL_ASKS_STORED = 1.5, 0.5
 
 
 async def check(
@@ -46,113 +40,126 @@ async def check(
     observer: Observer,
     *,
     baseline: str | None = None,
+    against: str | None = None,
     early_stop: bool = False,
     run: str | None = None,
 ) -> tuple[Report, StoredRun]:
     if early_stop and (run or options.get("shard")):
         raise UsageError("--early-stop samples a whole new run: it cannot go with --run or --shard")
     if run is not None:
-        return await _check_stored(workspace, run, options, observer, baseline)
-    plan = plan_for(workspace, options, gating=True)
-    compared = load_baseline(workspace, plan, baseline)
-    with launch(workspace, plan, options) as started:
+        return await _check_stored(workspace, run, options, observer, baseline, against)
+    planned = plan_for(workspace, options, gating=True, against=against)
+    with (
+        _other_side(workspace, planned, baseline, observer) as (plan, other),
+        launch(workspace, plan, options) as started,
+    ):
         try:
-            require_gates(started.stored, plan.thresholds, compared)
+            require_gates(started.stored, plan.thresholds, other)
         except UsageError:
             if not options.get("resume"):
                 started.discard()
             raise
-        wanted = Reasks(started.run, plan.thresholds, compared).wanted
         settled: tuple[Gate, ...] = ()
+        assessed: list[Assessment] = []
+
+        def wanted() -> Iterator[Want]:
+            assessed[:] = [Assessment(started.stored, plan.thresholds, other, settled)]
+            return assessed[0].gates.wanted()
+
         async with started.under_way(observer) as session:
             if early_stop and not started.run.shard:
-                from evalrun.gates.early_stop import EarlyStop
-
-                watch = EarlyStop(started.stored, plan.thresholds, compared)
-                await passes.ask_until_settled(session, wanted, watch.observe)
-                settled = watch.settled
+                settled = await _ask_until_settled(started, session, other)
             else:
                 await passes.ask_all(session)
-                if compared:
-                    await passes.ask_again(session, started.stored, wanted)
-        report = evaluate(started.stored, plan.thresholds, compared, settled=settled)
+            await buy_evidence(session, wanted)
+        report = replace(assessed[0].report(), run=started.stored.run)
         started.conclude(report, gated=True)
     return report, workspace.store.get(report.run.id)
 
 
+async def dry_run(
+    workspace: Workspace, options: RunOptions, baseline: str | None, against: str | None
+) -> Forecast:
+    planned = plan_for(workspace, options, calling=False, against=against)
+    ref, shard = options.get("resume"), shard_of(options)
+    resumed = resumable(workspace, ref, planned, shard) if ref else None
+    usual = _USUAL_ASKS_STORED if baseline or planned.baseline else 0
+    if planned.selection.against is not None:
+        with _other_side(workspace, planned, baseline, Unobserved()):
+            both_sides = any(RULES[each.rule].asks_all_old for each in planned.thresholds)
+            usual = _USUAL_ASKS_LIVE + both_sides
+    shard = resumed.run.shard if resumed else shard
+    return await forecast(planned, shard, resumed, extra_asks=lambda _: usual)
+
+
+@contextmanager
+def _other_side(
+    workspace: Workspace, plan: Plan, baseline: str | None, observer: Observer
+) -> Iterator[tuple[Plan, OtherSide | None]]:
+    """What the run is compared with, for as long as it may be asked; and the plan that asks it."""
+    against = plan.selection.against
+    if against is None:
+        yield plan, load_baseline(workspace, plan, baseline)
+    elif baseline is not None:
+        raise UsageError("--against takes the place of a baseline: it cannot go with --baseline")
+    elif plan.old:
+        yield plan, plan.old
+    else:
+        raise UsageError(f"--against {against}: name a declared target, as in --against @prod")
+
+
+async def _ask_until_settled(
+    started: Launch, session: Session, other: OtherSide | None
+) -> tuple[Gate, ...]:
+    from evalrun.gates.early_stop import EarlyStop
+
+    def read() -> Gates:
+        return Gates(started.run, started.plan.thresholds, other).read(started.stored)
+
+    async def has_failed() -> bool:
+        await buy_evidence(session, lambda: read().wanted())
+        return any(gate.status == "fail" for gate in read().judge())
+
+    watch = EarlyStop(started.stored, started.plan.thresholds, other)
+    await passes.ask_until_settled(session, watch.observe, has_failed if other else None)
+    return watch.settled
+
+
 async def _check_stored(
-    workspace: Workspace, ref: str, options: RunOptions, observer: Observer, baseline: str | None
+    workspace: Workspace,
+    ref: str,
+    options: RunOptions,
+    observer: Observer,
+    baseline: str | None,
+    against: str | None,
 ) -> tuple[Report, StoredRun]:
-    """Today's gates on a stored run. Only suspected regressions are asked again."""
-    stored, plan = _stored_with_plan(workspace, ref, options, observer, gating=True)
-    compared = load_baseline(workspace, plan, baseline)
-    require_gates(stored, plan.thresholds, compared)
-    if compared:
-        wanted = Reasks(stored.run, plan.thresholds, compared).wanted
-        stored = await _ask_again(workspace, stored, plan, options, observer, wanted)
-    report = evaluate(stored, plan.thresholds, compared)
+    """Today's gates on a stored run. Only the extra asks that it lacks are made."""
+    stored, planned = stored_with_plan(
+        workspace,
+        ref,
+        options,
+        observer,
+        gating=True,
+        against="" if baseline and not against else against,
+    )
+    with _other_side(workspace, planned, baseline, observer) as (plan, other):
+        if plan.old and stored.run.against_identity not in ("", plan.old.identity):
+            raise UsageError(
+                f"run {stored.run.id} was compared with another version than {plan.old.source}",
+                hint="old and new results are never mixed: make a new run",
+            )
+        require_gates(stored, plan.thresholds, other)
+
+        def wanted(rows: RunRows) -> Iterator[Want]:
+            return Gates(rows.run, plan.thresholds, other).read(rows).wanted()
+
+        stored = await ask_stored(workspace, stored, plan, options, observer, wanted)
+        report = evaluate(stored, plan.thresholds, other)
     if not stored.picked and _can_be_reopened(stored):
-        nothing = replace(plan, targets={}, judges={})
+        nothing = replace(plan, targets={}, judges={}, old=None)
         with Launch(stored.path, nothing, stored.run, {}, reopen=True) as reopened:
             reopened.conclude(report, gated=True)
     return report, stored
-
-
-async def save_baseline(
-    workspace: Workspace,
-    options: RunOptions,
-    observer: Observer,
-    *,
-    run: str | None = None,
-    output: Location | None = None,
-) -> tuple[SavedBaseline, StoredRun]:
-    if options.get("shard"):
-        raise UsageError("a shard cannot be a baseline", hint="merge the shards, then use --run")
-    if run is not None:
-        stored, plan = _stored_with_plan(workspace, run, options, observer, gating=False)
-        baselines.require_whole(stored)  # Before anything is paid.
-    else:
-        plan = plan_for(workspace, options)
-    path = Path(output).absolute() if output else plan.baseline or plan.root / DEFAULT_BASELINE
-    require_writable(path)
-    old = baseline_file.read(path) if path.exists() else None
-    sure = {name for name, spec in plan.targets.items() if spec.deterministic}
-
-    def wanted(row: CaseRow) -> bool:
-        return baselines.wants_another(row, row.target in sure)
-
-    if run:
-        sure = {target.name for target in stored.run.targets if target.deterministic}
-        stored = await _ask_again(workspace, stored, plan, options, observer, wanted)
-        report = summarize(stored)
-    else:
-        with launch(workspace, plan, options, origin="baseline save") as started:
-            async with started.under_way(observer) as session:
-                await passes.ask_all(session)
-                if not session.writer.tally["error"]:
-                    await passes.ask_again(session, started.stored, wanted)
-            report = summarize(started.stored)
-            started.conclude(report, gated=False)
-        stored = workspace.store.get(report.run.id)
-    saved = SavedBaseline(
-        report=report,
-        file=shown_path(path),
-        unfinished=baselines.unfinished(stored),
-        declared=plan.baseline is not None and plan.baseline.resolve() == path.resolve(),
-    )
-    if saved.unfinished:
-        return saved, stored
-    new = baselines.from_run(stored, settled=True)
-    if old and not is_filtered(stored.run):
-        known = {(suite.name, target) for suite in plan.suites for target in suite.targets}
-        old = replace(old, cases={key: old.cases[key] for key in old.cases.keys() & known})
-    baseline_file.write(path, baselines.merged(old, new))
-    kinds = Counter(
-        "stable" if case.stable else "flaky" if case.passed else "failing"
-        for part in new.cases.values()
-        for case in part.values()
-    )
-    return replace(saved, **kinds), stored
 
 
 def load_baseline(workspace: Workspace, plan: Plan, ref: str | None) -> Baseline | None:
@@ -161,58 +168,68 @@ def load_baseline(workspace: Workspace, plan: Plan, ref: str | None) -> Baseline
         found, target = workspace.locate(ref)
         if isinstance(found, Path):
             return baselines.picked(baseline_file.read(found), target)
-        return baselines.picked(baselines.from_run(found, settled=False, source=ref), target)
+        return baselines.picked(
+            baselines.from_run(found, settled=False, source=ref, means=baselines.MEANS), target
+        )
     if plan.baseline is None:
         return None
     return baseline_file.read(plan.baseline)
 
 
-def _stored_with_plan(
-    workspace: Workspace, ref: str, options: RunOptions, observer: Observer, *, gating: bool
+def stored_with_plan(
+    workspace: Workspace,
+    ref: str,
+    options: RunOptions,
+    observer: Observer,
+    *,
+    gating: bool,
+    against: str | None = "",
 ) -> tuple[StoredRun, Plan]:
+    """`against`: None keeps the run's own, and "" is none."""
     others = [options.get("resume"), options.get("shard"), options.get("label")]
+    hint = "to pick one target, write --run REF@target"
     if selection_of(options) != Selection() or any(others):
-        hint = "to pick one target, write --run REF@target"
         raise UsageError("--run takes a run as it is, so nothing else can select cases", hint=hint)
     stored = workspace.find_run(ref)
-    plan = workspace.plan(as_it_was(stored), calling=False, gating=gating)
+    selection = as_it_was(stored)
+    if against is not None:
+        selection = replace(selection, against=against or None)
+    plan = workspace.plan(selection, calling=False, gating=gating)
+    if any(f"@{t.name}" == against and t.name not in plan.targets for t in stored.run.targets):
+        raise UsageError(f"run {stored.run.id} has {against} among its own targets", hint=hint)
     require_current(workspace.store, plan, stored, observer.notice, gating=gating)
     return stored, plan
 
 
-async def _ask_again(
+async def ask_stored(
     workspace: Workspace,
     stored: StoredRun,
     plan: Plan,
     options: RunOptions,
     observer: Observer,
-    wanted: passes.Wanted,
+    wanted: Callable[[RunRows], Iterable[Want]],
 ) -> StoredRun:
     """Make the extra asks that a stored run lacks, of the targets that are still the same."""
-    lacking = {
-        (suite, target)
-        for suite, target in suites_and_targets(stored.run)
-        if any(wanted(_without_errored_extras(row)) for row in stored.rows(suite, target))
-    }
+    lacking = {(want.suite, want.target) for want in wanted(stored)}
     if not lacking or not _can_be_reopened(stored):
         return stored
-    plan = unchanged_part(workspace.plan(plan.selection), stored.run)
+    today = workspace.plan(plan.selection)
+    plan = unchanged_part(replace(today, old=today.old or plan.old), stored.run)
     askable = {(suite.name, target) for suite in plan.suites for target in suite.targets}
     for suite, target in sorted(lacking - askable):
         observer.notice(f"{suite} on {target} has changed since the run, so it is not asked again")
     if not lacking & askable:
         return stored
     stored = workspace.kept(stored)
-    whole = stored.refreshed().run
+    whole, picked = stored.refreshed().run, stored.picked
+    if plan.old:
+        whole = replace(whole, against_identity=plan.old.identity)
     with Launch(stored.path, plan, whole, options, reopen=True) as reopened:
         async with reopened.under_way(observer) as session:
-            await passes.ask_again(session, reopened.stored, wanted)
+            rows = reopened.stored.only(picked) if picked else reopened.stored
+            await buy_evidence(session, lambda: wanted(rows))
         reopened.conclude(summarize(reopened.stored), gated=False)
-    return stored.refreshed().only(stored.picked) if stored.picked else stored.refreshed()
-
-
-def _without_errored_extras(row: CaseRow) -> CaseRow:
-    return replace(row, extras=tuple(each for each in row.extras if each.status != "error"))
+    return stored.refreshed().only(picked) if picked else stored.refreshed()
 
 
 def _can_be_reopened(stored: StoredRun) -> bool:

@@ -31,7 +31,7 @@ def report_of(stored: StoredRun) -> Report:
     """What the run came to, with its gates if any were applied; for an unfinished one, so far."""
     saved = None if stored.picked else stored.saved_report()
     if saved is None:
-        from evalrun.gates.verdict import summarize
+        from evalrun.analysis.scores import summarize
 
         return summarize(stored)
     with explained(stored.path):

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import islice
-from typing import Unpack
+from typing import Any, Unpack
 
 from evalrun.analysis.records import Pair, Report, Scorecard
-from evalrun.api import gating, history, running
-from evalrun.api.gating import SavedBaseline
+from evalrun.api import baselines, gating, history, running
+from evalrun.api.baselines import SavedBaseline
 from evalrun.api.workspace import Location, Workspace, run_blocking
 from evalrun.core.options import RunOptions
 from evalrun.core.results import Result
@@ -20,6 +20,7 @@ async def check_async(
     *,
     db: Location | None = None,
     baseline: str | None = None,
+    against: str | None = None,
     early_stop: bool = False,
     run: str | None = None,
     **options: Unpack[RunOptions],
@@ -27,7 +28,13 @@ async def check_async(
     """Run, store and gate; with `run`, gate that stored run. A failed gate raises nothing."""
     with Workspace(evalfile, db) as workspace:
         report, _ = await gating.check(
-            workspace, options, Unobserved(), baseline=baseline, early_stop=early_stop, run=run
+            workspace,
+            options,
+            Unobserved(),
+            baseline=baseline,
+            against=against,
+            early_stop=early_stop,
+            run=run,
         )
     return report
 
@@ -37,13 +44,22 @@ def check(
     *,
     db: Location | None = None,
     baseline: str | None = None,
+    against: str | None = None,
     early_stop: bool = False,
     run: str | None = None,
     **options: Unpack[RunOptions],
 ) -> Report:
     """Run, store and gate; with `run`, gate that stored run. A failed gate raises nothing."""
     return run_blocking(
-        check_async(evalfile, db=db, baseline=baseline, early_stop=early_stop, run=run, **options)
+        check_async(
+            evalfile,
+            db=db,
+            baseline=baseline,
+            against=against,
+            early_stop=early_stop,
+            run=run,
+            **options,
+        )
     )
 
 
@@ -94,12 +110,42 @@ def save_baseline(
     db: Location | None = None,
     run: str | None = None,
     output: Location | None = None,
+    asks: int | None = None,
     **options: Unpack[RunOptions],
 ) -> SavedBaseline:
     """Write the baseline file, unless some case is left `unfinished`."""
+    return _saved(evalfile, db, options, run=run, output=output, asks=asks)
+
+
+def update_baseline(
+    evalfile: Location | None = None,
+    *,
+    db: Location | None = None,
+    output: Location | None = None,
+    asks: int | None = None,
+    **options: Unpack[RunOptions],
+) -> SavedBaseline:
+    """Ask only the cases that are added, edited or regraded, and drop those that are gone."""
+    return _saved(evalfile, db, options, output=output, asks=asks, command="update")
+
+
+def accept_baseline(
+    evalfile: Location | None = None,
+    *,
+    db: Location | None = None,
+    output: Location | None = None,
+    asks: int | None = None,
+    **options: Unpack[RunOptions],
+) -> SavedBaseline:
+    """Record how the `cases` do now, as an intended regression."""
+    return _saved(evalfile, db, options, output=output, asks=asks, command="accept")
+
+
+def _saved(
+    evalfile: Location | None, db: Location | None, options: RunOptions, **how: Any
+) -> SavedBaseline:
     with Workspace(evalfile, db) as workspace:
-        saving = gating.save_baseline(workspace, options, Unobserved(), run=run, output=output)
-        return run_blocking(saving)[0]
+        return run_blocking(baselines.save_baseline(workspace, options, Unobserved(), **how))[0]
 
 
 def list_runs(

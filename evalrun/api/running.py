@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from evalrun import targets
 from evalrun.analysis.records import Report
+from evalrun.analysis.scores import summarize
 from evalrun.api import reuse
 from evalrun.api.workspace import Workspace
 from evalrun.core.codec import digest
@@ -24,7 +25,6 @@ from evalrun.engine.app_files import Project, Watch
 from evalrun.engine.describing import asks_alike, differences, new_run, stored_cases
 from evalrun.engine.forecast import Forecast, forecast
 from evalrun.engine.session import Observer, Session, open_session
-from evalrun.gates.verdict import summarize
 from evalrun.store import RunWriter, Store, StoredRun
 from evalrun.store.runs import UNDER_WAY, timestamp
 
@@ -90,8 +90,6 @@ class Launch:
             plan = self._begin_watch() if self._asks_app else self.plan
             if self.run.status in UNDER_WAY:
                 self._writer.save(replace(self.run, status="running"))
-            if self._writer.resumed:
-                self._writer.drop_errored_reasks()
             observer.start(self.run, self._writer.tally.total())
             opened = open_session(plan, self._writer, self._options, observer)
             async with opened as session, self._watching(session):
@@ -167,10 +165,15 @@ class Launch:
 
 
 def plan_for(
-    workspace: Workspace, options: RunOptions, *, gating: bool = False, calling: bool = True
+    workspace: Workspace,
+    options: RunOptions,
+    *,
+    gating: bool = False,
+    calling: bool = True,
+    against: str | None = None,
 ) -> Plan:
     """A resumed run is planned with its own selection, but for what `options` sets."""
-    selection = selection_of(options)
+    selection = replace(selection_of(options), against=against)
     if (ref := options.get("resume")) is not None:
         given = {
             name: value

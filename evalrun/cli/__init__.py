@@ -12,7 +12,7 @@ COMMANDS = {
     "check": ("cli.running:check", "Run the suites, apply the gates, and exit by the verdict."),
     "run": ("cli.running:run", "Run the suites and store the results, with no gates."),
     "diff": ("cli.history:diff", "Show what changed between two runs."),
-    "baseline": ("cli.running:baseline", "Save the baseline that `check` compares against."),
+    "baseline": ("cli.baseline:baseline", "Keep the baseline file that `check` compares against."),
     "init": ("cli.project:init", "Write a small working project to start from."),
     "validate": ("cli.project:validate", "Find every mistake in the evalfile, calling nothing."),
     "lint": ("advice.lint:command", "Find checks that cannot fail."),

@@ -1,4 +1,4 @@
-"""`check`, `run`, `regrade` and `baseline`."""
+"""`check`, `run` and `regrade`."""
 
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from evalrun.analysis.records import Report
     from evalrun.api.workspace import Workspace
     from evalrun.core.options import RunOptions
+    from evalrun.engine.forecast import Forecast
     from evalrun.engine.session import Observer
     from evalrun.store import StoredRun
 
@@ -24,6 +25,11 @@ T = TypeVar("T")
 @in_workspace
 @flags.running
 @click.option("--run", metavar="REF", help="Gate this stored run, in place of making one.")
+@click.option(
+    "--against",
+    metavar="@TARGET",
+    help="Compare with another declared target, asked side by side. It needs no baseline.",
+)
 @click.option("--baseline", metavar="REF", help="Compare with this, not the evalfile's baseline.")
 @click.option("--early-stop", is_flag=True, help="Stop as soon as the verdict is settled.")
 @report_files.options
@@ -32,6 +38,7 @@ def check(
     workspace: "Workspace",
     run: str | None,
     baseline: str | None,
+    against: str | None,
     early_stop: bool,
     **given: Any,
 ) -> None:
@@ -43,11 +50,19 @@ def check(
     from evalrun.api import gating
 
     refuse_dry_run_of(run, given["dry_run"])
-    output, options = _split(workspace, given)
+    output, options = _split(
+        workspace, given, lambda options: gating.dry_run(workspace, options, baseline, against)
+    )
     report, stored = attend(
         workspace,
         lambda observer: gating.check(
-            workspace, options, observer, baseline=baseline, early_stop=early_stop, run=run
+            workspace,
+            options,
+            observer,
+            baseline=baseline,
+            against=against,
+            early_stop=early_stop,
+            run=run,
         ),
         resumed_by=None if run else "check",
         quiet=output["quiet"],
@@ -151,26 +166,39 @@ def refuse_dry_run_of(run: str | None, dry_run: bool) -> None:
         raise click.UsageError("--dry-run counts the calls of a new run: it cannot go with --run")
 
 
-def forecast_and_exit(workspace: "Workspace", options: "RunOptions", format: str) -> None:
-    from evalrun.api import running
+def forecast_and_exit(forecasting: Coroutine[Any, Any, "Forecast"], format: str) -> None:
     from evalrun.api.workspace import run_blocking
     from evalrun.reports import listings
 
     with progress(quiet=True):
-        found = run_blocking(running.dry_run(workspace, options))
+        found = run_blocking(forecasting)
     show(
-        listings.render_forecast(found.results, found.calls, found.judge_calls, found.cost, format)
+        listings.render_forecast(
+            found.results,
+            found.calls,
+            found.judge_calls,
+            found.cost,
+            format,
+            (found.extra_calls, found.extra_cost),
+        )
     )
     raise SystemExit(0)
 
 
-def _split(workspace: "Workspace", given: dict[str, Any]) -> tuple[dict[str, Any], "RunOptions"]:
+def _split(
+    workspace: "Workspace",
+    given: dict[str, Any],
+    forecast: Callable[["RunOptions"], Coroutine[Any, Any, "Forecast"]] | None = None,
+) -> tuple[dict[str, Any], "RunOptions"]:
     """The flags that shape the output, and those that shape the run. --dry-run ends here."""
     output = {name: given.pop(name) for name in ("format", "quiet", *report_files.NAMES)}
     dry_run = given.pop("dry_run", False)
     options = cast("RunOptions", given)
     if dry_run:
-        forecast_and_exit(workspace, options, output["format"])
+        from evalrun.api import running
+
+        forecasting = forecast(options) if forecast else running.dry_run(workspace, options)
+        forecast_and_exit(forecasting, output["format"])
     report_files.require_writable(output)
     return output, options
 
@@ -185,67 +213,3 @@ def _conclude(
     report_files.write(workspace, report, stored, output)
     report_files.tell_github(report, stored, suffix)
     raise SystemExit(report.exit_code)
-
-
-@click.group()
-def baseline() -> None:
-    """Save the baseline that `check` compares against."""
-
-
-@baseline.command()
-@in_workspace
-@flags.running
-@click.option("--run", metavar="REF", help="Start from this stored run.")
-@click.option(
-    "-o",
-    "--output",
-    metavar="FILE",
-    type=click.Path(dir_okay=False),
-    help="Write here, not to the evalfile's baseline.",
-)
-@format_option("table", "json")
-def save(
-    workspace: "Workspace",
-    run: str | None,
-    output: str | None,
-    dry_run: bool,
-    quiet: bool,
-    format: str,
-    **given: Any,
-) -> None:
-    """Run SUITEs, ask passing cases again until each is known stable or flaky, and write the file.
-
-    What a filter leaves out stays in the file. Failing cases are fine; on errors it writes nothing
-    and exits 3.
-    """
-    from evalrun.api.gating import save_baseline
-    from evalrun.core.text import plural
-    from evalrun.reports import check, literal, tables
-    from evalrun.reports.formats import plain
-
-    options = cast("RunOptions", given)
-    refuse_dry_run_of(run, dry_run)
-    if dry_run:
-        forecast_and_exit(workspace, options, format)
-    saved, stored = attend(
-        workspace,
-        lambda observer: save_baseline(workspace, options, observer, run=run, output=output),
-        resumed_by=None if run else "baseline save",
-        quiet=quiet,
-    )
-    suffix = command_suffix(workspace)
-    if format == "json":
-        fields = {name: value for name, value in plain(saved).items() if name != "report"}
-        show(literal.json_document(check.as_json(saved.report) | {"baseline": fields}))
-    elif saved.unfinished or not quiet:
-        show([*tables.paragraphs(check.sections(saved.report, stored, suffix)), "\n"])
-    if saved.unfinished:
-        say(f"NOT SAVED: errors or a stop left {plural(saved.unfinished, 'case')} unsettled.")
-        if not run:
-            say(f"Go on with: evalrun baseline save --resume {stored.run.id}{suffix}")
-        raise SystemExit(3)
-    if format == "table":
-        counts = f"{saved.stable:,} stable, {saved.flaky:,} flaky, {saved.failing:,} failing"
-        show([literal.line(f"Saved {saved.file}: {counts}. Commit it.") + "\n"])
-    if not saved.declared:
-        say("For `check` to use it, name it under `baseline:` in the evalfile, or pass --baseline.")

@@ -18,7 +18,7 @@ from evalrun.config.targets import TargetReader, family, judges_of
 from evalrun.config.thresholds import read_thresholds, refuse_split_tags
 from evalrun.core.errors import Mistake, UsageError, did_you_mean
 from evalrun.core.files import absolute
-from evalrun.core.plan import AppSources, Plan, Selection, Suite, TargetSpec, Threshold
+from evalrun.core.plan import AppSources, OldVersion, Plan, Selection, Suite, TargetSpec, Threshold
 from evalrun.core.secrets import remember_variables
 from evalrun.targets import apps_among
 from evalrun.workers.commands import find_program
@@ -128,9 +128,11 @@ class _Loading:
         live = [suite for suite in suites if not suite.skipped]
         known = self._choice.declared | self._choice.added
         targets = {n: spec for n, spec in known.items() if any(n in s.targets for s in live)}
-        judges = self._judges([suite.name for suite in live], targets.values())
+        old = self._choice.old
+        asked = [*targets.values(), *filter(None, [old])]
+        judges = self._judges([suite.name for suite in live], asked)
         if calling:
-            called = [*judges.values(), *(targets.values() if calling is True else ())]
+            called = [*judges.values(), *(asked if calling is True else ())]
             self._mistakes.extend(unset_in(called, self._book))
         self._mistakes.raise_any()
         root, baseline = self._book.origin.folder, self._written.get("baseline")
@@ -143,6 +145,14 @@ class _Loading:
             thresholds=thresholds,
             baseline=absolute(root / baseline) if baseline else None,
             selection=self._selection,
+            old=None
+            if old is None
+            else OldVersion(
+                source=f"@{old.name}",
+                identity=old.fingerprint,
+                targets=dict.fromkeys(targets, old),
+                suites={suite.name: suite for suite in live},
+            ),
             app=self._app_sources([suite.name for suite in live]),
         )
 
@@ -152,6 +162,7 @@ class _Loading:
             return Facts()
         if name not in self._read:
             targets = self._choice.chosen(self._listed[name]) if name in self._selected else []
+            targets += [old] if (old := self._choice.old) and targets and old not in targets else []
             written, origin = self._sources[name]
             self._read[name] = read_suite(
                 name, written, origin, self._book, targets, self._selection
@@ -196,7 +207,8 @@ class _Loading:
     def _refuse_empty_selection(self, running: list[str]) -> None:
         selection, facts = self._selection, [self._facts(name) for name in running]
         if not running:
-            raise UsageError(f"no selected suite runs on {', '.join(selection.targets)}")
+            which = ", ".join(selection.targets) or f"another target than {selection.against}"
+            raise UsageError(f"no selected suite runs on {which}")
         tags = sorted({tag for one in facts for tag in one.checks_by_tag} - {""})
         for flag, given in (("--tag", selection.tags), ("--exclude-tag", selection.exclude_tags)):
             for tag in given:
@@ -236,7 +248,7 @@ class _Loading:
         return unchanged
 
     def _called(self, suite: str) -> list[TargetSpec]:
-        targets = self._choice.chosen(self._listed[suite])
+        targets = [*self._choice.chosen(self._listed[suite]), *filter(None, [self._choice.old])]
         return [*targets, *self._judges([suite], targets).values()]
 
     def _files_of(self, specs: Iterable[TargetSpec]) -> set[Path]:

@@ -98,6 +98,17 @@ class TargetChoice:
         self.added = {spec.name: spec for spec in named}
         self.replaces = bool(selection.models or selection.combos or outputs is not None)
         self._kept = selection.targets or (() if self.replaces else tuple(self.declared))
+        self.old: TargetSpec | None = None  # What --against @TARGET names.
+        if (against := selection.against or "").startswith("@"):
+            self.old = self.declared.get(against[1:])
+            if self.old is None:
+                hint = did_you_mean(against[1:], self.declared)
+                raise UsageError(f"--against: unknown target '{against[1:]}'", hint=hint)
+            if not selection.targets:
+                self._kept = tuple(name for name in self._kept if name != self.old.name)
+            if not (self._kept or self.added):
+                hint = "declare another target, or name one with --model"
+                raise UsageError(f"there is no other target to compare with {against}", hint=hint)
         # A declared combo picks among the targets, as --target does.
         self._picks = bool(selection.combos) and self.added.keys() <= self.declared.keys()
         if not self.declared and not self.replaces and not selection.targets:

@@ -74,6 +74,7 @@ class MemberCall(Record, frozen=True, kw_only=True):
     latency: float | None = None
     cost: float | None = None
     error: str = ""
+    outage: bool = False  # Its error is of a kind that passes: overload, a timeout, no connection.
 
 
 class Step(Record, frozen=True, kw_only=True):
@@ -141,6 +142,8 @@ class Request(Record, frozen=True, kw_only=True):
     files: dict[str, tuple[str, ...]] = {}  # See Case.files.
     extract: Any = None  # The case's `extract`, for `vote` and `cascade`.
     conversation_id: str = ""  # The same for every turn of one conversation.
+    # To the old version. The other half of its pair has the same suite, case_id and repeat.
+    old: bool = False
     fresh: bool = False  # A re-ask: no earlier run's answer will do.
     # An answer that this rejects is still returned, but never kept for reuse.
     usable: Callable[[Answer], bool] | None = None

@@ -1,6 +1,6 @@
 """A plan: the evalfile checked, resolved and narrowed to what one run will do."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -179,6 +179,7 @@ class Selection(Record, frozen=True, kw_only=True):
     changed: str | None = None
     repeats: int | None = None
     outputs: str | dict[str, Any] | None = None  # A file, or its content: case id to answer.
+    against: str | None = None  # A git revision, or @TARGET.
 
 
 class AppSources(Record, frozen=True, kw_only=True):
@@ -194,6 +195,18 @@ class AppSources(Record, frozen=True, kw_only=True):
     eval_globs: tuple[str, ...] = ()
 
 
+class OldVersion(Record, frozen=True, kw_only=True):
+    """What `--against` names, ready to be asked beside today's targets."""
+
+    source: str  # As the user named it.
+    identity: str  # A commit or a fingerprint: answers of two identities are never mixed.
+    targets: dict[str, TargetSpec]  # By the name of today's target that each is compared with.
+    # Today's cases and checks, at their positions, with the old prompts, tools and parameters.
+    suites: dict[str, Suite]
+    # Whether it lacks a case, by suite, target and id.
+    added: Callable[[str, str, str], bool] = lambda suite, target, case: False
+
+
 class Plan(Record, frozen=True, kw_only=True):
     evalfile: Path | None
     root: Path  # The evalfile's folder, else the working folder.
@@ -204,8 +217,13 @@ class Plan(Record, frozen=True, kw_only=True):
     baseline: Path | None = None
     selection: Selection = Selection()
     app: AppSources = AppSources()
+    old: OldVersion | None = None
 
     @property
     def called(self) -> list[TargetSpec]:
-        """The targets and the judges."""
-        return [*self.targets.values(), *self.judges.values()]
+        """The targets, their old versions, and the judges."""
+        return [*self.asked, *self.judges.values()]
+
+    @property
+    def asked(self) -> list[TargetSpec]:
+        return [*self.targets.values(), *(self.old.targets.values() if self.old else ())]

@@ -45,8 +45,11 @@ class Result(Record, frozen=True, kw_only=True):
     case: str
     position: int
     repeat: int = 0
-    # Asked only to settle stability: it enters no rate. Its `repeat` follows the suite's last.
+    # Asked only as evidence for a gate: it enters no score. Its `repeat` follows the suite's last,
+    # but for the old version's side of an ordinary ask.
     extra: bool = False
+    old: bool = False  # The answer of the version that `--against` names.
+    sweep: bool = False  # An extra ask that all cases of a gate got, however they had done.
     status: Status
     score: float | None = None
     error: str = ""
@@ -88,6 +91,7 @@ class Result(Record, frozen=True, kw_only=True):
             answer.first_token,
             reused_cost(self.checks),
             self.lasting,
+            self.sweep,
         )
 
 
@@ -135,6 +139,21 @@ class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
     first_token: float | None = None
     reused_judge_cost: float | None = 0.0  # Beside `judge_cost`: that of cached replies.
     lasting: bool = False
+    sweep: bool = False
+
+    @property
+    def tokens(self) -> int | None:
+        return self.usage.input + self.usage.output if self.usage else None
+
+    @property
+    def in_outage(self) -> bool:
+        """Whether it failed while a member of its combo was down."""
+        return self.status == "fail" and any(member.outage for member in self.members)
+
+    @property
+    def counts(self) -> bool:
+        """Whether, as an extra ask, it tells anything of the case."""
+        return self.status != "error" and not self.in_outage
 
 
 class CaseInfo(Struct, frozen=True, array_like=True, gc=False):
@@ -149,6 +168,7 @@ class CaseInfo(Struct, frozen=True, array_like=True, gc=False):
     check_names: tuple[str, ...] = ()  # Of its named checks, at any depth.
     place: Place | None = None
     known_failure: str = ""
+    judged: bool = False  # A model grades it, so the same answer may get another grade.
 
 
 class CaseInput(Record, frozen=True, kw_only=True):
@@ -169,6 +189,7 @@ class CaseRow(Struct, frozen=True, gc=False):
     repeats: int
     outcomes: tuple[Outcome, ...] = ()
     extras: tuple[Outcome, ...] = ()
+    old: tuple[Outcome, ...] = ()  # The old version's; a pair shares its `repeat`.
 
 
 class SuiteInfo(Record, frozen=True, kw_only=True):
@@ -248,6 +269,7 @@ class Run(Record, frozen=True, kw_only=True):
     concurrency: int | None = None  # As the command line or request set it.
     group: str = ""  # Shared by runs that were started together, to be compared.
     app: AppFiles | None = None
+    against_identity: str = ""  # Of the old version whose answers it holds.
 
     @property
     def expected(self) -> int:

@@ -35,6 +35,7 @@ def new_run(plan: Plan) -> Run:
         evalfile=str(plan.evalfile or ""),
         git_commit=_git_commit(plan.root),
         version=__version__,
+        against_identity=plan.old.identity if plan.old else "",
     )
 
 
@@ -44,7 +45,8 @@ def stored_cases(suite: Suite) -> Iterator[tuple[CaseInfo, CaseInput]]:
 
 
 def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseInput]:
-    names = tuple(dict.fromkeys(spec.name for spec in all_checks(case) if spec.name))
+    specs = list(all_checks(case))
+    names = tuple(dict.fromkeys(spec.name for spec in specs if spec.name))
     info = CaseInfo(
         case.id,
         case.position,
@@ -55,6 +57,7 @@ def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseI
         names,
         case.place,
         case.known_failure,
+        judged=any(spec.judges for spec in specs),
     )
     variables = {} if case.messages else case.vars
     traits = {
@@ -81,6 +84,8 @@ def differences(before: Run, now: Run) -> Iterator[str]:
             elif then[name] != today[name]:
                 what = "cases, prompt, checks or targets" if kind == "suite" else "settings or code"
                 yield f"{kind} '{name}' has other {what}"
+    if len({before.against_identity, now.against_identity} - {""}) > 1:
+        yield "it was compared with another old version"
 
 
 def unchanged_part(plan: Plan, run: Run) -> Plan:

@@ -12,6 +12,7 @@ from evalrun.core.results import CheckResult, Result
 from evalrun.core.secrets import MASK
 from evalrun.core.text import plural
 from evalrun.engine.conversation import Conversation, converse, last_turn
+from evalrun.gates.rules import RULES
 from evalrun.targets import Targets
 
 
@@ -22,6 +23,8 @@ class Ask(Struct, frozen=True):
     case: Case
     repeat: int
     shared: dict[str, Any] = {}
+    old: bool = False  # To the old version of each target.
+    sweep: bool = False
     is_reworded: bool = False  # Whether its row asks something else than the case's first.
 
     def __post_init__(self) -> None:
@@ -48,7 +51,9 @@ class Ask(Struct, frozen=True):
             vars=case.vars,
             files=case.files,
             extract=case.extract,
-            conversation_id=f"{run_id}-{suite.fingerprint[:6]}-{case.position}-{self.repeat}",
+            conversation_id=f"{run_id}-{suite.fingerprint[:6]}-{case.position}-{self.repeat}"
+            + "-old" * self.old,
+            old=self.old,
             fresh=self.extra,
             shared=self.shared,
         )
@@ -57,17 +62,22 @@ class Ask(Struct, frozen=True):
 class Examiner:
     def __init__(self, plan: Plan, targets: Targets, run_id: str) -> None:
         self._targets = {name: targets.get(spec) for name, spec in plan.targets.items()}
+        olds = plan.old.targets if plan.old else {}
+        self._old = {name: targets.get(spec) for name, spec in olds.items()}
         self._recorded = {name for name, s in plan.targets.items() if s.provider == "recorded"}
         self._fixed = {name for name, spec in plan.targets.items() if spec.deterministic}
         self._judges = targets.judges
-        self._scores_matter = any(each.rule == "min_score" for each in plan.thresholds)
+        self._scores_matter = any(RULES[each.rule].needs_scores for each in plan.thresholds)
         self._run_id = run_id
 
     async def examine(self, ask: Ask, target: str) -> Result:
         """Raises Stopped when the run ends before the result is whole."""
         with workers.one_case():
             held = await converse(
-                self._targets[target], ask.suite, ask.case, ask.request(self._run_id)
+                (self._old if ask.old else self._targets)[target],
+                ask.suite,
+                ask.case,
+                ask.request(self._run_id),
             )
             if ask.case.trim_reply and held.answer and target not in self._recorded:
                 held = replace(held, answer=replace(held.answer, text=held.answer.text.strip()))
@@ -99,7 +109,9 @@ class Examiner:
             case=case.id,
             position=case.position,
             repeat=ask.repeat,
-            extra=ask.extra,
+            extra=ask.extra or ask.old,
+            old=ask.old,
+            sweep=ask.sweep,
             status=grade.status,
             score=grade.score,
             error=grade.error,

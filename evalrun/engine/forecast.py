@@ -1,10 +1,12 @@
 """What a plan would take, for --dry-run. Nothing is called."""
 
+from collections.abc import Callable
+
 from msgspec.structs import replace
 
 from evalrun.checks import needs
 from evalrun.core.calls import Message, Record, Request, total_cost
-from evalrun.core.plan import Plan, all_checks
+from evalrun.core.plan import Plan, Suite, all_checks
 from evalrun.core.results import share_of
 from evalrun.engine.examiner import Ask
 from evalrun.store import StoredRun
@@ -15,22 +17,34 @@ _JUDGED_TEXT = Message(role="user", content="word " * 500)
 
 
 class Forecast(Record, frozen=True, kw_only=True):
-    """Tool rounds, retries and re-asks depend on the answers, so they are not counted."""
+    """Tool rounds and retries depend on the answers, so they are not counted."""
 
     results: int
     calls: int
     cost: float | None  # Dollars; None when some call has no known price.
     judge_calls: int  # Of `calls`.
+    # On top of those: the extra asks of a baseline, or of a comparison in which nothing changed.
+    extra_calls: int = 0
+    extra_cost: float | None = 0.0
 
 
 async def forecast(
-    plan: Plan, shard: tuple[int, int] | None, resumed: StoredRun | None = None
+    plan: Plan,
+    shard: tuple[int, int] | None,
+    resumed: StoredRun | None = None,
+    *,
+    extra_asks: Callable[[Suite], float] = lambda _: 0,
 ) -> Forecast:
-    """Of a run that is `resumed`, only what is missing or errored counts."""
+    """Of a run that is `resumed`, only what is missing or errored counts.
+
+    `extra_asks` gives those of each case of a suite.
+    """
     results = calls = judge_calls = 0
     cost: float | None = 0.0
+    extra_calls = extra_cost = 0.0
     for number, suite in enumerate(plan.suites):
         is_ours = share_of(shard, number)
+        calls_before, cost_before = calls + judge_calls, cost or 0.0
         for case in suite.cases:
             if not is_ours(case.position):
                 continue
@@ -57,4 +71,14 @@ async def forecast(
                     judged = await estimate([plan.judges[name]], request)
                     judge_calls += judged.calls * graded
                     cost = total_cost((cost, judged.cost and judged.cost * graded))
-    return Forecast(results=results, calls=calls + judge_calls, cost=cost, judge_calls=judge_calls)
+        share = extra_asks(suite) / suite.repeats
+        extra_calls += share * (calls + judge_calls - calls_before)
+        extra_cost += share * ((cost or 0.0) - cost_before)
+    return Forecast(
+        results=results,
+        calls=calls + judge_calls,
+        cost=cost,
+        judge_calls=judge_calls,
+        extra_calls=round(extra_calls),
+        extra_cost=None if cost is None and extra_calls else extra_cost,
+    )

@@ -1,11 +1,10 @@
-"""The passes that a run makes over its cases."""
+"""The passes that a run makes over its cases. Extra asks are in `evidence`."""
 
 import random
 from array import array
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from itertools import accumulate
+from bisect import bisect_right
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from itertools import accumulate, islice
 
 from msgspec.structs import replace
 
@@ -15,7 +14,7 @@ from evalrun.engine.examiner import Ask, is_masked
 from evalrun.engine.session import Examine, Session
 from evalrun.store import StoredRun
 
-Wanted = Callable[[CaseRow], bool]  # Whether a case needs one more ask of one target.
+_FIRST_SAMPLE = 32
 
 
 async def ask_all(session: Session) -> None:
@@ -32,36 +31,24 @@ async def ask_all(session: Session) -> None:
     await session.work_through(asks, lambda ask: _complete(session, ask))
 
 
-async def ask_again(session: Session, stored: StoredRun, wanted: Wanted) -> None:
-    """Make the extra asks that settle whether cases are stable."""
-    jobs = (
-        (suite, rows)
-        for suite in session.plan.suites
-        if suite.cases
-        for rows in zip(*(stored.rows(suite.name, name) for name in suite.targets), strict=True)
-        if any(map(wanted, rows))
-    )
-
-    async def settle(job: tuple[Suite, tuple[CaseRow, ...]]) -> None:
-        suite, rows = job
-        at = bisect_left(suite.cases, rows[0].case.position, key=lambda case: case.position)
-        await _settle(session, suite, suite.cases[at], rows, wanted)
-
-    # Rows left unread by a stop would hold `stored` to the store as it was.
-    with closing(jobs):
-        await session.work_through(jobs, settle)
-
-
 async def ask_until_settled(
-    session: Session, wanted: Wanted, is_settled: Callable[[Sequence[CaseRow]], bool]
+    session: Session,
+    is_settled: Callable[[Sequence[CaseRow]], bool],
+    has_failed: Callable[[], Awaitable[bool]] | None,
 ) -> None:
     """Take cases in a seeded random order, and stop once `is_settled` says so.
 
     It sees cases in the order drawn, not the order finished: slow answers are often the wrong
-    ones, and leaving them out would flatter the target.
+    ones, and leaving them out would flatter the target. `has_failed` may make extra asks, so it is
+    awaited only each time that the sample has doubled.
     """
     finished: dict[int, Sequence[CaseRow]] = {}
     seen = 0
+
+    def stop() -> None:
+        if seen < total and not session.targets.stopped:
+            session.settled = True
+            session.targets.stop(f"the verdict was settled after {seen:,} of {total:,} cases")
 
     async def work(job: tuple[int, tuple[Suite, Case]]) -> None:
         nonlocal seen
@@ -70,16 +57,20 @@ async def ask_until_settled(
             await _complete(session, Ask(suite, case, repeat))
         session.writer.flush()
         stored = session.writer.stored
-        rows = [stored.row(suite.name, target, case.position) for target in suite.targets]
-        finished[number] = await _settle(session, suite, case, rows, wanted)
+        finished[number] = [stored.row(suite.name, t, case.position) for t in suite.targets]
         while seen in finished and not session.targets.stopped:
             seen += 1
-            if is_settled(finished.pop(seen - 1)) and seen < total:
-                session.settled = True
-                session.targets.stop(f"the verdict was settled after {seen:,} of {total:,} cases")
+            if is_settled(finished.pop(seen - 1)):
+                stop()
 
     total = sum(len(suite.cases) for suite in session.plan.suites)
-    await session.work_through(enumerate(_shuffled(session.plan.suites)), work)
+    jobs = enumerate(_shuffled(session.plan.suites))
+    while seen < total and not session.targets.stopped:
+        await session.work_through(
+            islice(jobs, max(_FIRST_SAMPLE, seen) if has_failed else None), work
+        )
+        if has_failed and seen < total and await has_failed():
+            stop()
 
 
 async def regrade_all(session: Session, old: StoredRun) -> None:
@@ -129,26 +120,6 @@ def _regrading(session: Session, answered: dict[str, Result]) -> Examine:
         if target in answered
         else examiner.examine(ask, target)
     )
-
-
-async def _settle(
-    session: Session, suite: Suite, case: Case, rows: Sequence[CaseRow], wanted: Wanted
-) -> list[CaseRow]:
-    by_target = {row.target: row for row in rows}
-    while open_rows := [row for row in by_target.values() if wanted(row)]:
-        repeat = min(map(_next_repeat, open_rows))
-        targets = [row.target for row in open_rows if _next_repeat(row) == repeat]
-        results = await session.put(Ask(suite, case, repeat), targets, session.examiner.examine)
-        for result in results:
-            row = by_target[result.target]
-            by_target[row.target] = replace(row, extras=(*row.extras, result.outcome()))
-        if session.targets.stopped:
-            break
-    return list(by_target.values())
-
-
-def _next_repeat(row: CaseRow) -> int:
-    return row.extras[-1].repeat + 1 if row.extras else row.repeats
 
 
 def _shuffled(suites: Sequence[Suite]) -> Iterator[tuple[Suite, Case]]:

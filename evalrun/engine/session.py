@@ -33,6 +33,8 @@ class Observer(Protocol):
 
     def update(self, done: int, passed: int, failed: int, errors: int) -> None: ...
 
+    def extra_asks(self, done: int, planned: int) -> None: ...
+
     def notice(self, text: str) -> None: ...
 
 
@@ -40,6 +42,8 @@ class Unobserved:
     def start(self, run: Run, done: int) -> None: ...
 
     def update(self, done: int, passed: int, failed: int, errors: int) -> None: ...
+
+    def extra_asks(self, done: int, planned: int) -> None: ...
 
     def notice(self, text: str) -> None: ...
 
@@ -53,6 +57,7 @@ class Session:
         self.settled = False  # Whether an early stop is what stopped it.
         self.before_first_result: Callable[[], None] | None = None
         self._observer = observer
+        self._extra_asks = self._planned = 0
         self._free = {name for name, spec in plan.targets.items() if spec.deterministic}
         self._pending = asyncio.Event()
         self._failure: StoreError | None = None
@@ -107,11 +112,18 @@ class Session:
                 await one(target)
         return results
 
+    def expect(self, extra_asks: int) -> None:
+        self._planned = self._extra_asks + extra_asks
+        self._observer.extra_asks(self._extra_asks, self._planned)
+
     def keep(self, result: Result) -> None:
         if first := self.before_first_result:
             self.before_first_result = None
             first()
         self.writer.add(result)
+        if result.extra:
+            self._extra_asks += 1
+            self._observer.extra_asks(self._extra_asks, max(self._planned, self._extra_asks))
         tally = self.writer.tally
         passed, failed, errors = tally["pass"], tally["fail"], tally["error"]
         self._observer.update(passed + failed + errors, passed, failed, errors)
@@ -155,7 +167,7 @@ async def open_session(
         stack.callback(setattr, pool, "check_slots", pool.check_slots)
         pool.check_slots = asyncio.Semaphore(options.get("concurrency") or code_slots)
         targets = Targets(
-            plan.targets.values(),
+            plan.asked,
             judges=plan.judges,
             journal=writer,
             notify=notify,

@@ -1,11 +1,14 @@
 """Making baselines from runs, and reading one as if it were a run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import chain
+from math import comb
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from evalrun.analysis.counting import counted, narrowed
+from evalrun.analysis.counting import narrowed
+from evalrun.analysis.records import Regression
 from evalrun.analysis.selecting import suites_and_targets
 from evalrun.core.baselines import Baseline, BaselineCase, BaselineCheck
 from evalrun.core.errors import UsageError, did_you_mean
@@ -20,33 +23,55 @@ from evalrun.core.results import (
     SuiteInfo,
     TargetInfo,
 )
-from evalrun.stats.confirmation import STABLE_ASKS
+from evalrun.gates.rule import Want
+from evalrun.gates.sweeps import Depths, Sweeps
 from evalrun.store.baseline_file import collected
 
 _PASSED, _FAILED = Outcome("pass", target_cost=None), Outcome("fail", target_cost=None)
 _ERRORED = Outcome("error")
+MEANS: dict[str, Callable[[Outcome], float | None]] = {
+    "cost": lambda outcome: outcome.target_cost,
+    "tokens": lambda outcome: outcome.tokens,
+    "latency": lambda outcome: outcome.latency,
+}
+_LOOKS_WORSE = 0.05  # The p-value below which a fall is listed.
 
 
-def wants_another(row: CaseRow, deterministic: bool) -> bool:
-    """Whether the case, or a named check of it, has only passed, but too few times to be stable.
-
-    An ask without a grade ends the asking.
-    """
-    asks = (*row.outcomes, *row.extras)
-    if deterministic or len(asks) >= STABLE_ASKS or _lacks_a_grade(row):
-        return False
-    views = (row, *(narrowed(row, name) for name in row.case.check_names))
-    return any(_always_passed(view) for view in views)
+def depth_for(cases: int) -> int:
+    """The asks to keep of each case. In a larger suite, the other cases help to show a fall."""
+    return 16 if cases <= 200 else 10 if cases <= 1000 else 6
 
 
-def unfinished(rows: RunRows) -> int:
-    """How many cases keep a run from being saved: they have errors, or lack asks."""
-    deterministic = _deterministic(rows.run)
-    return sum(
-        _lacks_a_grade(row) or wants_another(row, target in deterministic)
-        for suite, target in suites_and_targets(rows.run)
-        for row in rows.rows(suite, target)
-    )
+class Depth(NamedTuple):
+    """How often a baseline asks each case of a run."""
+
+    run: Run
+    asks: int | None = None
+
+    def wanted(self, rows: RunRows) -> Iterator[Want]:
+        for suite, target in suites_and_targets(self.run):
+            depths, passes, depth = Depths(), 0, self._of(suite)
+            for row in self._random(rows, suite, target):
+                depths.positions[len(_kept(row))].append(row.case.position)
+                passes += any(each.status == "pass" for each in row.outcomes)
+            for asks in Sweeps([depths]).up_to(depth, guarded=passes >= 3):
+                yield Want(suite, target, "", asks)
+
+    def unfinished(self, rows: RunRows) -> int:
+        """How many cases keep a run from being saved: they have errors, or lack asks."""
+        errors = sum(
+            sum(each.status != "error" for each in row.outcomes) < row.repeats
+            for key in suites_and_targets(self.run)
+            for row in rows.rows(*key)
+        )
+        return errors or sum(len(want.asks.positions) for want in self.wanted(rows))
+
+    def _of(self, suite: str) -> int:
+        return self.asks or depth_for(next(s.total for s in self.run.suites if s.name == suite))
+
+    def _random(self, rows: RunRows, suite: str, target: str) -> Iterator[CaseRow]:
+        fixed = target in _deterministic(self.run)
+        return (row for row in rows.rows(suite, target) if row.case.judged or not fixed)
 
 
 def require_whole(rows: RunRows) -> None:
@@ -60,31 +85,50 @@ def require_whole(rows: RunRows) -> None:
             )
 
 
-def from_run(rows: RunRows, *, settled: bool, source: str = "") -> Baseline:
-    """`settled`: passing cases were asked again. Raises UsageError for a partial run."""
+def from_run(
+    rows: RunRows, *, settled: bool, source: str = "", means: Collection[str] = ()
+) -> Baseline:
+    """`settled`: cases were asked to a depth. `means`: what to keep of each beside its counts.
+
+    Raises UsageError for a partial run.
+    """
     require_whole(rows)
-    run = rows.run
-    deterministic = _deterministic(run)
-    cases = {}
-    for suite, target in suites_and_targets(run):
-        stable_after = 1 if target in deterministic else STABLE_ASKS if settled else None
-        records = ((row.case.id, _case(row, stable_after)) for row in rows.rows(suite, target))
-        cases[suite, target] = collected(records)
-    return Baseline(
-        cases=cases,
-        source=source,
-        unsettled=frozenset() if settled else frozenset(t for _, t in cases) - deterministic,
-        partial=frozenset(suite.name for suite in run.suites if suite.cases < suite.total),
-    )
+    cases = {
+        key: collected((row.case.id, _case(row, means)) for row in rows.rows(*key))
+        for key in suites_and_targets(rows.run)
+    }
+    random = frozenset(target for _, target in cases) - _deterministic(rows.run)
+    return Baseline(cases=cases, source=source, unsettled=frozenset() if settled else random)
 
 
-def merged(old: Baseline | None, new: Baseline) -> Baseline:
-    """`new`, with the suites and targets that it lacks, and the cases that a filter left out."""
-    cases = dict(old.cases) if old else {}
-    for key, records in new.cases.items():
-        kept = cases.get(key) if key[0] in new.partial else None
-        cases[key] = collected(chain(kept.items(), records.items())) if kept else records
-    return replace(new, cases=cases)
+def merged(old: Baseline | None, new: Baseline, keep: Callable[[str, str, str], bool]) -> Baseline:
+    """`new`, with those other cases of `old` that `keep` says, by suite, target and id."""
+    cases = dict(new.cases)
+    for key, records in old.cases.items() if old else ():
+        kept = ((case, record) for case, record in records.items() if keep(*key, case))
+        if both := collected(chain(kept, new.cases.get(key, {}).items())):
+            cases[key] = both
+    return Baseline(cases=cases)
+
+
+def worse(old: Mapping[str, BaselineCase], new: Mapping[str, BaselineCase]) -> Iterator[Regression]:
+    """The cases that a new baseline would record as doing clearly worse."""
+    for case, record in new.items():
+        if then := old.get(case):
+            (passed_before, asked_before), (passed, asked) = then.counts, record.counts
+            if passed * asked_before >= passed_before * asked:
+                continue
+            passes = passed_before + passed
+            ways = sum(comb(asked, n) * comb(asked_before, passes - n) for n in range(passed + 1))
+            broke = not passed and passed_before == asked_before
+            if broke or ways / comb(asked + asked_before, passes) <= _LOOKS_WORSE:
+                yield Regression(
+                    case=case,
+                    passed_before=passed_before,
+                    asked_before=asked_before,
+                    passed=passed,
+                    asked=asked,
+                )
 
 
 def picked(baseline: Baseline, target: str | None) -> Baseline:
@@ -134,33 +178,30 @@ class BaselineRows:
         return CaseInput()
 
 
-def _case(row: CaseRow, stable_after: int | None) -> BaselineCase:
-    asks = (*row.outcomes, *row.extras)
-    return BaselineCase(
-        row.case.input_hash,
-        row.case.grading_hash,
-        *_record(row, stable_after),
-        served_by=tuple(sorted({each.served_by for each in asks if each.served_by})),
-        checks=tuple(
-            BaselineCheck(name, *_record(narrowed(row, name), stable_after))
-            for name in sorted(set(row.case.check_names))
-        ),
+def _case(row: CaseRow, means: Collection[str]) -> BaselineCase:
+    kept = _kept(row)
+    checks = (
+        BaselineCheck(name, *_counts(_kept(narrowed(row, name))))
+        for name in sorted(set(row.case.check_names))
     )
+    case = BaselineCase(
+        row.case.input_hash, row.case.grading_hash, *_counts(kept), checks=tuple(checks)
+    )
+    for name in means:
+        known = [value for value in map(MEANS[name], kept) if value is not None]
+        if known and len(known) == len(kept):
+            case = replace(case, **{name: float(f"{sum(known) / len(known):.4g}")})
+    return case
 
 
-def _record(row: CaseRow, stable_after: int | None) -> tuple[int, int, bool]:
-    (passed, failed, _, _), _ = counted(row)
-    enough = stable_after is not None and len(row.outcomes) + len(row.extras) >= stable_after
-    return passed, passed + failed, enough and _always_passed(row)
+def _kept(row: CaseRow) -> list[Outcome]:
+    """The asks with a grade, but for those that were made because of how others came out."""
+    swept = (each for each in row.extras if each.sweep and each.counts)
+    return [*(each for each in row.outcomes if each.status != "error"), *swept]
 
 
-def _always_passed(row: CaseRow) -> bool:
-    return all(each.status == "pass" for each in (*row.outcomes, *row.extras))
-
-
-def _lacks_a_grade(row: CaseRow) -> bool:
-    asks = (*row.outcomes, *row.extras)
-    return len(row.outcomes) < row.repeats or any(each.status == "error" for each in asks)
+def _counts(outcomes: list[Outcome]) -> tuple[int, int]:
+    return sum(each.status == "pass" for each in outcomes), len(outcomes)
 
 
 def _deterministic(run: Run) -> frozenset[str]:

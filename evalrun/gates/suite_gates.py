@@ -5,100 +5,107 @@ from functools import lru_cache
 
 from evalrun.analysis.counting import Counts, counted, narrowed
 from evalrun.analysis.records import Gate
-from evalrun.analysis.selecting import REGRESSION_RULES, Rules
 from evalrun.core.numbers import exact
 from evalrun.core.plan import Threshold
 from evalrun.core.results import CaseRow
-from evalrun.gates import regressions
-from evalrun.gates.evidence import Evidence, State, Tally
-from evalrun.gates.pairing import Pairing, record_of
-from evalrun.gates.rules import RULES, Finding, ungraded
+from evalrun.gates.comparison import States
+from evalrun.gates.pairing import Before, Pairing
+from evalrun.gates.rule import Judgement, ungraded
+from evalrun.gates.rules import RULES
+from evalrun.gates.rules.rates import ADDED_MUST_PASS, MUST_PASS
+from evalrun.gates.tally import Meter, Selected, Tally
 
-_METERED_RULES = ("min_score", "max_p95_latency", "max_cost")
+# The defaults: for a case with no other side, and then for one that has.
+_DEFAULTS = (
+    Threshold(rule="min_pass_rate", limit=1.0),
+    Threshold(rule="max_regressions", limit=0),
+    Threshold(rule="max_drop", limit=0),
+)
 
 
 class SuiteGates:
     """Cases that the same thresholds select share a tally, so a row costs the same with one
-    threshold or fifty. A gate is known by its index in `rules.all`."""
+    threshold or fifty. A gate is known by its index in `thresholds`."""
 
     def __init__(
-        self, suite: str, target: str, written: Sequence[Threshold], pairing: Pairing | None
+        self,
+        suite: str,
+        target: str,
+        written: Sequence[Threshold],
+        pairing: Pairing | None = None,
+        *,
+        random: bool = False,
     ) -> None:
         self.suite, self.target, self.pairing = suite, target, pairing
-        self.rules = Rules(written)
+        self.random = random or bool(pairing and pairing.random)
+        self.written = len(written)
+        self.thresholds = (*written, *_DEFAULTS)
+        self.rules = [RULES[each.rule] for each in self.thresholds]
+        self.rules[self.written] = ADDED_MUST_PASS if pairing else MUST_PASS
         # By the indexes that select them, then by check; "" is the case as a whole.
         self._tallies: dict[tuple[int, ...], dict[str, Tally]] = {}
-        self._tallies_for = lru_cache(maxsize=4096)(self._find_tallies)
+        self._selecting = lru_cache(maxsize=4096)(self._find_selecting)
 
     def add(self, row: CaseRow, counts: Counts, score: float) -> None:
         """Takes the row with what `counted` gives for it."""
         case = row.case
-        for tally, seen, state, seen_score in self._entries(row, counts, score):
-            tally.cases[state].add(case.position, case.id)
+        for tally, seen, seen_counts, seen_score, before in self._entries(row, counts, score):
+            tally.cases[seen_counts, before is not None].add(case.position, case.id)
             tally.score += seen_score
-            if tally.metered:
-                tally.meter(seen)
+            for meter in tally.meters.values():
+                meter.add(seen, before, self.random or case.judged)
 
     def withdraw(self, unanswered: CaseRow) -> None:
-        """Takes back a row that was added with no outcomes, now that it has some."""
-        for tally, _, state, _ in self._entries(unanswered, *counted(unanswered)):
-            tally.cases[state].count -= 1
+        """Takes back the counts of a row that was added with no outcomes, now that it has some."""
+        for tally, _, counts, _, before in self._entries(unanswered, *counted(unanswered)):
+            tally.cases[counts, before is not None].count -= 1
 
     def selecting(self, row: CaseRow) -> tuple[int, ...]:
-        paired = bool(self.pairing and self.pairing.before(row.case))
-        return self.rules.selecting(row.case.tags, row.case.check_names, paired)
+        case = row.case
+        paired = bool(self.pairing and self.pairing.before(case))
+        return self._selecting(case.tags, case.check_names, paired, bool(case.known_failure))
 
     def indexes(self) -> list[int]:
         """The gates that select some case."""
         return sorted({index for indexes in self._tallies for index in indexes})
 
-    def evidence(self, index: int) -> Evidence:
-        threshold = self.rules.all[index]
-        return self._evidence(threshold, [each for each in self._tallies if index in each])
+    def selected(self, index: int, alpha: float = 0) -> Selected:
+        return self._selected(index, [each for each in self._tallies if index in each], alpha)
 
-    def paired_evidence(self) -> Evidence:
-        """Of every case that the baseline has."""
-        return self._evidence(self.rules.all[-1], list(self._tallies))
+    def paired(self, alpha: float = 0) -> Selected:
+        """Every case that has another side, and that some gate on quality counts."""
+        groups = [g for g, tallies in self._tallies.items() if States in tallies[""].meters]
+        return self._selected(-1, groups, alpha)
 
-    def judge(self, index: int, alpha: float) -> Gate:
-        """`alpha` is this gate's share of the false alarms that paired tests may raise."""
-        threshold, seen = self.rules.all[index], self.evidence(index)
-        rule, limit = threshold.rule, exact(threshold.limit)
+    def judge(self, index: int, alpha: float) -> Judgement:
+        """`alpha` is this gate's share of the false alarms that comparisons may raise."""
+        rule, seen = self.rules[index], self.selected(index, alpha)
         if not seen.cases:
-            finding = Finding("skipped", None, "The baseline has none of its cases.")
-        elif not seen.graded and rule != "max_error_rate":
+            return Judgement("skipped", None, "The other side has none of its cases.")
+        if not seen.graded and not rule.tolerates_errors:
             counts = ungraded(seen.errors + seen.excused, seen.missing)
-            finding = Finding("undecided", None, f"No result has a grade: {counts}.")
-        elif rule == "max_regressions":
-            finding = regressions.max_regressions(seen, limit)
-        elif rule == "max_drop":
-            finding = regressions.max_drop(seen, limit, alpha)
-        else:
-            finding = RULES[rule](seen, limit)
-        if finding.status in ("pass", "fail") and self._too_many_errors(index):
-            reason = f"{finding.reason} But there are more errors than max_error_rate allows."
-            finding = finding._replace(status="undecided", reason=reason)
-        return self.gate(index, finding)
+            return Judgement("undecided", None, f"No result has a grade: {counts}.")
+        judged = rule.judge(seen, exact(self.thresholds[index].limit))
+        if judged.status in ("pass", "fail") and self._too_many_errors(index):
+            reason = f"{judged.reason} But there are more errors than max_error_rate allows."
+            return judged._replace(status="undecided", reason=reason)
+        return judged
 
-    def gate(self, index: int, finding: Finding) -> Gate:
-        threshold = self.rules.all[index]
-        default = index >= len(self.rules.written)
-        reason = finding.reason
-        if default and threshold.rule == "min_pass_rate" and finding.status == "fail":
-            which = "that the baseline lacks" if self.pairing else "with no min_* threshold"
-            reason += f" By default, cases {which} must pass."
+    def gate(self, index: int, judged: Judgement) -> Gate:
+        threshold = self.thresholds[index]
         return Gate(
             suite=self.suite,
             target=self.target,
             rule=threshold.rule,
             limit=threshold.limit,
-            value=finding.value,
-            status=finding.status,
-            reason=reason,
+            value=judged.value,
+            status=judged.status,
+            reason=judged.reason,
             tags=threshold.tags,
             check=threshold.check,
-            default=default,
-            cases=finding.cases,
+            default=index >= self.written,
+            cases=judged.cases,
+            regressions=judged.regressions,
             place=threshold.place,
         )
 
@@ -107,60 +114,67 @@ class SuiteGates:
         return [
             index
             for index in indexes
-            if self.rules.all[index].rule == "max_error_rate"
-            and self.rules.all[index].check in ("", check)
+            if self.rules[index].tolerates_errors and self.thresholds[index].check in ("", check)
         ]
 
     def _entries(
         self, row: CaseRow, counts: Counts, score: float
-    ) -> Iterator[tuple[Tally, CaseRow, State, float]]:
+    ) -> Iterator[tuple[Tally, CaseRow, Counts, float, Before | None]]:
         """Each tally that the row enters, with the row as that tally sees it."""
-        case, pairing, seen = row.case, self.pairing, row
+        case, pairing = row.case, self.pairing
         before = pairing.before(case) if pairing else None
-        for check, tally in self._tallies_for(case.tags, case.check_names, before is not None):
+        known = bool(case.known_failure)
+        indexes = self._selecting(case.tags, case.check_names, before is not None, known)
+        for check, tally in self._tallies[indexes].items():
             if check:
                 seen = narrowed(row, check)
-                counts, score = counted(seen)
-            if pairing and before and (record := record_of(before, check)):
-                standing = pairing.standing(seen, before, record)
-                yield tally, seen, (counts, record.passed, record.asked, standing), score
+                yield tally, seen, *counted(seen), pairing.before(case, check) if pairing else None
             else:
-                yield tally, seen, (counts, 0, 0, None), score
+                yield tally, row, counts, score, before
 
-    def _find_tallies(
-        self, tags: tuple[str, ...], check_names: tuple[str, ...], paired: bool
-    ) -> list[tuple[str, Tally]]:
-        indexes = self.rules.selecting(tags, check_names, paired)
+    def _find_selecting(
+        self, tags: tuple[str, ...], check_names: tuple[str, ...], paired: bool, known_failure: bool
+    ) -> tuple[int, ...]:
+        chosen = [
+            index
+            for index, each in enumerate(self.thresholds[: self.written])
+            if (not each.tags or any(tag in tags for tag in each.tags))
+            and (not each.check or each.check in check_names)
+        ]
+        lifted = {self.rules[index].lifts for index in chosen if not self.thresholds[index].check}
+        if ("no regression" if paired else "must pass") not in lifted:
+            chosen += [self.written + 1, self.written + 2] if paired else [self.written]
+        indexes = tuple(i for i in chosen if not (known_failure and self.rules[i].quality))
         if indexes not in self._tallies:
-            chosen = [self.rules.all[index] for index in indexes]
-            metered = {each.check for each in chosen if each.rule in _METERED_RULES}
-            self._tallies[indexes] = {
-                check: Tally(metered=check in metered)
-                for check in sorted({"", *(each.check for each in chosen)})
-            }
-        return list(self._tallies[indexes].items())
+            meters: dict[str, list[type[Meter]]] = {"": []}
+            for index in indexes:
+                meters.setdefault(self.thresholds[index].check, []).extend(self.rules[index].meters)
+            if self.pairing and any(self.rules[index].quality for index in indexes):
+                meters[""].append(States)
+            self._tallies[indexes] = {check: Tally(kinds) for check, kinds in meters.items()}
+        return indexes
 
-    def _evidence(self, threshold: Threshold, groups: list[tuple[int, ...]]) -> Evidence:
-        check, tallies = threshold.check, []
+    def _selected(self, index: int, groups: list[tuple[int, ...]], alpha: float) -> Selected:
+        check, rule, tallies = self.thresholds[index].check, self.rules[index], []
         for group in groups:
-            limits = self.error_rules(group, check) if threshold.rule != "max_error_rate" else []
+            limits = [] if rule.tolerates_errors else self.error_rules(group, check)
             excused = bool(limits) and not any(self._exceeded(each, check) for each in limits)
             tallies.append((self._tallies[group][check], excused))
-        return Evidence(tallies, paired_only=threshold.rule in REGRESSION_RULES)
+        return Selected(tallies, paired_only=rule.compares, alpha=alpha)
 
     def _too_many_errors(self, index: int) -> bool:
-        threshold = self.rules.all[index]
+        check = self.thresholds[index].check
         groups = [group for group in self._tallies if index in group]
-        limits = {each for group in groups for each in self.error_rules(group, threshold.check)}
-        return threshold.rule != "max_error_rate" and any(
-            self._exceeded(each, threshold.check) for each in limits
+        limits = {each for group in groups for each in self.error_rules(group, check)}
+        return not self.rules[index].tolerates_errors and any(
+            self._exceeded(each, check) for each in limits
         )
 
     def _exceeded(self, index: int, check: str) -> bool:
         """A named check's errors are counted apart: its cases may have a grade without it."""
-        seen = Evidence(
+        seen = Selected(
             (tallies[check], False)
             for group, tallies in self._tallies.items()
             if index in group and check in tallies
         )
-        return seen.errors > exact(self.rules.all[index].limit) * seen.total
+        return seen.errors > exact(self.thresholds[index].limit) * seen.total

@@ -44,7 +44,7 @@ def _listed(workspace: Workspace, job: Job) -> Iterator[GateTest]:
         for case, _ in stored_cases(suite):
             for target in suite.targets:
                 row = CaseRow(suite.name, target, case, suite.repeats)
-                gates.sheets[suite.name, target].add(row, *counted(row))
+                gates.suites[suite.name, target].add(row, *counted(row))
     gates.validate()
     return (test for _, test in _named(gates.judge()))
 

@@ -8,10 +8,18 @@ from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from evalrun.analysis.causes import Cause, Causes
-from evalrun.analysis.records import BaselineChanges, Cases, Gate, GateStatus, Report, Score
-from evalrun.analysis.selecting import REGRESSION_RULES
+from evalrun.analysis.records import (
+    BaselineChanges,
+    Cases,
+    Gate,
+    GateStatus,
+    Regression,
+    Report,
+    Score,
+)
 from evalrun.core.results import CaseInfo, CaseRow, Outcome, Result, RunRows
 from evalrun.core.text import plural, some
+from evalrun.gates.rules import RULES
 from evalrun.reports import cases
 from evalrun.reports.literal import line
 from evalrun.reports.tables import painted
@@ -28,20 +36,22 @@ class Blame:
         changes = report.changes_of(suite, target)
         self._failed = [(g, _about(g, changes)) for g in self.gates if g.status == "fail"]
         self.any_failed = bool(self._failed)
-        self.confirmed = frozenset(
-            case for gate in self.gates if gate.rule in REGRESSION_RULES for case in gate.cases.ids
-        )
+        self.confirmed = {each.case: each for gate in self.gates for each in gate.regressions}
         # Failures that leave a gate undecided, each with why.
         self.doubted: dict[str, str] = {}
         if changes and self.undecided:
             self.doubted |= dict.fromkeys(changes.unsettled.ids, "could not be asked again")
+            self.doubted |= dict.fromkeys(changes.rerouted.ids, "a member of the combo was down")
             self.doubted |= dict.fromkeys(changes.regraded.ids, "the baseline graded it otherwise")
 
     def gate_for(self, row: CaseRow) -> Gate | None:
         """A failed gate that this case counts against."""
         for gate, is_about in self._failed:
             if (
-                any(fails(outcome, gate.check) for outcome in row.outcomes)
+                not row.case.known_failure
+                and any(
+                    fails(outcome, gate.check) for outcome in _evidence(row, gate.cases.count > 0)
+                )
                 and selects(gate, row)
                 and is_about(row.case.id)
                 and not (gate.default and self._lifted(gate, row))
@@ -52,7 +62,9 @@ class Blame:
     def _lifted(self, default: Gate, row: CaseRow) -> bool:
         """Whether a written threshold takes the place of a default gate for this case."""
         return any(
-            not gate.default and not gate.check and _family(gate) == _family(default)
+            not gate.default
+            and not gate.check
+            and RULES[gate.rule].lifts == RULES[default.rule].lifts
             for gate in self.gates
             if selects(gate, row)
         )
@@ -73,19 +85,17 @@ def worst(gates: Iterable[Gate]) -> GateStatus | None:
     return next((status for status in WORST_FIRST if status in statuses), None)
 
 
-def _family(gate: Gate) -> str:
-    return "baseline" if gate.rule in REGRESSION_RULES else gate.rule.partition("_")[0]
+def _evidence(row: CaseRow, with_extras: bool) -> tuple[Outcome, ...]:
+    """A case that is listed may have failed only its extra asks."""
+    return row.outcomes + row.extras if with_extras else row.outcomes
 
 
 def _about(gate: Gate, changes: BaselineChanges | None) -> Callable[[str], bool]:
     """Which failing cases, by id, the gate holds against the run."""
-    if gate.rule == "max_drop" and changes and gate.cases.count <= gate.limit * changes.paired:
-        return _among(gate.cases, changes.flaky, changes.unsettled, changes.rerouted)
-    if gate.rule in (*REGRESSION_RULES, "min_case_pass_rate"):
+    blames = RULES[gate.rule].blames
+    if blames == "listed" or (gate.default and changes):
         return _among(gate.cases)
-    if gate.default and changes:
-        return _among(changes.added, changes.changed)
-    return lambda _: _family(gate) == "min"
+    return lambda _: blames == "failures"
 
 
 def _among(*lists: Cases) -> Callable[[str], bool]:
@@ -101,6 +111,7 @@ class Failure(NamedTuple):
     check_name: str  # The check that its gate watches, if any.
     confirmed: bool
     note: str
+    before: Result | None = None  # An answer of the old version that passed.
 
     def lines(self, stored: RunRows) -> Iterator[str]:
         word = "REGRESSED" if self.confirmed else "FAIL"
@@ -111,6 +122,8 @@ class Failure(NamedTuple):
             yield f"  case:   {line(str(place))}"
         asked = stored.case_input(self.result.suite, self.case.position)
         yield from cases.explain(asked, self.result, self.check_name)
+        if self.before:
+            yield f"  before: {cases.answer_text(self.before.answer)}"
 
 
 def error_title(group: Cause) -> str:
@@ -139,19 +152,30 @@ def failures(report: Report, stored: RunRows, most: int) -> list[Failure]:
 
 def failure(stored: RunRows, row: CaseRow, blame: Blame) -> Failure | None:
     """The first failed result of a case."""
-    gate, confirmed = blame.gate_for(row), row.case.id in blame.confirmed
+    gate, worse = blame.gate_for(row), blame.confirmed.get(row.case.id)
     check_name = gate.check if gate else ""
-    failed = [outcome for outcome in row.outcomes if fails(outcome, check_name)]
+    evidence = _evidence(row, bool(worse or (gate and gate.cases.count)))
+    failed = [outcome for outcome in evidence if fails(outcome, check_name)]
     if not failed:
         return None
-    result = stored.result(row.suite, row.target, row.case.position, failed[0].repeat)
-    asks = len(row.outcomes) + len(row.extras)
+    at = row.suite, row.target, row.case.position
+    result = stored.result(*at, failed[0].repeat)
     note = blame.doubted.get(row.case.id, "")
-    if confirmed:
-        note = "stable in the baseline" + (f", failed all {asks} asks now" if asks > 1 else "")
-    elif row.repeats > 1 and not note:
-        note = f"failed {len(failed)} of {row.repeats} repeats"
-    return Failure(row.case, result, check_name, confirmed, note) if result else None
+    if worse:
+        note = both_sides(worse)
+    elif (row.repeats > 1 or len(evidence) > 1) and not note:
+        asks = "repeats" if evidence == row.outcomes else "asks"
+        note = f"failed {len(failed)} of {max(row.repeats, len(evidence))} {asks}"
+    passed = (each for each in row.old if each.status != "error" and not fails(each, check_name))
+    before = next((stored.result(*at, ~each.repeat) for each in passed), None)
+    return Failure(row.case, result, check_name, bool(worse), note, before) if result else None
+
+
+def both_sides(worse: Regression) -> str:
+    return (
+        f"passed {worse.passed_before:,} of {worse.asked_before:,} before, "
+        f"{worse.passed:,} of {worse.asked:,} now"
+    )
 
 
 def error_groups(report: Report, stored: RunRows) -> list[Cause]:

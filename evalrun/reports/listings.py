@@ -192,19 +192,28 @@ def _written(value: Any, *, nested: bool = False) -> str:
 
 
 def render_forecast(
-    results: int, calls: int, judge_calls: int, cost: float | None, format: str
+    results: int,
+    calls: int,
+    judge_calls: int,
+    cost: float | None,
+    format: str,
+    extra: tuple[int, float | None] = (0, 0.0),
 ) -> Iterator[str]:
     fields = {"results": results, "calls": calls, "judge_calls": judge_calls, "cost": cost}
+    fields |= {"extra_calls": extra[0], "extra_cost": extra[1]} if extra[0] else {}
     if format == "json":
         return json_document(fields)
     if format != "table":
-        columns = [Column(n, formats.dollars if n == "cost" else formats.count) for n in fields]
+        columns = [Column(n, formats.dollars if "cost" in n else formats.count) for n in fields]
         return tables.render(columns, [list(fields.values())], format)
     judged = f" ({judge_calls:,} to judges)" if judge_calls else ""
     price = "at an unknown cost" if cost is None else f"for about {formats.dollars(cost)}"
     lines = [
         f"Dry run: {plural(results, 'result')} from {plural(calls, 'call')}{judged}, {price}.\n"
     ]
+    if extra[0]:
+        more = "" if extra[1] is None else f", for about {formats.dollars(extra[1])}"
+        lines.append(f"Extra asks add about {plural(extra[0], 'call')}{more}.\n")
     if calls:
         lines.append(
             "Tool rounds, retries and re-asks would add to that; reused answers take away.\n"

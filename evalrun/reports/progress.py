@@ -31,6 +31,7 @@ class Progress:
         self._log_after = log_after
         self._counts = (0, 0, 0, 0)
         self._total = self._done_before = 0
+        self._extra = (0, 0)
         self._started = 0.0
         self._over = threading.Event()
         self._thread: threading.Thread | None = None
@@ -57,6 +58,9 @@ class Progress:
 
     def update(self, done: int, passed: int, failed: int, errors: int) -> None:
         self._counts = (done, passed, failed, errors)
+
+    def extra_asks(self, done: int, planned: int) -> None:
+        self._extra = done, planned
 
     def notice(self, text: str) -> None:
         """A line that stays, such as a wait for a rate limit."""
@@ -102,7 +106,10 @@ class Progress:
         elapsed = time.monotonic() - self._started
         facts = [f"{passed:,} passed", f"{failed:,} failed"]
         facts += [plural(errors, "error")] if errors else []
-        if done >= self._total:
+        if planned := self._extra[1]:
+            asks = f"{self._extra[0]:,} of {plural(planned, 'extra ask')}"
+            facts.append(f"{asks}, {formats.duration(elapsed)} so far")
+        elif done >= self._total:
             facts.append(f"finishing, {formats.duration(elapsed)} so far")
         elif done > self._done_before:
             left = (self._total - done) * elapsed / (done - self._done_before)

@@ -57,6 +57,7 @@ def as_json(case: CaseInfo, asked: CaseInput, result: Result) -> dict[str, Any]:
         "case": result.case,
         "name": case.name,
         "repeat": result.repeat,
+        **({"old": True} if result.old else {}),
         "status": result.status,
         "score": result.score,
         "input": last_user_text(asked.messages) if asked.messages else None,
@@ -173,6 +174,7 @@ def _cells(result: Result, repeated: bool) -> tuple[str, tuple[str, str, str], s
     """The status, the names, and the rest of a line: small, however long the answer."""
     answer = result.answer or _NO_ANSWER
     case = f"{result.case} #{result.repeat + 1}" if repeated else result.case
+    case += " (old)" if result.old else ""
     latency = "cached" if answer.cached else formats.duration(answer.latency)
     if result.status == "pass":
         text = cases.answer_text(answer, _WIDEST_TEXT - 10)

@@ -8,7 +8,6 @@ from itertools import islice
 from msgspec.structs import replace
 
 from evalrun.analysis.records import BaselineChanges, Gate, Report, Score
-from evalrun.analysis.selecting import REGRESSION_RULES
 from evalrun.core.calls import total_usage
 from evalrun.core.results import Run
 from evalrun.core.text import plural, some
@@ -18,6 +17,7 @@ from evalrun.reports.findings import Blame, worst
 
 GATE_WORDS = {"pass": "held", "fail": "failed", "undecided": "undecided", "skipped": "skipped"}
 _MOST_REASONS = 5
+_TWINS = ("max_regressions", "max_drop")  # The two defaults of a case that has another side.
 _NO_MODEL_API = ("python", "exec", "http", "recorded", "echo")
 
 
@@ -63,11 +63,11 @@ def bad_gates(report: Report) -> list[Gate]:
     defaults = {(g.suite, g.target, g.status, g.rule) for g in bad if g.default}
     shown = []
     for gate in bad:
-        twins = {(gate.suite, gate.target, gate.status, rule) for rule in REGRESSION_RULES}
-        if not (gate.default and gate.rule in REGRESSION_RULES and twins <= defaults):
+        twins = {(gate.suite, gate.target, gate.status, rule) for rule in _TWINS}
+        if not (gate.default and gate.rule in _TWINS and twins <= defaults):
             shown.append(gate)
         elif gate.rule == "max_regressions":
-            shown.append(replace(gate, rule=" and ".join(REGRESSION_RULES)))
+            shown.append(replace(gate, rule=" and ".join(_TWINS)))
     return shown
 
 
@@ -103,20 +103,22 @@ def changes(report: Report, found: BaselineChanges) -> Iterator[str]:
     if found.delta:
         facts.append(f"pass rate {formats.points(found.delta)} points")
     gates = Blame(report, found.suite, found.target).gates
-    in_doubt = any(g.status == "undecided" and g.rule in REGRESSION_RULES for g in gates)
+    in_doubt = any(g.status == "undecided" and g.rule in _TWINS for g in gates)
     if found.paired and not (
         in_doubt or found.confirmed.count or found.unsettled.count or found.regraded.count
     ):
         facts.append("no confirmed regression")
     if found.reasks:
-        facts.append(plural(found.reasks, "re-ask"))
+        facts.append(plural(found.reasks, "extra ask"))
     baseline = "the baseline" + (f"'s {found.baseline_target}" if found.baseline_target else "")
+    baseline = report.baseline if report.against else baseline
     yield f"{subject(found.suite, found.target)} against {baseline}: {', '.join(facts)}"
     for cases, label in (
         (found.confirmed, "regressed, confirmed"),
         (found.unsettled, "failed, but could not be asked again"),
-        (found.regraded, "with changed checks or judge (save the baseline again)"),
-        (found.rerouted, "failed, but served by another member than in the baseline"),
+        (found.regraded, "with changed checks or judge (run `evalrun baseline update`)"),
+        (found.rerouted, "failed while a member of the combo was down"),
+        (found.suspected, "failed every time, but not beyond chance"),
         (found.flaky, "flaky"),
         (found.fixed, "fixed"),
         (found.added, "added"),
@@ -125,14 +127,12 @@ def changes(report: Report, found: BaselineChanges) -> Iterator[str]:
     ):
         if cases.count:
             yield f"  {cases.count:,} {label}: {some(cases.ids, cases.count)}"
-    # A target that always answers alike has no thin drops: a case that falls is confirmed.
-    random = any(t.name == found.target and not t.deterministic for t in report.run.targets)
-    if found.could_miss and random and worst(gates) == "pass":
-        if found.could_miss < 0.995:
+    if found.could_miss and worst(gates) == "pass":
+        if found.could_miss < 0.5:
             drop = f"{found.could_miss * 100:.2g}"
-            yield f"  A drop of up to {drop} points, spread thinly over the cases, could go unseen."
+            yield f"  A fall of under {drop} points, spread over the cases, could have been missed."
         else:
-            yield "  With so few cases, only one that breaks outright would be seen."
+            yield "  With so few cases, only one that nearly stops passing would be seen."
 
 
 def circumstances(report: Report, command_suffix: str = "") -> Iterator[str]:

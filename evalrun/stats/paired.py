@@ -3,7 +3,10 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from fractions import Fraction
-from math import comb, erfc, exp, gcd, lcm, lgamma, log, sqrt
+from math import comb, erfc, exp, gcd, inf, lcm, lgamma, log, sqrt
+from typing import NamedTuple
+
+from msgspec import Struct
 
 from evalrun.stats.intervals import Z_95
 
@@ -11,7 +14,7 @@ from evalrun.stats.intervals import Z_95
 Pairs = Mapping[tuple[int, int, int, int], int]
 _Chances = dict[int, float]
 
-# The chance of a false alarm that one run may spend on confirmations, and again on paired tests.
+# The chance of a false alarm that one run may spend on its comparisons.
 FALSE_ALARMS = 0.01
 _MOST_STEPS = 2_000_000
 _NEGLIGIBLE = 1e-20
@@ -78,24 +81,68 @@ def two_sided_p_value(pairs: Pairs) -> float:
     return min(1.0, 2 * min(drop_p_value(pairs), drop_p_value(mirrored)))
 
 
-def detectable_drop(pairs: Pairs, alpha: float, limit: float = 0.0, power: float = 0.95) -> float:
-    """The thinly spread drop that is seen with this `power` to be over `limit` and not chance.
+class Mean(NamedTuple):
+    """Of one case on one side."""
 
-    A normal approximation, from the noise in `pairs` and the noise that the drop itself adds.
-    """
+    mean: float
+    variance: float  # Of one ask.
+    asks: int
+
+
+class Gap(Struct):
+    """Sums over cases, from which any limit on the rise of their mean can be tested."""
+
+    cases: int = 0
+    before: float = 0.0
+    now: float = 0.0
+    # Cases asked once can only be held against each other: sums of squares and products.
+    before_squared: float = 0.0
+    now_squared: float = 0.0
+    product: float = 0.0
+    # Cases asked more often show their own noise: the variances of their means.
+    before_noise: float = 0.0
+    now_noise: float = 0.0
+    # A few asks that agree do not show that there is no noise, so one case's is always assumed.
+    floor: float = 0.0
+
+    def add(self, before: Mean, now: Mean, *, exact: bool = False) -> None:
+        self.cases += 1
+        self.before += before.mean
+        self.now += now.mean
+        if exact:
+            return
+        if now.asks == 1:
+            self.before_squared += before.mean**2
+            self.now_squared += now.mean**2
+            self.product += before.mean * now.mean
+        else:
+            self.before_noise += before.variance / before.asks
+            self.now_noise += now.variance / now.asks
+            self.floor = max(self.floor, (now.mean - before.mean) ** 2 / min(now.asks, before.asks))
+
+    def __add__(self, other: "Gap") -> "Gap":
+        sums = {name: getattr(self, name) + getattr(other, name) for name in self.__struct_fields__}
+        sums["floor"] = max(self.floor, other.floor)
+        return Gap(**sums)
+
+    def excess(self, scale: float, shift: float) -> float:
+        """By how much the sum is over `scale` times the old one, plus `shift` a case."""
+        excess = self.now - scale * self.before - shift * self.cases
+        return 0.0 if abs(excess) <= 1e-9 * (self.now + self.before) else excess
+
+    def standard_errors(self, scale: float, shift: float) -> float:
+        """The excess, in standard errors."""
+        once = self.now_squared - 2 * scale * self.product + scale**2 * self.before_squared
+        variance = max(0.0, once) + self.now_noise + scale**2 * self.before_noise + self.floor
+        excess = self.excess(scale, shift)
+        return excess / sqrt(variance) if variance else inf if excess > 0 else 0.0
+
+
+def standard_errors_for(alpha: float) -> float:
+    """How many of them chance exceeds that seldom, on one side."""
     from statistics import NormalDist
 
-    cases = sum(pairs.values())
-    noise = float(_squares(pairs)) / cases
-    added = sum(count / pair[3] for pair, count in pairs.items()) / cases
-
-    def solve(floor: float, z: float) -> float:
-        # drop = floor + z * sqrt((noise + added * drop) / cases)
-        half = z**2 * added / cases / 2
-        return floor + half + sqrt(half**2 + z**2 * (noise + added * floor) / cases)
-
-    z_power, z_alpha = NormalDist().inv_cdf(power), NormalDist().inv_cdf(1 - alpha)
-    return min(1.0, max(solve(0.0, z_alpha + z_power), solve(limit, z_power)))
+    return NormalDist().inv_cdf(1 - alpha)
 
 
 def _difference(before: int, asked_before: int, after: int, asked_after: int) -> Fraction:

@@ -18,6 +18,12 @@ def percentile(ordered: Sequence[float], percent: int) -> float | None:
     return ordered[rank(len(ordered), percent) - 1] if ordered else None
 
 
+def mean_and_variance(values: Sequence[float]) -> tuple[float, float]:
+    """The variance is the sample's, and 0 for one value."""
+    mean = sum(values) / len(values)
+    return mean, sum((value - mean) ** 2 for value in values) / max(1, len(values) - 1)
+
+
 def pass_all_k(passed: int, asked: int, k: int) -> float:
     """The chance that k asks, drawn from those made, all pass."""
     return comb(passed, k) / comb(asked, k)

@@ -1,19 +1,20 @@
-"""The committed baseline: JSON, sorted, with one case a line, so that it diffs and merges well."""
+"""The committed baseline: JSON with one case a line, laid out so that it diffs and merges well."""
 
 import re
 import sqlite3
 import weakref
 from codecs import BOM_UTF8
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, ValuesView
-from itertools import chain, islice
+from contextlib import closing
+from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import msgspec
 from msgspec.json import Decoder
 
 from evalrun.core.baselines import Baseline, BaselineCase, BaselineCheck
-from evalrun.core.codec import encode
+from evalrun.core.codec import digest, encode
 from evalrun.core.errors import Place, UsageError, shown_path
 from evalrun.core.files import write_file
 
@@ -21,11 +22,11 @@ MOST_IN_MEMORY = 5000
 
 _decode = Decoder(BaselineCase).decode
 
-T = TypeVar("T")
+FORMAT = 2
 
-FORMAT = 1
-
-_MARK = re.compile(rb'"evalrun_baseline"|\A\W*"suites"')  # A formatter may reorder the keys.
+_MARK = re.compile(
+    rb'"evalrun_baseline"|\A\W*"(suites|cases)"'
+)  # A formatter may reorder the keys.
 _CONFLICT = re.compile(rb"^(<{7}|={7}|>{7})", re.MULTILINE)
 # No string holds a line break and no case holds an object, so this can only be a case's end.
 _END_OF_CASE = re.compile(rb"\},\r?\n")
@@ -101,8 +102,12 @@ class _Header(msgspec.Struct):
     evalrun_baseline: int
 
 
-class _Document(_Header, forbid_unknown_fields=True):
+class _Format1(_Header, forbid_unknown_fields=True):
     suites: dict[str, dict[str, msgspec.Raw]]  # By suite, target and case id.
+
+
+class _Format2(_Header, forbid_unknown_fields=True):
+    cases: msgspec.Raw
 
 
 def is_baseline(path: Path) -> bool:
@@ -127,15 +132,14 @@ def read(path: Path) -> Baseline:
         if (version := msgspec.json.decode(data, type=_Header).evalrun_baseline) > FORMAT:
             message = f"this baseline has format {version}, and this evalrun reads up to {FORMAT}"
             raise UsageError(message, place, "upgrade evalrun")
-        suites = msgspec.json.decode(data, type=_Document).suites
-        cases = {
-            (suite, target): collected(_cases(memoryview(text), suite, place))
-            for suite, targets in suites.items()
-            for target, text in targets.items()
-        }
+        doubled: frozenset[tuple[str, str, str]] = frozenset()
+        if version < FORMAT:
+            cases = _format_1(data)
+        else:
+            cases, doubled = _format_2(memoryview(msgspec.json.decode(data, type=_Format2).cases))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise _damaged(path, data, error) from None
-    return Baseline(cases=cases, source=shown_path(path))
+    return Baseline(cases=cases, source=shown_path(path), is_file=True, doubled=doubled)
 
 
 def write(path: Path, baseline: Baseline) -> None:
@@ -143,44 +147,95 @@ def write(path: Path, baseline: Baseline) -> None:
     write_file(path, _chunks(baseline))
 
 
-def _cases(text: memoryview, suite: str, place: Place) -> Iterator[tuple[str, BaselineCase]]:
-    for piece in _pieces(text):
-        for case_id, case in msgspec.json.decode(piece, type=dict[str, BaselineCase]).items():
-            if not _possible(case) or not all(map(_possible, case.checks)):
-                message = (
-                    f"the baseline is damaged: case '{case_id}' of '{suite}' has impossible counts"
-                )
-                raise UsageError(message, place, _SAVE_AGAIN)
+def merge_by_union(path: Path) -> Path | None:
+    """Have git keep both sides' lines where they meet. Gives the file edited, if any."""
+    if not path.is_file() or not any((folder / ".git").exists() for folder in path.parents):
+        return None
+    attributes = path.with_name(".gitattributes")
+    pattern = "/" + re.sub(r"[\s\[\]\\*]", "?", path.name)
+    text = attributes.read_bytes() if attributes.is_file() else b""
+    if re.search(rb"^/?%s\s.*merge" % re.escape(pattern[1:].encode()), text, re.MULTILINE):
+        return None
+    gap = b"\n" if text and not text.endswith(b"\n") else b""
+    write_file(attributes, [text, gap, f"{pattern} merge=union\n"])
+    return attributes
+
+
+_Cases = dict[tuple[str, str], Mapping[str, BaselineCase]]
+
+
+def _format_1(data: bytes) -> _Cases:
+    return {
+        (suite, target): collected(
+            (case_id, _checked(case, suite, case_id))
+            for piece in _pieces(memoryview(text), b"{}")
+            for case_id, case in msgspec.json.decode(piece, type=dict[str, BaselineCase]).items()
+        )
+        for suite, targets in msgspec.json.decode(data, type=_Format1).suites.items()
+        for target, text in targets.items()
+    }
+
+
+def _format_2(text: memoryview) -> tuple[_Cases, frozenset[tuple[str, str, str]]]:
+    cases: _Cases = {}
+    count = 0
+
+    def counting(lines: Iterable[tuple[Any, str, BaselineCase]]) -> Iterator[Any]:
+        nonlocal count
+        for _, case_id, case in lines:
+            count += 1
             yield case_id, case
 
+    for key, lines in groupby(_lines(text), lambda line: line[0]):
+        cases[key] = collected(chain(cases.get(key, {}).items(), counting(lines)))
+    if count == sum(map(len, cases.values())):
+        return cases, frozenset()
+    differing = ((*key, name) for key, name, case in _lines(text) if cases[key][name] != case)
+    return cases, frozenset(differing)
 
-def _pieces(text: memoryview) -> Iterator[bytes]:
-    """An object of cases as several small ones, so that they are never all in memory."""
+
+def _lines(text: memoryview) -> Iterator[tuple[tuple[str, str], str, BaselineCase]]:
+    for piece in _pieces(text, b"[]"):
+        for fields in filter(None, msgspec.json.decode(piece, type=list[dict[str, Any]])):
+            names = [fields.pop(name, None) for name in ("suite", "target", "id")]
+            suite, target, case_id = msgspec.convert(names, tuple[str, str, str])
+            case = msgspec.convert(fields, BaselineCase)
+            yield (suite, target), case_id, _checked(case, suite, case_id)
+
+
+def _checked(case: BaselineCase, suite: str, case_id: str) -> BaselineCase:
+    if not _possible(case) or not all(map(_possible, case.checks)):
+        raise msgspec.ValidationError(f"case '{case_id}' of '{suite}' has impossible counts")
+    return case
+
+
+def _pieces(text: memoryview, brackets: bytes) -> Iterator[bytes]:
+    """Many cases as several small documents, so that they are never all in memory."""
     opening, start = b"", 0
     while cut := _END_OF_CASE.search(text, start + _BYTES_AT_ONCE):
-        yield opening + text[start : cut.start()] + b"}}"
-        opening, start = b"{", cut.end()
+        yield opening + text[start : cut.start()] + b"}" + brackets[1:]
+        opening, start = brackets[:1], cut.end()
     yield opening + text[start:]
 
 
-def _chunks(baseline: Baseline) -> Iterator[str]:
-    yield f'{{\n  "evalrun_baseline": {FORMAT},\n  "suites": {{'
-    for opening, suite, targets in _members(sorted(baseline.targets.items()), 2):
-        yield opening + "{"
-        parts = ((target, baseline.cases[suite, target]) for target in sorted(targets))
-        for opening, _, cases in _members(parts, 3):
-            yield opening + "{"
-            for opening, _, case in _members(cases.items(), 4):
-                yield opening + encode(case).decode()
-            yield "\n      }"
-        yield "\n    }"
-    yield "\n  }\n}\n"
+def _chunks(baseline: Baseline) -> Iterator[bytes]:
+    """Laid out for git. Every line stands alone and ends alike, blank lines keep edits apart, and
+    the order is by a hash, or cases added with like ids would all want the same place."""
+    yield b'{"evalrun_baseline": %d, "cases": [\n\n' % FORMAT
+    for suite, target in sorted(baseline.cases):
+        with closing(sqlite3.connect("")) as sorter:
+            sorter.execute("CREATE TABLE lines (place, line)")
+            lines = (
+                (digest(name), _line({"suite": suite, "target": target, "id": name}, case))
+                for name, case in baseline.cases[suite, target].items()
+            )
+            sorter.executemany("INSERT INTO lines VALUES (?, ?)", lines)
+            yield from (line for (line,) in sorter.execute("SELECT line FROM lines ORDER BY place"))
+    yield b"{}]}\n"
 
 
-def _members(items: Iterable[tuple[str, T]], depth: int) -> Iterator[tuple[str, str, T]]:
-    """Each name and value, after the text that comes before the value."""
-    for index, (name, value) in enumerate(items):
-        yield f"{',' if index else ''}\n{'  ' * depth}{encode(name).decode()}: ", name, value
+def _line(names: dict[str, str], case: BaselineCase) -> bytes:
+    return encode(names)[:-1] + b"," + encode(case)[1:] + b",\n\n"
 
 
 def _possible(record: BaselineCase | BaselineCheck) -> bool:
@@ -192,7 +247,7 @@ def _damaged(path: Path, data: bytes, error: Exception) -> UsageError:
         return Place(str(path), data.count(b"\n", 0, offset) + 1)
 
     if conflict := _CONFLICT.search(data):
-        hint = "keep one side, then run `evalrun baseline save`"
+        hint = "keep the lines of both sides, then run `evalrun baseline update`"
         return UsageError("the baseline holds a merge conflict", place_at(conflict.start()), hint)
     if not _MARK.search(data):
         hint = "a baseline is UTF-8 JSON that `evalrun baseline save` writes"

@@ -14,7 +14,7 @@ from evalrun.core.results import CaseInfo, CaseInput, Result, Run
 from evalrun.store.reader import StoredRun
 
 FORMAT = "evalrun-export"
-VERSION = 1
+VERSION = 2
 
 
 class Header(Record, frozen=True, kw_only=True):
@@ -60,7 +60,7 @@ def read_header(path: Path) -> Header:
         head = None
     if not isinstance(head, dict) or head.get("format") != FORMAT:
         raise UsageError("this is not an exported run", place, "`evalrun export` writes one")
-    if head.get("version") != VERSION:
+    if head.get("version") not in range(1, VERSION + 1):
         version = head.get("version")
         raise UsageError(f"export format {version} is a newer evalrun's", place, "upgrade evalrun")
     try:

@@ -76,7 +76,7 @@ class StoredRun:
         repeats = self.run.suites[number].repeats
         with explained(self.path):
             found = self._connection.execute(
-                "SELECT c.info, r.extra, r.outcome FROM cases c LEFT JOIN results r"
+                "SELECT c.info, r.extra, r.repeat, r.outcome FROM cases c LEFT JOIN results r"
                 " ON (r.run, r.suite, r.position, r.target) = (c.run, c.suite, c.position, ?)"
                 f" WHERE c.run = ? AND c.suite = ? {tail}",
                 (self._target(target), self.key, number, *values),
@@ -84,10 +84,27 @@ class StoredRun:
             for info, group in groupby(found, itemgetter(0)):
                 outcomes: list[Outcome] = []
                 extras: list[Outcome] = []
-                for _, extra, outcome in group:
+                old: list[Outcome] = []
+                for _, extra, repeat, outcome in group:
                     if outcome is not None:
-                        (extras if extra else outcomes).append(_outcome(outcome))
-                yield CaseRow(suite, target, _case_info(info), repeats, (*outcomes,), (*extras,))
+                        (old if repeat < 0 else extras if extra else outcomes).append(
+                            _outcome(outcome)
+                        )
+                yield CaseRow(
+                    suite,
+                    target,
+                    _case_info(info),
+                    repeats,
+                    (*outcomes,),
+                    (*extras,),
+                    (*old[::-1],),
+                )
+
+    def last_repeat(self) -> int:
+        """The highest repeat number of any result, of either version."""
+        with explained(self.path):
+            query = "SELECT max(max(repeat, ~repeat)) FROM results WHERE run = ?"
+            return int(self._one(query, [self.key]) or 0)
 
     def results(
         self,
@@ -131,6 +148,7 @@ class StoredRun:
                 yield _case_info(info), _result(result)
 
     def result(self, suite: str, target: str, position: int, repeat: int = 0) -> Result | None:
+        """The old version's is under `~repeat`."""
         with explained(self.path):
             found = self._one(
                 "SELECT result FROM results"

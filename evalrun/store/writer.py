@@ -90,7 +90,7 @@ class RunWriter:
                 stored.suite_numbers[result.suite],
                 result.position,
                 stored.target_numbers[result.target],
-                result.repeat,
+                ~result.repeat if result.old else result.repeat,
                 result.extra,
                 result.status,
                 encode_masked(result.outcome()),
@@ -129,12 +129,6 @@ class RunWriter:
         self._results.clear()
         self._answers.clear()
         self._pending_bytes = 0
-
-    def drop_errored_reasks(self) -> None:
-        """So that they are made again."""
-        with explained(self._path):
-            errored = "DELETE FROM results WHERE run = ? AND extra AND status = 'error'"
-            self._connection.execute(errored, [self.stored.key])
 
     def cancel_requested(self) -> bool:
         with explained(self._path):

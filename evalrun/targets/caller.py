@@ -174,7 +174,7 @@ class Caller:
     def _check(self, breaker: Breaker) -> None:
         self._context.ledger.check()
         if breaker.broken:
-            raise Failure(breaker.broken)
+            raise Failure(breaker.broken, passing=breaker.passing)
 
     def _wait_before_retry(self, error: TargetError, attempts: int, since: float | None) -> float:
         """`since` is given before a last attempt, which must outlast the limit that began then."""
@@ -196,11 +196,17 @@ class Caller:
         if not error.billed:
             self._context.ledger.failed()
         if not breaker.broken and breaker.trips_on(error):
-            breaker.broken = message
+            breaker.broken, breaker.passing = message, error.retry
             name = self._spec.name
             self._context.say(f"end of {name}", f"{name} is not called again: {message}")
         tried = f" ({attempts} attempts)" if attempts > 1 and not breaker.broken else ""
         # A model API refuses a request for what it holds. A key or a quota can be mended.
         lasting = self._is_api and getattr(error, "status", 0) in (400, 413, 422)
         lasting = lasting and not (error.retry or error.fatal)
-        return Failure(message + tried, latency=latency, billed=error.billed, lasting=lasting)
+        return Failure(
+            message + tried,
+            latency=latency,
+            billed=error.billed,
+            lasting=lasting,
+            passing=error.retry,
+        )

@@ -162,6 +162,7 @@ class Panel:
                     latency=ending.latency,
                     cost=billed.cost if billed else 0.0,
                     error=str(ending) if failed else "",
+                    outage=isinstance(ending, Failure) and ending.passing,
                 )
             )
         self._latency = then(self._latency, slowest([e.latency for e in endings.values()]))

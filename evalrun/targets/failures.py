@@ -21,10 +21,12 @@ class Failure(TargetError):
         latency: float | None = 0.0,
         billed: Answer | None = None,
         lasting: bool = False,
+        passing: bool = False,
     ) -> None:
         super().__init__(message, billed=billed)
         self.latency = latency
         self.lasting = lasting  # The same request would end the same way.
+        self.passing = passing  # It was an outage, of a kind that ends by itself.
 
 
 class Disagreement(Failure):
@@ -40,6 +42,7 @@ class Breaker:
 
     def __init__(self) -> None:
         self.broken = ""  # The message that every later call fails with.
+        self.passing = False  # Whether that is an outage.
         self.answers = self.in_flight = 0
         self.throttled_since: float | None = None  # On the event loop's clock.
         self._attempts = self._attempts_before = 0

@@ -1,0 +1,189 @@
+"""Buying evidence: rounds of the extra asks that gates, or a baseline, say they want.
+
+What is wanted follows from the stored rows alone, so a run that was killed goes on where it was.
+A round is made of waves. A wave asks each case at most once, under a repeat number of its own.
+"""
+
+import asyncio
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from itertools import compress, count
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from evalrun.analysis.counting import of_check
+from evalrun.core.plan import Case, Suite
+from evalrun.core.results import Result
+from evalrun.engine.examiner import Ask
+from evalrun.engine.session import Session
+from evalrun.engine.stream import together
+from evalrun.gates.rule import Want
+
+OUTAGE = "not counted: no ask made at that moment passed, not even of cases known to be good"
+PAUSE = 1.0  # Seconds, doubled each time that the service still seems down.
+
+_PATIENCE = 4  # A round lost to an outage takes 1 of a case's, and one lost to errors 2.
+_MOST_ROUNDS = 100
+
+
+async def buy_evidence(session: Session, wanted: Callable[[], Iterable[Want]]) -> None:
+    """Ask until nothing is wanted, or nothing that is wanted can be had.
+
+    `wanted` is called last after the last ask, so what it read is how the run stands.
+    """
+    patience: Counter[tuple[str, str, int]] = Counter()
+    outages = 0
+    for rounds in count():
+        asks = _Round(session, wanted(), patience)
+        if not asks.parts or session.targets.stopped or rounds == _MOST_ROUNDS:
+            return
+        if outages or asks.wait:
+            await asyncio.sleep(PAUSE * 2 ** max(0, outages - 1))
+        outages = min(3, outages + 1) if await asks.make() else 0
+
+
+class _Part:
+    """What one round asks of one suite and target. Lists are indexed by a case's position."""
+
+    def __init__(self, size: int) -> None:
+        # How often each case is asked, by kind and by whether the old version is asked too.
+        self.times: defaultdict[tuple[str, bool], bytearray] = defaultdict(lambda: bytearray(size))
+        self.graded = bytearray(size)
+        self.checks: set[str] = set()  # Those that the asks are for; "" is the case as a whole.
+        self.guards = {False: 0, True: 0}  # How many waves hold good cases: of others, of sweeps.
+        self.passing: set[int] = set()  # The repeats in which some ask passed.
+        self.failed: defaultdict[int, list[int]] = defaultdict(list)  # In the other repeats.
+
+    def waves(self, sweep: bool) -> int:
+        kinds = ("sweep",) if sweep else ("again", "control")
+        return max((max(t) for (kind, _), t in self.times.items() if kind in kinds), default=0)
+
+    def wave(self, number: int, sweep: bool) -> Iterator[tuple[int, bool]]:
+        """Positions, each with whether it is a pair."""
+        kinds = ("sweep",) if sweep else ("again", "control")
+        lists = [(paired, t) for (kind, paired), t in self.times.items() if kind in kinds]
+        due = map(max, *(times for _, times in lists), bytes(len(self.graded))) if lists else ()
+        for position in compress(count(), (times > number for times in due)):
+            yield position, any(paired and times[position] > number for paired, times in lists)
+
+
+class _Job(NamedTuple):
+    suite: str
+    target: str
+    position: int
+    repeat: int | None  # None: the old version's side of the ordinary asks.
+    paired: bool = False
+    sweep: bool = False
+
+
+class _Round:
+    def __init__(
+        self, session: Session, wants: Iterable[Want], patience: Counter[tuple[str, str, int]]
+    ) -> None:
+        self._session, self._patience = session, patience
+        self._suites = {suite.name: suite for suite in session.plan.suites if suite.cases}
+        self.wait = False
+        parts: dict[tuple[str, str], _Part] = {}
+        for name, target, check, asks in wants:
+            if (suite := self._suites.get(name)) is None or target not in suite.targets:
+                continue
+            if (part := parts.get((name, target))) is None:
+                part = parts[name, target] = _Part(suite.cases[-1].position + 1)
+            times, most = part.times[asks.kind, asks.paired], min(255, asks.times)
+            for position in asks.positions:
+                if patience[name, target, position] < _PATIENCE:
+                    times[position] = max(times[position], most)
+            part.checks.add(check)
+            sweep = asks.kind == "sweep"
+            part.guards[sweep] = max(part.guards[sweep], most * asks.guarded)
+            self.wait |= asks.wait
+        self.parts = {
+            key: part
+            for key, part in parts.items()
+            if any(any(times) for (kind, _), times in part.times.items() if kind != "control")
+        }
+
+    async def make(self) -> bool:
+        """Says whether the service seemed down."""
+        session = self._session
+        repeats = max(suite.repeats for suite in self._suites.values())
+        first = max(repeats, session.writer.stored.last_repeat() + 1)
+        starts = {False: first, True: first + max(p.waves(False) for p in self.parts.values())}
+        session.expect(sum(1 + job.paired for job in self._jobs(starts)))
+        await session.work_through(self._jobs(starts), self._ask)
+        down = False
+        for (suite, target), part in self.parts.items():
+            void = [
+                repeat
+                for sweep, start in starts.items()
+                for repeat in range(start, start + part.guards[sweep])
+                if repeat not in part.passing
+            ]
+            for repeat in void:
+                self._discount(suite, target, repeat, part.failed[repeat])
+            outage = any(part.failed[repeat] for repeat in void) and not part.passing
+            down |= outage
+            for (kind, _), times in part.times.items():
+                for position in compress(count(), times) if kind != "control" else ():
+                    if outage or not part.graded[position]:
+                        self._patience[suite, target, position] += 1 if outage else 2
+        session.writer.flush()
+        return down
+
+    def _jobs(self, starts: dict[bool, int]) -> Iterator[_Job]:
+        for key, part in self.parts.items():
+            for position in compress(count(), part.times.get(("old", False), b"")):
+                yield _Job(*key, position, None)
+        for sweep, start in starts.items():
+            for number in range(max(part.waves(sweep) for part in self.parts.values())):
+                for key, part in self.parts.items():
+                    for position, paired in part.wave(number, sweep):
+                        yield _Job(*key, position, start + number, paired, sweep)
+
+    async def _ask(self, job: _Job) -> None:
+        session, part = self._session, self.parts[job.suite, job.target]
+        suite = self._suites[job.suite]
+        case = _case_at(suite, job.position)
+        asks = [] if job.repeat is None else [Ask(suite, case, job.repeat, sweep=job.sweep)]
+        if (old := session.plan.old) and (job.paired or job.repeat is None):
+            then = old.suites[job.suite]
+            repeats = range(suite.repeats) if job.repeat is None else [job.repeat]
+            old_case = _case_at(then, job.position)
+            asks += [Ask(then, old_case, each, old=True, sweep=job.sweep) for each in repeats]
+        results: list[Result] = []
+
+        async def put(ask: Ask) -> None:
+            results.extend(await session.put(ask, [job.target], session.examiner.examine))
+
+        # Neither side is always the first to be sent.
+        await together([put(ask) for ask in (asks[::-1] if (job.repeat or 0) % 2 else asks)])
+        graded = []
+        for result in results:
+            whole = result.outcome()
+            names = {check.name for check in whole.checks}
+            views = [of_check(whole, c) if c else whole for c in part.checks if not c or c in names]
+            graded.append(all(view.counts for view in views))
+            if result.old or result.repeat in part.passing:
+                continue
+            if any(view.status == "pass" for view in views):
+                part.passing.add(result.repeat)
+                part.failed.pop(result.repeat, None)
+            elif result.status != "error":
+                part.failed[result.repeat].append(job.position)
+        if graded and (any(graded) if job.repeat is None else all(graded)):
+            part.graded[job.position] = True
+
+    def _discount(self, suite: str, target: str, repeat: int, positions: list[int]) -> None:
+        writer = self._session.writer
+        for position in positions:
+            if result := writer.stored.result(suite, target, position, repeat):
+                writer.add(replace(result, status="error", score=None, error=OUTAGE, checks=()))
+
+
+def _case_at(suite: Suite, position: int) -> Case:
+    cases = suite.cases
+    if position < len(cases) and (case := cases[position]).position == position:
+        return case
+    return cases[bisect_left(cases, position, key=lambda case: case.position)]

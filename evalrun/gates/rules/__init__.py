@@ -1,0 +1,22 @@
+"""The registry. A new rule is a module here with a `RULES` mapping, and its name in `_MODULES`."""
+
+from typing import Any
+
+from evalrun.core.fragments import SOME_TEXT, defined, mapping
+from evalrun.gates.rule import Rule
+from evalrun.gates.rules import cost, latency, means, rates, regressions
+
+_MODULES = (rates, latency, cost, regressions, means)
+
+RULES: dict[str, Rule] = {name: rule for each in _MODULES for name, rule in each.RULES.items()}
+
+
+def threshold_schema() -> dict[str, Any]:
+    """`python -m tests.write_schema` puts this into evalfile.schema.json."""
+    return mapping(
+        suite=defined("names", "The suites that it applies to. Default: all."),
+        target=defined("names", "The targets that it applies to. Default: all."),
+        tag=defined("names", "Only cases with one of these tags."),
+        check={"description": "Count only the check of this name.", **SOME_TEXT},
+        **{name: rule.value for name, rule in RULES.items()},
+    )
