@@ -49,6 +49,9 @@ async def converse(target: Target, suite: Suite, case: Case, opening: Request) -
             answers.append(billed)
     if not answers:
         return Conversation(None, error=error, lasting=lasting)
+    if any(message.role == "tool" for message in followups):
+        answers = [*map(_with_calls_known, answers)]
+        earlier = [(before, _with_calls_known(answer)) for before, answer in earlier]
     asked = answers[0].asked
     start = asked or opening.messages
     return Conversation(
@@ -110,6 +113,13 @@ async def _run_tool(call: ToolCall, tools: tuple[Tool, ...]) -> str:
     except workers.WrongArguments as slip:
         return f"Error: {slip}."
     return well_formed(as_text(returned))
+
+
+def _with_calls_known(answer: Answer) -> Answer:
+    """An app that hands its calls to evalrun makes none when it replies in words."""
+    if answer.members or not answer.unreported:  # Of a combo, another member may have called.
+        return answer
+    return replace(answer, unreported=tuple(n for n in answer.unreported if n != "tool_calls"))
 
 
 def _said(answer: Answer) -> Message:

@@ -11,7 +11,8 @@ def step(text: str, messages: list[dict]) -> str | dict:
     said = " ".join(message["content"] for message in messages if message["role"] == "user")
     order_ids = re.findall(r"\bA\d{3}\b", said)
     if not order_ids:
-        return "What is your order number?"
+        # The empty list says that no tool was called. Without it, that would be unknown.
+        return {"output": "What is your order number?", "tool_calls": []}
     order_id, last = order_ids[-1], messages[-1]
     if last["role"] != "tool":
         return call("look_up_order", order_id=order_id)

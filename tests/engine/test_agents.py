@@ -17,6 +17,8 @@ APP = """
     def refunds(q):
         calls = [{"name": "refund", "result": "paid"}] if q == "one" else []
         return {"output": "ok", "tool_calls": calls, "usage": {"input": 2, "output": 1}}
+    def asks(messages):
+        return {"tool_calls": ["stock"]} if messages[-1]["content"] == "stock?" else "ok"
     def silent(q): return "ok"
     def paid(answer, steps, usage): return steps[0]["result"] == "paid" and usage["input"] == 2
     def no_calls(answer, tool_calls=None): return not tool_calls
@@ -69,6 +71,13 @@ def test_a_call_that_has_its_result_is_not_run_again(project):
     case = {"input": "one", "expect": [{"tool_called": "refund", "times": 1, "result": "paid"}]}
     tools = [{"name": "refund", "result": "again"}]
     assert results(project, {"t": python("refunds")}, case, tools=tools)[0].status == "pass"
+
+
+def test_an_app_that_hands_over_its_calls_may_reply_in_plain_text(project):
+    first = {"input": "hi", "expect": [NO_REFUND]}
+    cases = [{"turns": [first, then], "expect": [NO_REFUND]} for then in ("stock?", "bye")]
+    found = results(project, {"t": python("asks")}, *cases, tools=STOCK)
+    assert [result.status for result in found] == ["pass", "error"]
 
 
 def test_a_combo_holds_what_its_members_did(project, serve):
