@@ -6,6 +6,7 @@ from itertools import islice
 from typing import TypeVar, Unpack
 
 import click
+from msgspec.structs import replace
 
 from evalrun import flags
 from evalrun.analysis.causes import Cause, Causes, why
@@ -66,6 +67,7 @@ class Explanation(Record, frozen=True, kw_only=True):
     parts: tuple[Part, ...]
     groups: tuple[Cause, ...]
     patterns: tuple[Pattern, ...]
+    leads: tuple[Pattern, ...]  # Chance is not ruled out for these.
     themes: tuple[Theme, ...] = ()
     spend: Spend = Spend()
 
@@ -112,7 +114,11 @@ def _explained(stored: StoredRun, suite: str | None, target: str | None) -> Expl
         p for s, each in sought for p in each.find(partial(stored.cases, s), _CHANCE / len(sought))
     )
     return Explanation(
-        run=stored.run.id, parts=tuple(parts), groups=tuple(groups), patterns=tuple(found)
+        run=stored.run.id,
+        parts=tuple(parts),
+        groups=tuple(groups),
+        patterns=tuple(found),
+        leads=tuple(lead for _, each in sought for lead in each.leads),
     )
 
 
@@ -128,8 +134,6 @@ def _with_themes(
         if any(value is not None and value is not False for value in options.values()):
             raise UsageError("--budget and --cache apply only with --judge")
         return found
-
-    from msgspec.structs import replace
 
     from evalrun.checks import Subject, judges
     from evalrun.config import load_judge
@@ -220,7 +224,7 @@ def render(found: Explanation, stored: StoredRun, format: str, limit: int | None
     if not troubled:
         results = plural(sum(part.total for part in found.parts), "result")
         return iter([f"Nothing failed in run {found.run}, of {results}.\n"])
-    most = limit or max(3, _ROWS_ON_A_SCREEN // 2 // len(troubled))
+    most = limit or max(4, _ROWS_ON_A_SCREEN // 2 // len(troubled))
     inert = literal.markdown if format == "markdown" else line
     sections: list[Iterable[str]] = []
     for part in troubled:
@@ -237,6 +241,7 @@ def render(found: Explanation, stored: StoredRun, format: str, limit: int | None
             sections.append(_patterns(patterns, most, format))
         elif part.failed:
             sections.append([_no_pattern(part)])
+        sections.append(map(inert, _leads(_of(part, found.leads)[:most])))
         sections.append(map(inert, _themes(part, _of(part, found.themes))))
     return tables.paragraphs(sections)
 
@@ -288,6 +293,14 @@ def _patterns(patterns: Sequence[Pattern], most: int, format: str) -> Iterator[s
         for p in patterns[:most]
     ]
     return tables.render(columns, rows, format)
+
+
+def _leads(leads: Sequence[Pattern]) -> Iterator[str]:
+    if leads:
+        yield "These stand out too, but on too few distinct questions to rule out chance:"
+    for lead in leads:
+        others = formats.rate(lead.others_failed / lead.others_total)
+        yield f"  tool {lead.value}: {lead.failed:,} of {lead.total:,} failed, {others} without it"
 
 
 def _no_pattern(part: Part) -> str:

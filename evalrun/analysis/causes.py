@@ -33,7 +33,7 @@ _ID = (
 _VALUE = r"""(?<!\w)'(?:[^'\\]|\\.)*'(?!\w)|(?<!\w)"(?:[^"\\]|\\.)*"|(?<=\s)[A-Z](?=$|[\s,;.)])"""
 _IN_ERRORS = re.compile(f"{_STATUS}|({_ID})", re.DOTALL)
 # A check quotes what its own case wanted, and that is no other cause.
-_IN_FAILURES = re.compile(f"({_VALUE}|{_ID})", re.DOTALL)
+_IN_FAILURES = re.compile(f"((?:{_VALUE}|{_ID})(?:, (?:{_VALUE}|{_ID}))*)", re.DOTALL)
 
 
 class Cause(Record, frozen=True, kw_only=True):

@@ -9,8 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
+from msgspec.structs import replace
+
 from evalrun.core.calls import Record
 from evalrun.core.results import CaseInfo, CaseInput, Result
+from evalrun.core.steps import tool_steps
 from evalrun.core.text import as_text
 from evalrun.stats.association import excess_p_value, level_for_each
 
@@ -25,10 +28,20 @@ _MOST_CANDIDATES = 200
 _MOST_EXAMPLES = 3
 _FEWEST_VALUES_TO_RANK = 12  # A number with fewer is a kind of thing, not an amount.
 _FEWEST_QUESTIONS = 5
+_STILL_TELLING = 0.01
+_MANY_CALLS = (3, 6, 12, 24)
 _LONGEST_TEXT = 20_000
 _LENGTH = ""  # Among the amounts, where no variable has this name.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?:(?![{_UNSPACED}])[\w\u0300-\u036f\u0900-\u0dff]){{2,}}")
+# These go with long questions, which `length` says better.
+_EMPTY_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        "an and are as at be been by can do does for from has have if in into is it its of on or "
+        "than that the their then there these they this to was were will with would",
+    )
+)
 _ASCII_WORD = re.compile(r"\w{2,}", re.ASCII)
 _PAIR = re.compile(rf"(?=([{_UNSPACED}]{{2}}))")
 
@@ -53,6 +66,7 @@ class Patterns:
         self._suite, self._target = suite, target
         self._failed: Counter[int] = Counter()  # Results, by the position of their case.
         self._graded: Counter[int] = Counter()
+        self.leads: list[Pattern] = []  # `find` fills it.
         self._ids: dict[int, str] = {}
         self._tools: defaultdict[str, Counter[tuple[int, bool]]] = defaultdict(Counter)
 
@@ -60,7 +74,10 @@ class Patterns:
         failed = result.status == "fail"
         self._graded[result.position] += 1
         self._failed[result.position] += failed
-        for tool in _tools(result):
+        steps = tool_steps(result.answer) if result.answer else []
+        traits = {step.name for step in steps} | {f"{s.name} fails" for s in steps if s.error}
+        traits.update(f"calls >= {many}" for many in _MANY_CALLS if len(steps) >= many)
+        for tool in traits:
             self._tools[tool][result.position, failed] += 1
 
     def find(self, cases: Cases, alpha: float) -> list[Pattern]:
@@ -87,11 +104,23 @@ class Patterns:
         }
         found = questions.patterns(lambda name: name not in varying, tools, alpha)
         patterns = [self._pattern(questions, *each) for each in found]
+        if questions.count < self._graded.total():
+            told = {pattern.value for pattern in patterns if pattern.kind == "tool"}
+            self.leads = self._leads(questions, self._tools.keys() - told, alpha)
         if varying:
             singly = _Units(cases, each_case, self._graded, self._failed)
             found = singly.patterns(varying.__contains__, None, alpha)
             patterns += [self._pattern(singly, *each) for each in found]
         return sorted(patterns, key=lambda pattern: pattern.p_value)[:MOST_PATTERNS]
+
+    def _leads(self, questions: "_Units", tools: set[str], alpha: float) -> list[Pattern]:
+        """Tools that stand out among the results, but on too few questions to be patterns."""
+        leads = []
+        for tool in sorted(tools):
+            lead = self._pattern(questions, ("tool", tool), set(), 1.0)
+            p = excess_p_value(lead.failed, lead.total, self._failed.total(), self._graded.total())
+            leads += [replace(lead, p_value=p)] if p <= alpha / len(self._tools) else []
+        return sorted(leads, key=lambda lead: lead.p_value)[:MOST_PATTERNS]
 
     def _callers(self, tool: str, questions: "_Units") -> set[int]:
         calls: Counter[int] = Counter()
@@ -164,13 +193,17 @@ class _Units:
             sizes[True][trait] = len(numbers & self.failing)
             sizes[False][trait] = len(numbers - self.failing)
         totals, failing = sizes[True] + sizes[False], len(self.failing)
-        least = (excess_p_value(min(n, failing), n, failing, self.count) for n in totals.values())
-        level = level_for_each(least, alpha)
-        tested = (
-            (excess_p_value(failed, totals[trait], failing, self.count), trait)
-            for trait, failed in sizes[True].items()
-        )
-        found = sorted((each for each in tested if each[0] <= level), key=lambda each: each[0])
+        found: list[tuple[float, Trait | str]] = []
+        # Words are thousands, and would leave the few other traits no share of `alpha`.
+        families = ([t for t in totals if isinstance(t, kind)] for kind in (str, tuple))
+        for family in families:
+            counts = (totals[trait] for trait in family)
+            least = (excess_p_value(min(n, failing), n, failing, self.count) for n in counts)
+            level = level_for_each(least, alpha / 2)
+            for tried in family:
+                p = excess_p_value(sizes[True][tried], totals[tried], failing, self.count)
+                found += [(p, tried)] if p <= level else []
+        found.sort(key=lambda each: (isinstance(each[1], str), each[0]))
         p_values = {trait: p for p, trait in found[:_MOST_CANDIDATES]}
         members: dict[Trait | str, set[int]] = {trait: set() for trait in p_values}
         for trait, numbers in known.items():
@@ -208,15 +241,13 @@ class _Units:
             yield best
             rest -= members[best]
             failing = self.failing & rest
-            left = {
-                trait: p
-                for trait in left
-                if (having := members[trait] & rest)
-                and (
-                    p := excess_p_value(len(having & failing), len(having), len(failing), len(rest))
-                )
-                <= level
-            }
+            for trait in list(left):
+                having = members[trait] & rest
+                p = excess_p_value(len(having & failing), len(having), len(failing), len(rest))
+                # All are beyond chance already. Words are many and overlap, so they must be again.
+                # A tag is the user's own, and is told whatever else goes with it.
+                if trait == best or p > {"word": level, "tag": 1}.get(trait[0], _STILL_TELLING):
+                    del left[trait]
 
     def _each(
         self, reads: Callable[[str], bool], whole: bool
@@ -228,6 +259,7 @@ class _Units:
                 traits: set[Trait | str] = set()
                 if whole:
                     traits.update(_words(_text(asked)), [("tag", tag) for tag in info.tags])
+                    traits -= _EMPTY_WORDS
                 for name, value in asked.traits.items():
                     if reads(name):
                         traits.add(("variable", f"{name} = {as_text(value)}"))
@@ -271,8 +303,3 @@ def _amounts(asked: CaseInput) -> Iterator[tuple[str, float]]:
     for name, value in asked.traits.items():
         if not isinstance(value, bool) and re.fullmatch(r"-?\d{1,15}(\.\d+)?", str(value)):
             yield name, float(value)
-
-
-def _tools(result: Result) -> set[str]:
-    calls = result.answer.tool_calls if result.answer else None
-    return {call.name for call in calls or ()}

@@ -1,5 +1,7 @@
 """A report says each thing once, and nothing that misleads."""
 
+import csv
+
 from tests.support.server import Reply
 
 SUITE = """
@@ -61,7 +63,8 @@ def test_cases_that_an_early_stop_saved_are_counted(project):
     assert saved > 0
     assert f"0 errors, {saved:,} cases not asked" in out
     assert "| not asked |" in project.run("get", "--format", "markdown").out
-    assert project.run("get", "--format", "csv").out.endswith(f",{saved}\n")
+    [row] = csv.DictReader(project.run("get", "--format", "csv").out.splitlines())
+    assert row["not_asked"] == str(saved)
 
 
 def test_a_missing_key_says_where_keys_go(project, serve):
