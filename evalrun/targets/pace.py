@@ -29,7 +29,7 @@ _LATENCY_RULES = ("max_p95_latency", "max_p95_first_token", "max_latency_increas
 _RESULTS_FOR_A_SPARE = 40  # Half of what a 95th percentile leaves out.
 _JITTER = 1.1  # While latency is judged, calls up to this much slower count as not queued.
 _FIRST_ALONE = 4  # Calls that show how long an answer takes.
-_ROUNDS_BETWEEN_PROBES = 8
+_ROUNDS_BETWEEN_PROBES = 16
 _LEAST_QUEUE = 0.005  # Seconds. Less may be this machine's own doing.
 
 
@@ -202,8 +202,8 @@ def timing_of(plan: Plan) -> Timing | None:
 class Unqueued:
     """Keeps `limit` at what the server works on at a time, for runs that judge latency.
 
-    It starts at one call, and adds one for each round that is no slower than calls were at half
-    the limit. A call too many waits for at most one answer, and is tried only if that is harmless.
+    It starts at one call, and adds one for each round that is no slower than calls were at
+    lower limits. A call too many waits for at most one answer, and is tried only if that is harmless.
     """
 
     def __init__(self, timing: Timing) -> None:
@@ -241,17 +241,19 @@ class Unqueued:
 
     def _judge(self) -> None:
         level, rounds = self.limit, 1
-        lower = range(1, max(1, level // 2) + 1)
+        lower = range(1, max(1, level * 3 // 4) + 1)
         count = sum(self._counts[each] for each in lower)
         usual = sum(self._sums[each] for each in lower) / count
         spread = sqrt(max(0.0, sum(self._squares[each] for each in lower) / count - usual**2))
         chance = spread * sqrt(1 / count + 1 / self._counts[level])
         excess = self._sums[level] / self._counts[level] - usual * _JITTER
-        if excess > chance / 2:
-            self.limit, rounds = level - 1, _ROUNDS_BETWEEN_PROBES
+        roomy = 2 * self._slowest <= self._timing.limit
+        # Near the gate's limit, a doubt counts as a queue.
+        if level > 1 and excess > (chance / 2 if roomy else -chance):
+            self.limit, rounds = level - 1, _ROUNDS_BETWEEN_PROBES // (2 if roomy else 1)
             if excess > 3 * chance + _LEAST_QUEUE:
                 self._ceiling = self.limit
-        elif 2 * self._slowest <= self._timing.limit or level < self._timing.spare:
+        elif roomy or level < self._timing.spare:
             self.limit = min(level + 1, self._ceiling)
         self._until_verdict = rounds * self.limit
 
