@@ -9,9 +9,15 @@ import json
 import os
 import random
 import re
+import signal
+import subprocess
+import sys
+import threading
+import time
 import zlib
 from collections import Counter, defaultdict
 from pathlib import Path
+from urllib.parse import quote
 from xml.etree import ElementTree
 
 import pytest
@@ -20,7 +26,9 @@ from click.testing import CliRunner
 import evalrun
 from evalrun.cli import cli
 from tests.support import oracle
-from tests.support.project import Project
+from tests.support.evalfiles import model, questions
+from tests.support.project import COMMAND, Project, wait_until
+from tests.support.server import Reply
 from tests.support.serving import serving
 from tests.support.world import COMBOS, DOLLARS_A_CALL, KEY, World
 
@@ -66,6 +74,150 @@ def test_the_promises_hold(seed, project, serve, http, monkeypatch):
     stored = set(re.findall(rb"\w{5} \w{4} #\w+-%d-\d+#" % seed, kept))
     # A few may lie across two pages of the file.
     assert len({sale.text.encode() for sale in world.sales} - stored) <= len(world.sales) // 50
+
+
+def test_no_key_is_kept_or_shown_however_it_travels(project, serve):
+    keys = {name: f"Hq{number}Zn/T4+vB0xLp03Mm=" for number, name in enumerate("ABCDEF")}
+
+    def echoed(call):
+        key = call.headers["authorization"].removeprefix("Bearer ")
+        spelt = [quote(key), json.dumps(key).replace("/", "\\/"), _base64(f"me:{key}")]
+        return Reply("." * 570 + " ".join(spelt), 400) if call.prompt == "q0" else " ".join(spelt)
+
+    server = serve(echoed)
+    project.write(".env", f"DB=sql://app:{quote(keys['C'], '')}@db\nDB_PASSWORD=Hq9Zn7\n")
+    project.write(".env.local", f"ONLY_THE_APP={keys['D']}\n")
+    project.write(
+        "app.py",
+        """
+        import logging, os
+        def answer(question):
+            known = os.environ["DB"] + " " + os.environ["DB_PASSWORD"] + open(".env.local").read()
+            logging.warning(known)
+            if question == "q0":
+                raise OSError(known)
+            return {"output": "." * 150 + known, "metadata": {known: 1}}
+        """,
+    )
+    fails = [sys.executable, "-c", "import sys; sys.exit(sys.argv[2] + '.' * 1990)"]
+    hook = {"provider": "http", "url": "${HOOK}", "body": "{{ prompt }}", "retries": 0}
+    targets = {
+        "model": model(server, api_key_env="A"),
+        "app": {"provider": "python", "function": "app.py:answer"},
+        "given": {"provider": "exec", "command": [*fails, "--as", "${B}"]},
+        "written": {"provider": "exec", "command": [*fails, "--api-key", keys["E"]]},
+        "hook": hook,
+    }
+    project.evalfile(questions(2, None, check="never") | {"targets": targets})
+    address = f"{serve(lambda call: Reply(call.path, 404)).url}/{quote(keys['F'], '')}"
+    env = {"A": keys["A"], "B": keys["B"], "HOOK": address}
+    commands = [["check", *FILES], ["export", "-o", "run.jsonl"], ["results"]]
+    ran = [project.run(*command, env=env) for command in commands]
+    assert [each.code for each in ran] == [1, 0, 0]
+
+    files = [*project.folder.glob(".evalrun/*"), *map(project.folder.joinpath, FILES[1::2])]
+    kept = [file.read_bytes().decode("latin-1") for file in [*files, project.folder / "run.jsonl"]]
+    kept += [*_documents(kept[-2]).values(), *(each.out + each.err for each in ran)]
+    assert "[secret]" in ran[0].err and "[secret]" in ran[2].out
+    for text in kept:
+        assert not re.search(r"Hq\dZn|Lp03Mm|" + _base64(f"me:{keys['A']}")[6:18], text)
+
+
+def _base64(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+@pytest.mark.parametrize("variable", ["APP_ENV", "DB_PASSWORD"])
+def test_a_word_from_the_environment_costs_no_gate_and_no_call(project, serve, variable):
+    os.environ[variable] = "production"
+    server = serve(lambda call: f"{call.prompt} is in production")
+    cases = [{"input": "good"}, {"id": "production-1", "input": "bad", "tags": ["production"]}]
+    evalfile = project.evalfile(
+        {
+            "targets": {"production": model(server, headers={"X-Env": f"${{{variable}}}"})},
+            "suites": {"s": {"expect": [{"contains": "good"}], "cases": cases}},
+            "thresholds": [
+                {"min_pass_rate": 0.5},
+                {"target": "production", "tag": "production", "min_pass_rate": 1},
+            ],
+        }
+    )
+    assert evalrun.check(evalfile).verdict == "fail"
+    paid = len(server.calls)
+    evalrun.run(evalfile, cache=True)
+    last = list(evalrun.results("latest", evalfile=evalfile))[-1]
+    assert (last.case, last.answer.text) == ("production-1", "bad is in production")
+    assert len(server.calls) == paid
+
+
+_IN_THE_BACKGROUND = ["sh", "-c", 'trap "" INT; exec "$0" "$@"', COMMAND]
+_FROM_PYTHON = [sys.executable, "-c", "import evalrun; evalrun.check(concurrency=3)"]
+
+
+@pytest.mark.parametrize(
+    ("command", "sent", "code"),
+    [
+        ([COMMAND, "check", "-q", "--concurrency=3"], signal.SIGINT, 130),
+        ([*_IN_THE_BACKGROUND, "check", "--concurrency=3"], signal.SIGTERM, 143),
+        ([COMMAND, "check", "--concurrency=3"], None, 3),
+        (_FROM_PYTHON, signal.SIGINT, -signal.SIGINT),
+        (_FROM_PYTHON, signal.SIGTERM, -signal.SIGTERM),
+    ],
+    ids=["ctrl-c", "terminated", "cancel", "python-ctrl-c", "python-terminated"],
+)
+def test_a_stop_loses_no_call_in_flight_and_starts_none(project, serve, command, sent, code):
+    release = threading.Event()
+    server = serve(lambda call: release.wait(60) and call.prompt)
+    evalfile = project.evalfile(questions(8, model(server)))
+    with subprocess.Popen(
+        command, cwd=project.folder, stderr=subprocess.PIPE, text=True
+    ) as process:
+        wait_until(lambda: len(server.calls) == 3)
+        stop = (
+            process.send_signal if sent else lambda _: evalrun.cancel("latest", evalfile=evalfile)
+        )
+        (stopping := threading.Thread(target=stop, args=[sent])).start()
+        said = next(line for line in process.stderr if line.startswith("Stopping"))
+        release.set()
+        stopping.join()
+        process.communicate(timeout=60)
+    assert "3 calls in flight" in said
+    assert (process.returncode, len(server.calls)) == (code, 3)
+    assert (evalrun.check(evalfile, resume="latest").verdict, len(server.calls)) == ("pass", 8)
+
+
+def test_stopping_the_server_loses_no_call_in_flight(project, serve):
+    release = threading.Event()
+    server = serve(lambda call: release.wait(60) and call.prompt)
+    evalfile = project.evalfile(questions(8, model(server)))
+    with serving(project) as client:
+        client.post("/api/evals", json={"suiteId": "s", "model": "t", "concurrency": 3})
+        wait_until(lambda: len(server.calls) == 3)
+        client.process.terminate()
+        assert next(line for line in client.process.stderr if line.startswith("Stopping"))
+        release.set()
+        client.process.wait(60)
+    evalrun.run(evalfile, resume="latest")
+    assert len(server.calls) == 8
+
+
+@pytest.mark.parametrize("judged_by", ["gate", "check"])
+def test_latency_is_never_red_by_our_own_queue(project, serve, judged_by):
+    under_way, crowded = threading.Lock(), []
+
+    def respond(call):
+        crowded.append(under_way.locked())
+        with under_way:
+            time.sleep(0.03)
+        return call.prompt
+
+    evalfile = questions(10, model(serve(respond)))
+    if judged_by == "gate":
+        evalfile["thresholds"] = [{"max_p95_latency": "55ms"}]
+    else:
+        evalfile["suites"]["s"]["expect"] = [{"latency": "55ms"}]
+    evalrun.run(project.evalfile(evalfile))
+    assert crowded == [False] * 10
 
 
 class User:

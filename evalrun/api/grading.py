@@ -4,6 +4,7 @@ from evalrun import checks
 from evalrun.core.errors import TargetError, UsageError
 from evalrun.core.plan import Case, TargetSpec
 from evalrun.core.results import Result
+from evalrun.core.secrets import masked
 from evalrun.engine.judging import Judging, open_judges
 from evalrun.providers.outputs import answer_from
 
@@ -28,5 +29,5 @@ async def grade_answer(case: Case, output: object, judges: dict[str, TargetSpec]
         score=grade.score,
         error=grade.error,
         answer=answer,
-        checks=grade.checks,
+        checks=masked(grade.checks),
     )

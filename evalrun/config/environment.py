@@ -116,7 +116,7 @@ class Expansion:
         address = _ADDRESS.match(text) if key in _URL_KEYS else None
         for name, part in taken.items() if key not in _PUBLIC_KEYS else ():
             if not (address and part in address["host"]):
-                remember_if_secret(part, name)
+                remember_if_secret(part, name, sent=True)
         # Inside { }, YAML needs quotes around a ${VAR}, so they do not make it text; but a body
         # has no other way to say which of its values are text.
         return text if key == "body" and type(value) is str else Plain(text)

@@ -11,13 +11,15 @@ import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar, cast
 from urllib.parse import unquote
 
 from msgspec import Struct, json
 from msgspec.structs import asdict, replace
 
 from evalrun.core.codec import encode
+
+T = TypeVar("T")
 
 MASK = "[secret]"
 LONGEST_FORM = 1 << 13  # Characters that a key may take, however it is encoded.
@@ -33,7 +35,10 @@ _WORD = re.compile(
     r"(?:[A-Z]?[a-z]{1,20}|[A-Z]{1,15})(?:[A-Z][a-z]{2,15}){0,3}|[A-Z][a-z]{2,15}[A-Z]{2,4}"
 )
 _UNSPEAKABLE = re.compile(r"[^aeiouy]{6}|^[^aeiouy]{5}|q[^uladw]", re.IGNORECASE)
-_KEY_PREFIX = r"(?:[spr]k[-_]|gsk_|xai-|hf_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AKIA|ASIA|AIza)"
+_KEY_PREFIX = (
+    r"(?:sk-|(?:[sr]k_|gsk_|xai-|hf_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza)(?=[\w-]{0,60}\d)"
+    r"|A[KS]IA(?=[A-Z0-9]{16}))"
+)
 _VENDOR_KEY = re.compile(rf"{_KEY_PREFIX}[\w-]{{12,}}", re.ASCII)
 _TELLING = r"(?:key|token|secret|passw(?:or)?d|pwd|authorization)"
 
@@ -198,8 +203,8 @@ def remember(credentials: Iterable[str]) -> None:
             remember(run for run in re.findall(r"[\w+/=]{16,}", value) if not is_ordinary(run))
 
 
-def remember_if_secret(value: str, name: str = "") -> None:
-    """Judge a value that the user keeps outside the evalfile, by its looks and its variable."""
+def remember_if_secret(value: str, name: str = "", *, sent: bool = False) -> None:
+    """Judge a value by its looks and its variable. `sent`: a target's settings hold it."""
     value = value.strip()
     name = "" if _OTHER_SENSE.search(name) else name
     telling = _SUSPECT_VARIABLE.search(name)
@@ -221,7 +226,7 @@ def remember_if_secret(value: str, name: str = "") -> None:
             remember([part] if telling or len(parts) == 1 or len(part) >= 16 else [])
         elif phrase and (telling or re.search(_TELLING, part, re.IGNORECASE)):
             remember([part] if part == value else [])
-        elif re.fullmatch(r"[a-zA-Z]+(?:[-_][a-zA-Z]+){2,}", value):
+        elif sent and re.fullmatch(r"[a-zA-Z]+(?:[-_][a-zA-Z]+){2,}", value):
             _known.add(part, wordlike=True)  # It may be a phrase that serves as a key.
 
 
@@ -300,14 +305,23 @@ def _without(text: str, spans: list[tuple[int, int]]) -> str:
 def encode_masked(record: object) -> bytes:
     """A record as JSON, masked in all but its names, ids and tags."""
     data = encode(record)
-    for anchor in _known.anchors:
-        if data.find(anchor) >= 0:  # Twice as quick as `in`.
-            return encode(_masked(record))
-    return data
+    return encode(_masked(record)) if _may_hold_one(data) else data
+
+
+def masked(record: T) -> T:
+    """The same for a record that is handed back, and not stored."""
+    return cast(T, _masked(record)) if holds_secret(record) else record
 
 
 def holds_secret(record: object) -> bool:
-    return bool(_known.anchors) and encode_masked(record) != encode(record)
+    if not _known.anchors:
+        return False
+    data = encode(record)
+    return _may_hold_one(data) and encode(_masked(record)) != data
+
+
+def _may_hold_one(data: bytes) -> bool:
+    return max(map(data.find, _known.anchors), default=-1) >= 0
 
 
 def _masked(value: Any, field: str = "") -> Any:
@@ -320,7 +334,8 @@ def _masked(value: Any, field: str = "") -> Any:
         fields = {name: _masked(item, name) for name, item in asdict(value).items() if item}
         return replace(value, **fields)
     if isinstance(value, list | tuple):
-        return [_masked(item, field) for item in value]
+        items = [_masked(item, field) for item in value]
+        return items if isinstance(value, list) else tuple(items)
     if isinstance(value, dict):
         return {_masked(key): _masked(item) for key, item in value.items()}
     if value is None or isinstance(value, int | float):

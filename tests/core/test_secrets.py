@@ -62,6 +62,7 @@ def test_a_key_is_masked_in_base64_at_any_alignment(key, before, after, alphabet
         ("REGION", "us-east-1", None),
         ("LLM", "claude-sonnet-4-20250514", None),
         ("DEPLOYED", "Qwen/Qwen2.5-0.5B-Instruct", None),
+        ("TEAM", "ASIA-PACIFIC-SUPPORT-DESK", None),
         ("BRAND", "PostgreSQL", None),
         ("GREETING", "Hello from Zürich, order 1234567", None),
         ("SORT_KEY", "customer_id", None),

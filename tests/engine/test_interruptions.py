@@ -1,6 +1,7 @@
 import random
 import signal
 import threading
+import time
 from collections import Counter
 
 import pytest
@@ -8,6 +9,10 @@ import pytest
 from tests.support.evalfiles import counts, model, questions
 from tests.support.project import finish, wait_until
 from tests.support.server import DROP, Reply
+
+
+def _is_stopping(line):
+    return line.startswith("Stopping")
 
 
 @pytest.fixture
@@ -39,6 +44,10 @@ def test_a_stopped_run_keeps_its_results_and_resume_asks_only_for_the_rest(
 ):
     process, server, release = stalled
     process.send_signal(sent)
+    if code > 0:
+        assert "waiting up to 5s for 2 calls" in next(filter(_is_stopping, process.stderr))
+        time.sleep(0.1)
+        process.send_signal(sent)
     ran = finish(process)
     assert ran.code == code
     assert ("--resume" in ran.err) == (code > 0)

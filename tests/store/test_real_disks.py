@@ -53,9 +53,9 @@ def test_a_read_only_folder_costs_no_call_and_its_runs_can_be_read(project, serv
     assert len(server.calls) == 3
 
 
-def test_a_disk_that_fills_gives_no_verdict_and_loses_few_answers(project, serve, on_disk):
+def test_a_disk_that_fills_gives_no_verdict_and_loses_no_answer(project, serve, on_disk):
     server = serve(lambda call: "q" * 20_000)
-    project.evalfile(questions(100, model(server, concurrency=2)))
+    project.evalfile(questions(100, model(server, concurrency=8)))
     codes, said = on_disk(
         "1500k",
         "evalrun check",
@@ -66,7 +66,7 @@ def test_a_disk_that_fills_gives_no_verdict_and_loses_few_answers(project, serve
     )
     assert codes == [3, 0, 0, 3, 0], said
     assert "disk space" in said
-    assert len(server.calls) <= 130
+    assert len(server.calls) == 100
 
 
 def test_a_full_disk_is_named_and_spoils_no_baseline(project, serve, on_disk):

@@ -4,6 +4,7 @@ from itertools import pairwise
 import pytest
 
 from evalrun.core.errors import TargetError
+from evalrun.targets.pace import Timing
 from tests.targets.simulation import Simulated, simulate
 
 THROTTLED, FAULT = {"throttled": True}, {"retry": True}
@@ -40,6 +41,26 @@ def test_a_server_that_only_queues_is_kept_busy_without_a_long_queue(workers):
     seconds, _ = simulate(server, 500)
     assert 500 / seconds >= 0.85 * workers
     assert server.most_in_flight <= 4 * workers + 12
+
+
+@pytest.mark.parametrize("workers", [1, 2, 4])
+@pytest.mark.parametrize("spread", [0, 0.3])
+def test_with_a_gate_on_latency_a_server_is_used_but_keeps_no_queue(workers, spread):
+    server = Simulated(works_on=workers, spread=spread)
+    seconds, _ = simulate(server, 400, Timing(limit=1.8, spare=10))
+    assert sum(server.waits) / 400 < 0.05
+    assert 400 / seconds >= 0.6 * workers
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_no_call_is_queued_past_a_check_on_latency(workers):
+    server = Simulated(works_on=workers)
+    simulate(server, 100, Timing(limit=1.5, spare=0))
+    assert max(server.waits) == 0
+
+
+def test_a_limit_on_latency_that_is_far_off_lets_the_pace_climb():
+    assert simulate(Simulated(spread=0.3), 500, Timing(limit=30, spare=0))[0] < 70
 
 
 @pytest.mark.parametrize("latency", [10, 20, 40])

@@ -31,6 +31,7 @@ from evalrun.core.fragments import (
     typed,
 )
 from evalrun.core.plan import CheckSpec
+from evalrun.core.secrets import mask
 from evalrun.core.text import plural, shorten
 
 _LONGEST_ON_LOOP = 4000  # Characters; uniqueItems takes quadratic time.
@@ -223,7 +224,7 @@ def misfit_finder(seen: CheckInput, spec: CheckSpec) -> Callable[[Any], str]:
         if error is None:
             return ""
         # A message starts with the value, which may be long, and ends with what is wrong.
-        said = error.message
+        said = mask(error.message)
         said = said if len(said) <= 300 else f"{said[:100]}...{said[-200:]}"
         return f"{shorten(error.json_path, 200)}: {said}"
 
