@@ -7,6 +7,7 @@ from msgspec.structs import force_setattr, replace
 
 from evalrun import checks, workers
 from evalrun.core.calls import Answer, Message, Request
+from evalrun.core.codec import encode
 from evalrun.core.plan import Case, CheckSpec, Plan, Suite
 from evalrun.core.results import CheckResult, Result
 from evalrun.core.secrets import MASK
@@ -161,7 +162,7 @@ class Examiner:
 def is_masked(stored: Result) -> bool:
     """Whether checks would see something else than what the target said."""
     answer = stored.answer or Answer()
-    return MASK in answer.text or any(MASK in (step.output or "") for step in answer.steps)
+    return MASK.encode() in encode((answer.text, answer.tool_calls, answer.steps, answer.context))
 
 
 def _is_lasting(held: Conversation, grade: checks.Grade, is_fixed: bool) -> bool:

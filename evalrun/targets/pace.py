@@ -202,8 +202,8 @@ def timing_of(plan: Plan) -> Timing | None:
 class Unqueued:
     """Keeps `limit` at what the server works on at a time, for runs that judge latency.
 
-    It starts at one call, and adds one for each round that is no slower than calls were at
-    lower limits. A call too many waits for at most one answer, and is tried only if that is harmless.
+    It starts at one call, and adds one for each round that is no slower than those before it.
+    A call too many waits for at most one answer, and is tried only if that is harmless.
     """
 
     def __init__(self, timing: Timing) -> None:
