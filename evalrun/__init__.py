@@ -31,7 +31,7 @@ if TYPE_CHECKING:
         run_suite,
         save_run,
     )
-    from evalrun.core.calls import Answer, Message, Request, ToolCall, Usage
+    from evalrun.core.calls import Answer, Message, Request, Step, ToolCall, Usage
     from evalrun.core.errors import EvalrunError, TargetError, UsageError
     from evalrun.core.plan import TargetSpec
     from evalrun.core.results import Result
@@ -46,6 +46,7 @@ __all__ = [
     "Request",
     "Result",
     "Score",
+    "Step",
     "TargetError",
     "TargetSpec",
     "ToolCall",
