@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from evalrun.core.calls import Answer
-from evalrun.core.codec import well_formed
+from evalrun.core.codec import encode, well_formed
 from evalrun.core.errors import StoreError, UsageError
 from evalrun.core.results import CaseInfo, CaseInput, Result, Run
-from evalrun.core.secrets import encode_masked
+from evalrun.core.secrets import MASK, encode_masked
 from evalrun.store import journal
 from evalrun.store.database import connect, explained, transaction
 from evalrun.store.liveness import Claim
@@ -20,6 +20,7 @@ from evalrun.store.reader import StoredRun
 # A batch is written when it is this large, or sooner if `on_pending` sees to it.
 _BATCH_ROWS = 500
 _BATCH_BYTES = 1 << 20
+_MASK = MASK.encode()  # Without it in a result, its outcome needs no search of its own.
 
 
 class RunWriter:
@@ -93,7 +94,7 @@ class RunWriter:
                 ~result.repeat if result.old else result.repeat,
                 result.extra,
                 result.status,
-                encode_masked(result.outcome()),
+                (encode_masked if _MASK in body else encode)(result.outcome()),
                 body,
             )
         )
