@@ -49,8 +49,10 @@ async def check(
     if run is not None:
         return await _check_stored(workspace, run, options, observer, baseline, against)
     planned = plan_for(workspace, options, gating=True, against=against)
+    if options.get("dask") and planned.selection.against and not planned.old:
+        raise UsageError("--against runs the old files on this machine: it cannot go with --dask")
     with (
-        _other_side(workspace, planned, baseline, observer) as (plan, other),
+        _other_side(workspace, planned, baseline, observer, calling=True) as (plan, other),
         launch(workspace, plan, options) as started,
     ):
         try:
@@ -94,7 +96,12 @@ async def dry_run(
 
 @contextmanager
 def _other_side(
-    workspace: Workspace, plan: Plan, baseline: str | None, observer: Observer
+    workspace: Workspace,
+    plan: Plan,
+    baseline: str | None,
+    observer: Observer,
+    *,
+    calling: bool = False,
 ) -> Iterator[tuple[Plan, OtherSide | None]]:
     """What the run is compared with, for as long as it may be asked; and the plan that asks it."""
     against = plan.selection.against
@@ -105,7 +112,8 @@ def _other_side(
     elif plan.old:
         yield plan, plan.old
     else:
-        raise UsageError(f"--against {against}: name a declared target, as in --against @prod")
+        with workspace.old_version(plan, against, observer.notice, calling=calling) as old:
+            yield replace(plan, old=old), old
 
 
 async def _ask_until_settled(

@@ -9,7 +9,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from evalrun import targets
+from evalrun import targets, workers
 from evalrun.analysis.records import Report
 from evalrun.analysis.scores import summarize
 from evalrun.api import reuse
@@ -124,7 +124,7 @@ class Launch:
             changed = reuse.paths_changed(self._store, project, plan, self.run.id)
             plan = replace(plan, app=replace(plan.app, paths_changed=changed))
         written = reuse.written_lately(self._store)
-        self._watch = Watch(project, lambda: ((), ()), self.run.app, written)
+        self._watch = Watch(project, workers.current(), self.run.app, written)
         self._note(self._watch.files)
         return plan
 

@@ -1,8 +1,8 @@
 """A project as commands see it: its evalfile, its store, and the runs that a REF can name."""
 
 import os
-from collections.abc import Collection
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -11,7 +11,7 @@ from evalrun.api.signals import interruptible
 from evalrun.api.signals import run_blocking as run_blocking
 from evalrun.core.errors import UsageError, did_you_mean, shown_path
 from evalrun.core.files import find_evalfile
-from evalrun.core.plan import Plan, Selection
+from evalrun.core.plan import OldVersion, Plan, Selection
 from evalrun.core.results import RunRows
 from evalrun.store import Store, StoredRun, baseline_file
 
@@ -82,12 +82,8 @@ class Workspace:
     ) -> Plan:
         """`calling`: whose variables must be set. Raises UsageError with every mistake."""
         self.workers.activate()
-        from collections import ChainMap
-
         from evalrun.config import load
 
-        kept: Any = self.store.suites if selection.suites else {}
-        stored = ChainMap(registered_suites, kept)
         written: Collection[str] = ()
         if selection.changed:
             from evalrun.api.reuse import written_lately
@@ -97,11 +93,32 @@ class Workspace:
             return load(
                 self.evalfile,
                 selection,
-                stored=stored,
+                stored=self._stored_suites(selection),
                 calling=calling,
                 gating=gating,
                 written=written,
             )
+
+    @contextmanager
+    def old_version(
+        self, plan: Plan, revision: str, notify: Callable[[str], None], *, calling: bool
+    ) -> Iterator[OldVersion]:
+        """What --against GITREF asks beside `plan`. Raises UsageError and RunFailed."""
+        from evalrun.config.old_version import old_version
+
+        stored = self._stored_suites(plan.selection)
+        with ExitStack() as stack:
+            with interruptible():
+                old = stack.enter_context(
+                    old_version(plan, revision, notify, stored, calling=calling)
+                )
+            yield old
+
+    def _stored_suites(self, selection: Selection) -> Mapping[str, dict[str, Any]]:
+        from collections import ChainMap
+
+        kept: Any = self.store.suites if selection.suites else {}
+        return ChainMap(registered_suites, kept)
 
     def find_run(self, ref: str) -> StoredRun:
         """A stored or exported run. With REF@target, its other targets are left out."""

@@ -27,8 +27,9 @@ T = TypeVar("T")
 @click.option("--run", metavar="REF", help="Gate this stored run, in place of making one.")
 @click.option(
     "--against",
-    metavar="@TARGET",
-    help="Compare with another declared target, asked side by side. It needs no baseline.",
+    metavar="GITREF|@TARGET",
+    help="Compare with the app as it is at the merge base with GITREF, or with another declared "
+    "target, asked side by side. It needs no baseline.",
 )
 @click.option("--baseline", metavar="REF", help="Compare with this, not the evalfile's baseline.")
 @click.option("--early-stop", is_flag=True, help="Stop as soon as the verdict is settled.")

@@ -281,7 +281,8 @@ class _Loading:
         named |= {absolute(self._book.origin.folder / baseline)} if baseline else set()
         return AppSources(
             is_run=bool(apps),
-            out_of_sight=self._evalfile is not None
+            out_of_sight=any(app.provider != "python" for name in apps for app in apps[name]),
+            is_open=self._evalfile is not None
             and any(not self._facts(name).paths for name in apps),
             files=tuple(self._files_of(app for name in apps for app in apps[name])),
             paths=tuple(sorted({p for name in apps for p, _ in self._facts(name).paths})),

@@ -186,7 +186,8 @@ class AppSources(Record, frozen=True, kw_only=True):
     """What the evalfile tells of where the user's own app lies."""
 
     is_run: bool = False  # As a target, a judge, a tool or a prompt.
-    out_of_sight: bool = False  # Some of it runs in no worker, and no `paths` say what it reads.
+    out_of_sight: bool = False  # Some of it runs in no worker that tells what it reads.
+    is_open: bool = False  # Some suite of an evalfile runs it with no `paths`.
     files: tuple[Path, ...] = ()  # Those that its targets name or import.
     paths: tuple[str, ...] = ()  # Absolute globs.
     paths_changed: float = 0  # Answers from before this time had other files under `paths`.
@@ -203,6 +204,7 @@ class OldVersion(Record, frozen=True, kw_only=True):
     targets: dict[str, TargetSpec]  # By the name of today's target that each is compared with.
     # Today's cases and checks, at their positions, with the old prompts, tools and parameters.
     suites: dict[str, Suite]
+    judges: dict[str, TargetSpec] = {}  # Those that its cascades call.
     # Whether it lacks a case, by suite, target and id.
     added: Callable[[str, str, str], bool] = lambda suite, target, case: False
 
@@ -222,7 +224,11 @@ class Plan(Record, frozen=True, kw_only=True):
     @property
     def called(self) -> list[TargetSpec]:
         """The targets, their old versions, and the judges."""
-        return [*self.asked, *self.judges.values()]
+        return [*self.asked, *self.all_judges.values()]
+
+    @property
+    def all_judges(self) -> dict[str, TargetSpec]:
+        return self.judges | self.old.judges if self.old else self.judges
 
     @property
     def asked(self) -> list[TargetSpec]:

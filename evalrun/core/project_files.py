@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+SOURCE_CODE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|c|cc|cpp|h|sh|swift|exs?)$")
+
 _WILDCARD = re.compile(r"\*\*/|\*\*|\*|\?|\[(!?)([^\]\[\\/]+)\]")
 _MEANINGS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 _BY_PRODUCT = re.compile(r"/(__pycache__|\.git|\.evalrun|\.(pytest|mypy|ruff)_cache)(/|$)")
-_OUTPUT_NAME = re.compile(r"evalrun\.(.+\.)?(jsonl?|xml|html|md)")
+_OUTPUT_NAME = re.compile(r"evalrun\.(.+\.)?(jsonl?|xml|html|md)|\.gitattributes")
 # How a baseline, an export, each kind of report, and a store begin.
 _OUTPUT_START = re.compile(
     rb'\{\s*("evalrun_baseline"|"format":\s*"evalrun-|"run":\s*\{\s*"id":\s*"[0-9a-f]{12}")'

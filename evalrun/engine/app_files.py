@@ -7,10 +7,9 @@ also answers for the untracked files around it. Only what is written, not read, 
 
 import hashlib
 import os
-import re
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -21,6 +20,7 @@ from evalrun.core.codec import digest
 from evalrun.core.git import GitError, Repository
 from evalrun.core.plan import Plan
 from evalrun.core.project_files import (
+    SOURCE_CODE,
     files_under,
     is_output,
     is_set_aside,
@@ -30,6 +30,7 @@ from evalrun.core.project_files import (
 )
 from evalrun.core.results import AppFiles
 from evalrun.providers.urls import is_secret_name
+from evalrun.workers import Pool
 
 MOST_UNTRACKED = 2000
 
@@ -37,9 +38,6 @@ _LARGEST_HASHED = 16 << 20  # A larger file is known by its size and time, so on
 _LARGEST_UNTRACKED_HASHED = 256 << 10
 _GONE = "-"
 _LOGS = (".log", ".out", ".err", ".pid", ".tmp")
-_SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|c|cc|cpp|h|sh|swift|exs?)$")
-
-Touched = Callable[[], tuple[Collection[str], Collection[str]]]  # Files read, and files written.
 
 
 class Unknown(Exception):
@@ -163,17 +161,17 @@ class Watch:
     """
 
     def __init__(
-        self, project: Project, touched: Touched, before: AppFiles | None, written: Collection[str]
+        self, project: Project, pool: Pool, before: AppFiles | None, written: Collection[str]
     ) -> None:
-        self._project, self._touched, self._written_before = project, touched, written
-        self._seen: set[str] = set()
+        self._project, self._pool, self._written_before = project, pool, written
+        self._seen: set[Path] = set()
+        self._saw_all = True
         self._looking = threading.Lock()
         sources, repository = project.sources, project.repository
         taken, tree = time.time(), repository.head_tree() if repository else ""
         passed_over, self._untracked = project.unlisted()
         paths = tuple(project.name(real(pattern)) for pattern in sources.paths)
         own = {project.name(real(file)) for file in sources.files}
-        untracked = [n for n in self._untracked if sources.out_of_sight and self._may_be_read(n)]
         self.files = AppFiles(
             place=project.place,
             taken=taken,
@@ -181,11 +179,11 @@ class Watch:
             paths=paths,
             edited={name: project.hash(name) for name in sorted(project.differing(tree))},
             local={name: project.hash(name) for name in [*passed_over, ".env"]},
-            untracked={name: project.hash(name, _LARGEST_UNTRACKED_HASHED) for name in untracked},
-            partial=sources.out_of_sight and len(self._untracked) > MOST_UNTRACKED,
         )
         self._add(project.named_by(paths), are_inputs=False)
         self._add(own | {name for name in paths if Path(project.path(name)).is_file()})
+        if sources.out_of_sight or (before and before.untracked):
+            self._note_untracked()
         if before:
             self._add(before.inputs)
             self._write_off(before.written)
@@ -198,28 +196,58 @@ class Watch:
     def _look(self, last: bool) -> None:
         """A file that changes meanwhile is the app's own writing, unless it is known as input."""
         project = self._project
-        read, written = self._touched()
-        self._write_off(project.name(real(path)) for path in written)
-        new, self._seen = set(read) - self._seen, set(read)
-        names = {project.name(path) for path in map(real, new) if not is_output(path)}
+        if self._pool.remote:
+            self._note_untracked()
+        self._write_off(self._own(self._pool.files_written()))
+        read = self._pool.files_read()
+        names, self._seen = self._own(read - self._seen), read
         # Checks run in the same worker, so their code is read too.
-        self._add(n for n in names if not (_SOURCE.search(n) and project.is_eval_file(n)))
+        self._add(n for n in names if not (SOURCE_CODE.search(n) and project.is_eval_file(n)))
         with suppress(Unknown):
             self._write_off(
                 name
                 for name in project.changes(self.files)
                 if name not in self.files.inputs
-                and (name in self._written_before or not _SOURCE.search(name))
+                and (name in self._written_before or not SOURCE_CODE.search(name))
             )
         if last and len(self._untracked) <= MOST_UNTRACKED:
             made = set(project.unlisted()[1]).difference(self._untracked)
             self._write_off(name for name in made if not is_output(project.path(name)))
 
+    def _own(self, files: Iterable[Path]) -> set[str]:
+        """Not an old version's, nor a tool's settings, credentials and caches, as in ~/.aws."""
+        project = self._project
+        top = real(project.repository.top) if project.repository else project.root
+        copies = tuple(real(folder.parents[1]) for folder in list(self._pool.runtimes))
+        return {
+            project.name(path)
+            for path in map(real, files)
+            if (path.startswith(f"{top}/") or "/." not in path)
+            and not (path.startswith(copies) or is_output(path))
+        }
+
+    def _note_untracked(self) -> None:
+        """Once it is known that the app may read unseen, unless `paths` says what."""
+        project = self._project
+        if self._saw_all and project.sources.is_open:
+            names = filter(self._may_be_read, self._untracked)
+            hashes = {name: project.hash(name, _LARGEST_UNTRACKED_HASHED) for name in names}
+            # What has changed by now would else pass for having been so from the start.
+            self._write_off(
+                name
+                for name in hashes
+                if _changed_at(project.path(name)) > self.files.taken
+                and not SOURCE_CODE.search(name)
+            )
+            partial = len(self._untracked) > MOST_UNTRACKED
+            self.files = replace(self.files, untracked=hashes, partial=partial)
+        self._saw_all = False
+
     def _may_be_read(self, name: str) -> bool:
         """An empty file is most likely where a shell is about to send some output."""
         path = self._project.path(name)
         with suppress(OSError):
-            is_blank = not Path(path).stat().st_size and not _SOURCE.search(name)
+            is_blank = not Path(path).stat().st_size and not SOURCE_CODE.search(name)
             return not (is_blank or name.endswith(_LOGS) or is_output(path))
         return False
 

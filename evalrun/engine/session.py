@@ -168,7 +168,7 @@ async def open_session(
         pool.check_slots = asyncio.Semaphore(options.get("concurrency") or code_slots)
         targets = Targets(
             plan.asked,
-            judges=plan.judges,
+            judges=plan.all_judges,
             journal=writer,
             notify=notify,
             options=options,

@@ -9,6 +9,7 @@ from pathlib import Path
 from evalrun.core.errors import UserCodeError
 from evalrun.core.secrets import LONGEST_FORM, mask_message
 from evalrun.core.text import shorten
+from evalrun.workers.pool import current
 from evalrun.workers.trees import APART, Tree
 
 MAX_ANSWER_BYTES = 32 * 1024 * 1024
@@ -23,6 +24,14 @@ def find_program(program: str, folder: str) -> str | None:
     return shutil.which(str(Path(folder, program).absolute()) if is_path else program)
 
 
+def environment_in(folder: str) -> dict[str, str] | None:
+    """For a process that starts in an old version's files; else None, which is evalrun's own."""
+    for top, runtime in current().runtimes.items():
+        if Path(folder).is_relative_to(top):
+            return {**os.environ, **dict(runtime.env)}
+    return None
+
+
 async def run_command(command: Sequence[str], stdin: bytes, folder: str, timeout: float) -> str:
     """Run `command` with no shell and return its stdout. Raises UserCodeError."""
     name = shorten(" ".join(command), 80)
@@ -31,6 +40,7 @@ async def run_command(command: Sequence[str], stdin: bytes, folder: str, timeout
             find_program(command[0], folder) or command[0],
             *command[1:],
             cwd=folder,
+            env=environment_in(folder),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,

@@ -1,0 +1,413 @@
+"""The old side of --against: an earlier evalfile's targets, prompts and tools on today's cases."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain, repeat
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from evalrun import providers, workers
+from evalrun.config import sources
+from evalrun.config.cases import CaseMaker
+from evalrun.config.document.nodes import Map, Mistakes, bare, entries
+from evalrun.config.loading import unset_in
+from evalrun.config.old_files import OldFiles, checked_out
+from evalrun.config.origin import Origin
+from evalrun.config.prompts import ANY_VARIABLE
+from evalrun.config.rows import CaseReader
+from evalrun.config.selection import choose_suites
+from evalrun.config.sources import Source
+from evalrun.config.spool import Spool
+from evalrun.config.suites import read_tools
+from evalrun.config.targets import TargetReader, family, judges_of
+from evalrun.core.codec import digest
+from evalrun.core.errors import Mistake, RunFailed, UsageError, shown_path
+from evalrun.core.git import merge_base
+from evalrun.core.plan import Case, CheckSpec, OldVersion, Plan, Selection, Suite, TargetSpec
+from evalrun.targets import apps_among
+from evalrun.workers.commands import find_program
+
+Notify = Callable[[str], None]
+
+_WAY_OUT = "declare the old version as another target and use --against @TARGET, or save a baseline"
+_ASKING_KEYS = ("system", "prompt", "tools", "params", "max_steps")
+_LOCK_FILE = re.compile(
+    r".*\.lockb?|.*[-.]lock\.(json|yaml)|(requirements|constraints).*\.txt|pylock\..*toml"
+    r"|npm-shrinkwrap\.json|go\.sum"
+)
+_PYTHON = re.compile(r"(python|pypy)[\d.]*w?")
+# These run what they find in the working folder.
+_RUNNERS = re.compile(
+    r"node|np[mx]|pnpm|yarn|bunx?|deno|tsx|go|cargo|make|just|task|uv|poetry|pdm|hatch|pipenv"
+    r"|dotnet|mvn|gradle|bundle|mix|(ba|da|z)?sh"
+)
+_REMOTE = re.compile(r"docker(-compose)?|podman|kubectl|ssh|curl|wget")
+
+
+@contextmanager
+def old_version(
+    plan: Plan,
+    revision: str,
+    notify: Notify,
+    stored: Mapping[str, dict[str, Any]],
+    *,
+    calling: bool,
+) -> Iterator[OldVersion]:
+    """The plan as the merge base with `revision` would ask it, for as long as the block lasts.
+
+    Raises UsageError, also on leaving if today's code was reached; RunFailed if it cannot start.
+    """
+    repository, commit = merge_base("--against", revision, plan.root)
+    _refuse_unversioned(plan, repository.top)
+    pool = workers.current()
+    with checked_out(repository, commit) as files:
+        if locks := [n for n in files.changed if _LOCK_FILE.fullmatch(n.rpartition("/")[2])]:
+            notify(
+                f"{', '.join(locks[:3])} changed, but both versions use the libraries installed now"
+            )
+        if not files.changed:
+            notify(f"no tracked file differs from {revision}, so the app is compared with itself")
+        try:
+            with _environment(files, plan.root) as added:
+                reader = _Reader(plan, files, notify, stored, added)
+                old = reader.read(revision, calling)
+            yield old
+        finally:
+            pool.runtimes.pop(files.top, None)
+            if why := files.refusal():
+                problem = f"--against cannot keep the old version apart from today's: {why}"
+                hint = f"let the app find its files from its own place; or {_WAY_OUT}"
+                raise UsageError(problem, hint=hint) from None
+
+
+def _refuse_unversioned(plan: Plan, top: Path) -> None:
+    """Of these, git has no old version to give."""
+    mistakes = []
+    if plan.selection.outputs is not None:
+        mistakes.append(Mistake("--outputs has no old version for --against", hint=_WAY_OUT))
+    for app in apps_among(plan.targets.values()):
+        file = workers.file_of(app.settings["function"]) if "function" in app.settings else None
+        if "url" in app.settings and "start" not in app.settings:
+            why = "is one service, which would answer for both versions"
+        elif app.provider not in providers.NAMES:
+            why = "is a plug-in, which is installed in one version only"
+        elif "function" in app.settings and not (file and file.resolve().is_relative_to(top)):
+            why = "is not in this repository"
+        else:
+            continue
+        mistakes.append(Mistake(f"--against: '{app.name}' {why}", app.place, _WAY_OUT))
+    if mistakes:
+        raise UsageError(mistakes)
+
+
+@contextmanager
+def _environment(files: OldFiles, root: Path) -> Iterator[dict[str, str]]:
+    """Ours is the old version's within the block. It yields how that differs."""
+    from dotenv import dotenv_values
+
+    before = dict(os.environ)
+    wanted = dict(before)
+    today, old = (dotenv_values(f / ".env") for f in (root, files.of(root) or root))
+    # A variable that is as today's .env has it came from there, and not from the user's shell.
+    wanted |= {k: v for k, v in old.items() if v and before.get(k) in (None, today.get(k))}
+    wanted = {name: files.translated(value) for name, value in wanted.items()}
+    added = {name: value for name, value in wanted.items() if before.get(name) != value}
+    os.environ.update(added)
+    try:
+        yield added
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+class _Asker(CaseMaker):
+    """Makes what a case asks, and none of its checks."""
+
+    def _own_checks(self, written: dict[str, Any]) -> tuple[CheckSpec, ...]:
+        return ()
+
+    def _require_a_check(self, *_: object) -> None: ...
+
+
+class _Reader:
+    def __init__(
+        self,
+        plan: Plan,
+        files: OldFiles,
+        notify: Notify,
+        stored: Mapping[str, dict[str, Any]],
+        variables: dict[str, str],
+    ) -> None:
+        self._plan, self._files, self._notify, self._stored = plan, files, notify, stored
+        self._mistakes = Mistakes()
+        self._lacking: dict[str, set[str]] = {}  # By suite, the ids of the cases that are new.
+        self._listed: dict[str, set[str]] = {}  # By suite, today's targets that it ran on.
+        guard, script = files.guard()
+        pool, here = workers.current(), Path.cwd()
+        cwd = files.of(here) or here
+        cwd.mkdir(parents=True, exist_ok=True)
+        pool.runtimes[files.top] = replace(
+            pool.runtime,
+            cwd=str(cwd),
+            env=(*pool.runtime.env, *(variables | guard).items()),
+            setup=(str(script), *pool.runtime.setup),
+        )
+        # What is wrong with the old checks, judges or thresholds is of no account.
+        self._evalfile = plan.evalfile and files.of(plan.root / plan.evalfile.name)
+        is_there = bool(self._evalfile and self._evalfile.is_file())
+        try:
+            written, origin = sources.read_evalfile(
+                self._evalfile if is_there else None, Mistakes()
+            )
+        except UsageError as error:
+            raise self._cannot_start(error) from None
+        if plan.evalfile and not is_there:
+            notify(f"the old version has no {shown_path(plan.evalfile)}, so every case is added")
+        self._written: Map = self._translated(written)
+        self._origin = Origin(origin.folder, "file", self._mistakes)
+        self._book = TargetReader(self._written, self._origin)
+
+    def read(self, revision: str, calling: bool) -> OldVersion:
+        plan = self._plan
+        try:
+            named = dict(self._targets())
+            self._mistakes.raise_any()
+            suites = {
+                suite.name: self._suite(suite, source, named)
+                for suite in plan.suites
+                if suite.cases and (source := self._old_source(suite.name))
+            }
+            self._mistakes.raise_any()
+        except UsageError as error:
+            raise self._cannot_start(error) from None
+        self._mistakes.extend(unset_in(named.values(), self._book) if calling else ())
+        for app in apps_among(named.values()):
+            if why := self._doubt_about(app):
+                today = plan.targets.get(app.name)
+                self._mistakes.add(
+                    f"--against: '{app.name}' {why}", today.place if today else None, _WAY_OUT
+                )
+        try:
+            self._mistakes.raise_any()
+        except UsageError as error:
+            raise UsageError(map(self._shown, error.mistakes)) from None
+        lacking, listed = self._lacking, self._listed
+
+        def added(suite: str, target: str, case_id: str) -> bool:
+            return target not in listed.get(suite, ()) or case_id in lacking[suite]
+
+        judges = {name for spec in named.values() for name in judges_of(spec)}
+        return OldVersion(
+            source=revision,
+            identity=self._files.commit,
+            targets={name: replace(self._apart(s), name=name) for name, s in named.items()},
+            suites=suites,
+            judges={self._judge_name(name): self._book.judges[name] for name in judges},
+            added=added,
+        )
+
+    def _targets(self) -> Iterator[tuple[str, TargetSpec]]:
+        """By today's names. One that the command line adds is the same, under the old prompts."""
+        book, selection = self._book, self._plan.selection
+        for name, today in self._plan.targets.items():
+            if name in book.names:
+                yield name, book.declared(name)
+            elif today.place is None or name in (*selection.models, *selection.combos):
+                if not apps_among([today]):
+                    yield name, today
+            elif len(book.names) == len(self._plan.targets) == 1 and not selection.targets:
+                self._notify(
+                    f"{name} is compared with {book.names[0]}, the old version's one target"
+                )
+                yield name, book.declared(book.names[0])
+            elif self._written.place.file:
+                self._notify(f"the old version has no target {name}, so its cases are added")
+
+    def _apart(self, spec: TargetSpec) -> TargetSpec:
+        """An app is another at another commit, even with the same settings and main file."""
+        if combo := spec.combo:
+            members, fuser = tuple(map(self._apart, combo.members)), combo.fuser
+            accept = tuple(map(self._with_old_judges, combo.accept))
+            fuser = fuser and self._apart(fuser)
+            combo = replace(combo, members=members, fuser=fuser, accept=accept)
+        elif not apps_among([spec]) and not any(
+            p and p.function for p in (spec.system, spec.prompt)
+        ):
+            return spec
+        return replace(spec, combo=combo, fingerprint=digest(spec.fingerprint, self._files.commit))
+
+    def _with_old_judges(self, check: CheckSpec) -> CheckSpec:
+        children = tuple(map(self._with_old_judges, check.children))
+        return replace(check, judges=tuple(map(self._judge_name, check.judges)), children=children)
+
+    def _judge_name(self, name: str) -> str:
+        return f"{name}@{self._files.commit[:7]}"
+
+    def _doubt_about(self, app: TargetSpec) -> str:
+        """Why it cannot be ensured that this target runs the old code, or ""."""
+        files = self._files
+        if "function" in app.settings:
+            file = workers.file_of(app.settings["function"])
+            is_old = file and file.resolve().is_relative_to(files.top)
+            return "" if is_old else "is in no file that git tracked"
+        command = app.settings.get("command") or app.settings.get("start")
+        if not command:
+            return "was a service or a plug-in, of which only today's version is at hand"
+        program = Path(find_program(command[0], app.folder) or command[0])
+        name = program.name.lower().removesuffix(".exe").removesuffix(".cmd")
+        named = [Path(app.folder, word.rpartition("=")[2]) for word in command[1:]]
+        paths = [Path(os.path.realpath(p)) for p in (program, *named) if os.path.exists(p)]  # noqa: PTH110
+        if built := self._built_among(command):
+            return f"runs {built}, which is built from today's code; build it within the command"
+        if _REMOTE.fullmatch(name):
+            return f"is reached through {name}, which would lead to today's version"
+        for path in filter(Path.is_file, paths):
+            with path.open("rb") as opened:
+                start = opened.read(1 << 16).decode(errors="replace")
+            is_script, first_line = start.startswith("#!"), start.partition("\n")[0]
+            if path.is_relative_to(files.today) and not path.is_relative_to(files.scratch):
+                if not files.is_shared(path):
+                    return f"runs today's {shown_path(path)}"
+            elif is_script and "python" not in first_line and files.translated(start) != start:
+                return f"runs {path}, which names the working tree by its full path"
+            if path == paths[0] and is_script and "python" in start[:400]:
+                name = "python"
+        if _PYTHON.fullmatch(name):
+            flags = [
+                word for word in command[1:3] if re.fullmatch(r"-[a-zA-Z]*[IE][a-zA-Z]*", word)
+            ]
+            return f"runs Python with {flags[0]}, which hides what it imports" if flags else ""
+        if _RUNNERS.fullmatch(name) or any(path.is_relative_to(files.top) for path in paths):
+            return ""
+        return f"runs {command[0]}, which is not in this repository"
+
+    def _built_among(self, words: list[str]) -> str:
+        root = self._plan.root.resolve()
+        paths = (Path(os.path.normpath(root / word)) for word in words)
+        found = (path for path in paths if any(map(path.is_relative_to, self._files.built)))
+        return next(map(shown_path, found), "")
+
+    def _old_source(self, name: str) -> Source | None:
+        declared = self._written.get("suites")
+        if isinstance(declared, Map) and name in declared:
+            origin = Origin(self._origin.folder, "file", Mistakes())
+            source = sources.declared_source(declared, name, origin)
+            return source and Source(self._translated(source.written), source.origin)
+        today = self._todays_source(name)
+        file = Path(today.written.place.file)
+        if file == self._plan.evalfile:
+            return None
+        # A suite that the command line names: built in, stored, or a file that may have a past.
+        if name in sources.builtin_names() or not (old := file.is_file() and self._files.of(file)):
+            return today
+        return sources.file_source(old, None, Mistakes()) if old.is_file() else None
+
+    def _todays_source(self, name: str) -> Source:
+        """Anew, as reading a suite alters it."""
+        written, origin = sources.read_evalfile(self._plan.evalfile, Mistakes())
+        selection = Selection(suites=self._plan.selection.suites)
+        source = choose_suites(written, origin, selection, self._stored)[0][name]()
+        assert source
+        return source
+
+    def _suite(self, today: Suite, source: Source, targets: dict[str, TargetSpec]) -> Suite:
+        written, asking = source.written, source.written.emptied()
+        if written.faulty.intersection(_ASKING_KEYS):
+            source.origin.mistakes.raise_any()
+        asking.update({key: written[key] for key in _ASKING_KEYS if key in written})
+        Origin(source.origin.folder, source.origin.trust, self._mistakes).resolve_suite(asking)
+        tools = read_tools(asking, self._mistakes)
+        self._mistakes.raise_any()
+        names = {name for name, _ in entries(written, "targets")}
+        self._listed[today.name] = {
+            name
+            for name, old in targets.items()
+            if not names or old.name in names or old.name not in self._book.names
+        }
+        return replace(
+            today,
+            cases=self._cases(today, source, asking, targets),
+            tools=tools,
+            params=bare(asking.get("params", {})),
+            max_steps=int(asking.get("max_steps", 8)),
+            fingerprint=digest(today.fingerprint, self._files.commit),
+        )
+
+    def _cases(
+        self, today: Suite, source: Source, asking: Map, targets: dict[str, TargetSpec]
+    ) -> Spool:
+        """Today's cases under the old prompts.
+
+        An old case lends the variables that today's has lost, and its recorded answers.
+        """
+        book, slips = self._book, Mistakes()
+        parts = [part for spec in targets.values() for part in family(spec)]
+        read = {p.name: {n for t in book.needs(p).templates for n in t.names} for p in parts}
+        columns = frozenset(n for p in parts if p.provider == "recorded" for n in read[p.name])
+        now = self._todays_source(today.name)
+        old_asker, asker = (
+            _Asker(asking, book, book.fingerprints, Origin(at.folder, at.trust, slips), columns)
+            for at in (source.origin, now.origin)
+        )
+        slips.raise_any()
+        wanted = old_asker.wanted.union(*read.values(), *(case.vars for case in today.cases))
+        wanted -= {ANY_VARIABLE}
+        olds, numbers = Spool(), dict[str, int]()
+        if "cases" in source.written:
+            for entry in CaseReader(source.written, source.origin, wanted):
+                olds.append(case := old_asker.make(entry, len(olds)))
+                numbers[case.id] = case.position
+
+        def lent(case: Case, old: Case | None) -> dict[str, Any]:
+            theirs = old.vars if old else {}
+            return theirs | case.vars | {name: theirs[name] for name in columns & theirs.keys()}
+
+        rows = enumerate(CaseReader(now.written, now.origin, wanted))
+        cases, lacking = Spool(), self._lacking.setdefault(today.name, set())
+        for case in today.cases:
+            entry = next(entry for position, entry in rows if position == case.position)
+            old = olds[numbers[case.id]] if case.id in numbers else None
+            keys, before = {**entry.keys, "vars": lent(case, old)}, slips.count
+            made = asker.make(entry._replace(keys=keys), case.position)
+            # An id that is made from the input goes by the variables that the prompt reads.
+            old = old or (olds[numbers[made.id]] if made.id in numbers else None)
+            if old is None or slips.count > before:
+                lacking.add(case.id)
+            old_rows = chain(old.later if old else (), repeat(old))
+            later = tuple(
+                replace(row, messages=asked.messages, vars=lent(row, next(old_rows)))
+                for row, asked in zip(case.later, made.later, strict=False)
+            )
+            cases.append(replace(case, messages=made.messages, vars=lent(case, old), later=later))
+        return cases
+
+    def _translated(self, node: Any) -> Any:
+        if isinstance(node, dict | list):
+            for key in node if isinstance(node, dict) else range(len(node)):
+                if key != "cases":
+                    node[key] = self._translated(node[key])
+        elif isinstance(node, str) and str(self._files.today) in node:
+            return self._files.translated(node)
+        return node
+
+    def _shown(self, mistake: Mistake) -> Mistake:
+        """The old files will be gone by the time that it is printed."""
+        if not (mistake.place and Path(mistake.place.file).is_relative_to(self._files.top)):
+            return replace(mistake, message=self._files.shown(mistake.message))
+        message = self._files.shown(f"{mistake.message} ({mistake.place})")
+        return Mistake(message, None, self._files.shown(mistake.hint))
+
+    def _cannot_start(self, error: UsageError) -> Exception:
+        first = self._shown(error.mistakes[0])
+        for built in self._files.built:
+            if re.search(
+                rf"\b{re.escape(built.name.partition('.')[0] or built.name)}\b", first.message
+            ):
+                why = f"it may need {shown_path(built)}, which is built from today's code"
+                return UsageError(f"--against: {first.message}; {why}", hint=_WAY_OUT)
+        return RunFailed(f"error: the old version cannot start: {first.message}")
