@@ -13,6 +13,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Literal
 
 SECONDS = 10.0
@@ -65,9 +66,16 @@ def _serve() -> None:
     replies, sys.stdout = sys.stdout, sys.stderr
     from math_verify import LatexExtractionConfig, parse, verify
 
+    # As LaTeX only: the library's other reader hands text to eval. And it would drop the t of 4t
+    # as a unit.
+    usual = LatexExtractionConfig().normalization_config
+    config = [
+        LatexExtractionConfig(
+            boxed_match_priority=0, normalization_config=replace(usual, units=False)
+        )
+    ]
+
     def read(latex: str) -> Any:
-        # As LaTeX only: the library's other reader hands text to eval.
-        config = [LatexExtractionConfig(boxed_match_priority=0)]
         return parse(f"\\boxed{{{latex}}}", config, "no_fallback", "first_match", None)
 
     read("x+1")  # The grammar loads on first use, which is no part of an answer's time.

@@ -23,7 +23,7 @@ _T = TypeVar("_T")
 
 _DECIDING = ("pass", "score", "winner")
 _DECIDING_KEY = re.compile(rf"""(?<!\\)"(?:{"|".join(_DECIDING)})"\s*+:""")
-_LOOSE_KEY = re.compile(rf"""(?:["']|[{{,]\s*+)(?:{"|".join(_DECIDING)})["']?\s*+:""")
+_LOOSE_KEY = re.compile(rf"""(?:["']|[{{,/\n][ \t]*+)(?:{"|".join(_DECIDING)})["']?\s*+:""")
 _LONGEST_LENIENT = 6000  # Characters. That parser is slow, and a verdict is a few sentences.
 _NOT_CONTENT = re.compile(r"\\u[0-9a-fA-F]{4}|\\[nrt]|[^A-Za-z0-9]")
 

@@ -87,7 +87,9 @@ _LATEX_UNIT = rf"\\(?:text|mathrm|mbox)\s?\{{(?P<unit>[^{{}}\d]*+(?:\^\d)?)\}}{_
 _DEGREES = r"(?:\^\{?\\circ\}?|°)[CF]?"
 _AFTER = re.compile(rf"(?:{_LATEX_UNIT}|{_DEGREES}|\\[,;]|{_MARKUP}|[%.!~])*+")
 _NAMED = re.compile(r"(?:[A-Za-z]\w*+|\\[a-z]++(?:\{[^{}]*+\})?)\s*+(?:=|≈|\\approx)")
-_PLAIN_UNIT = re.compile(rf"(?<=[\d}}])(?:\\?[ ]|\\,)(?:[A-Za-z/]{{2,}}+[ ]?){{1,3}}{_POWER}?$")
+_PLAIN_UNIT = re.compile(
+    rf"(?<=[\d}}])(?:\\?[ ]|\\,)(?:(?![xyzab]{{2}}\b)[A-Za-z/]{{2,}}+[ ]?){{1,3}}{_POWER}?$"
+)
 
 # What stands before digits that are no quantity: CO2, GPT-4, x_1, the power of m^2, a citation.
 _IN_A_NAME = re.compile(
@@ -100,6 +102,10 @@ _IN_A_NAME = re.compile(
     """,
     re.VERBOSE,
 )
+_POINTER = re.compile(r"\b(?i:step|figure|table|equation) $")
+_WORKING = re.compile(r"(?<=[\d%*]) \([\d .,$]++(?:[-+*/×x÷][\d .,$]++)++\)(?=\.?\s*+$)")
+# As in "5 km (about 3 miles)".
+_IN_AN_ASIDE = re.compile(r"\d\S*+(?: [^\W\d]++){0,2} \([^\W\d]{2}[^()\n]*+$")
 _CITATION = re.compile(r"(?<=[\w.,\]])[ ]?\[\^?\d{1,2}\](?![ ]?[-+*/=])")
 _OPERATOR = (
     r"(?:[-+*/×÷·±−\u2013]|\\(?:times|cdot|div|pm)|x|plus|minus|times|over|mod|divided[ ]by)"
@@ -111,11 +117,13 @@ _JOINED_BEFORE = re.compile(
     (?: {_OPERAND}[ ]?(?:{_OPERATOR}|\*\*(?=$)(?<=\d\*\*))
     |   [\^√∛±≤≥≠] | (?<![-=a-z>])[>] | [<] | != | [a-z)]/(?=$) | \d:(?=$) | \d[eE]
     |   \\(?:sqrt(?:\[\d\])?|[dt]?frac|binom|pm|[lg]eq?|neq?|overline|bar|log|ln|sin|cos|tan)
-    |   \}}\{{ | \b(?:sqrt|log|ln|exp|sin|cos|tan|root[ ]of)
+    |   \}}\{{ | \b(?:sqrt|log|ln|exp|sin|cos|tan|root[ ]of|power[ ]of)
+    |   \d[ ]?(?:hours?|hrs?|h|minutes?|min|feet|foot|ft)(?:[ ]and)?(?=[ ]$)  # 3 hours 20 minutes
+    |   =[ ]?-?[\d.]++,(?=[ ]$)  # x = 3, -4
     |   \d%?(?:[ ][a-z]++)?,?[ ](?:or(?:[ ](?:maybe|perhaps|possibly))?)
     |   (?<!from[ ])(?<![\d.,$])\d[\d.,]*+[ ]to | between[ ]\S++[ ]and
     |   \d[ ]?(?:{"|".join(_SCALES)}|千|百)(?:[ ]and)?
-    |   (?:\bnot|n't(?:[ ]be)?|\b(?:more|less|fewer|greater)[ ]than) | 不是
+    |   (?:\bnot|n't(?:[ ]be)?|\b(?:more|less|fewer|greater)[ ]than|\bat[ ](?:least|most)) | 不是
     )
     (?:[ ({{$€£*]|\\[$(,]|\\left)*+$
     """,
@@ -156,10 +164,14 @@ def stated_number(text: str, decimal_mark: str = "") -> Reading:
         return box if box.text is None else _in_box(box.text, decimal_mark)
     if "[" in text:
         text = _CITATION.sub("", text)
+    if text.rstrip(". \n").endswith(")"):  # "15 (7 + 8)."
+        text = _WORKING.sub("", text)
     found = next(_from_the_end(text), None)
     if found is None:
         return Reading(None, "no number was found")
     last = _on_its_own(text, found, decimal_mark)
+    if _IN_AN_ASIDE.search(text, max(0, found.start() - 60), found.start()):
+        last = Reading(None, f"its last number, {quoted(found[0])}, is in an aside to another")
     for announcement in reversed(list(announcements(text))):
         at = _LEAD_IN.match(text, announcement.end())
         first = at and _NUMERAL.search(text, announcement.end(), at.end() + 400)
@@ -203,6 +215,8 @@ def _from_the_end(text: str) -> Iterator[re.Match[str]]:
         if _HAS_DIGIT.search(text, start, end):
             for found in reversed(list(_NUMERAL.finditer(text, start, end))):
                 at = found.start()
+                if _POINTER.search(text, max(start, at - 10), at):
+                    continue
                 is_apart = at == start or text[at - 1] in " $"
                 if is_apart or not _IN_A_NAME.search(text, max(start, at - 20), at):
                     yield found
@@ -241,7 +255,7 @@ def whole_number(text: str, decimal_mark: str = "") -> Decimal | None:
     if not found or not _BEFORE.fullmatch(text, 0, found.start()):
         return None
     after = _AFTER.fullmatch(text, found.end())
-    if not after or (after["unit"] and _JOINED_AFTER.match(f" {after['unit'].strip()}")):
+    if not after or (after["unit"] and not is_unit(after["unit"])):
         return None
     size = _digits(found["digits"], decimal_mark) if found["digits"] else _fraction(found)
     if size is None or not size.is_finite():
@@ -253,6 +267,11 @@ def whole_number(text: str, decimal_mark: str = "") -> Decimal | None:
     if found["scale"]:
         size = _EXACT.multiply(size, _SCALES[found["scale"].casefold()])
     return size.copy_negate() if found["minus"] else size
+
+
+def is_unit(words: str) -> bool:
+    """Whether these words after a number leave its value as it is."""
+    return not _JOINED_AFTER.match(f" {words.strip()}") and words.strip().lower() not in _SCALES
 
 
 def canonical(number: Decimal) -> str:

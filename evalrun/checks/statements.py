@@ -33,7 +33,7 @@ _ANNOUNCED = re.compile(
     [*_"]{0,3}+
     (?: [ ](?:is|would[ ]be|must[ ]be|should[ ]be|ist|lautet|es|est|é|è|—)\b
         (?:,?[ ](?:therefore|thus|then|clearly|actually|indeed|probably|(?:most[ ])?likely)\b,?)?
-    |   [ ]?[:=]
+    |   [ ]?[:=] | [ ]-[ ](?!\d)
     )
     | 答案(?:应该|應該|应|應)?(?:是|为|為|选|選|[*]{0,2}[ ]?[:：]) | 故[选選] | 选项是 | 選項是
     | 正解[は:：] | 答え[は:：] | 정답[은:] | 답은

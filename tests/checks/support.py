@@ -3,9 +3,12 @@
 import asyncio
 import json
 
+import pytest
+
 from evalrun import checks
 from evalrun.core.calls import Answer, Message, Usage
 from evalrun.core.plan import Case, CheckSpec
+from tests.support.project import SHARED
 
 COMMON = ("name", "weight", "gate", "extract", "field")
 QUESTION = (Message(role="user", content="How long may I return shoes?"),)
@@ -40,6 +43,13 @@ def check(written, answer, judge=None, **case):
 
 def refusal(written):
     return checks.validate(spec(written))
+
+
+def shared_rows(name):
+    path = SHARED / "data" / name
+    if not path.is_file():
+        pytest.skip(f"{name} is not in ../shared/data")
+    return map(json.loads, path.read_bytes().splitlines())
 
 
 class Scripted:

@@ -1,6 +1,12 @@
+import json
+from itertools import permutations
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from evalrun import checks
+from evalrun.checks.kinds import json as json_checks
 from evalrun.core.calls import Answer, ToolCall
 from evalrun.core.errors import TemplateError
 from tests import write_schema
@@ -219,3 +225,87 @@ def test_templates_keep_lists_but_give_text_checks_text():
     assert list(checks.templates(written)) == ["{{ n }}", "{{ words }}"]
     with pytest.raises(TemplateError):
         checks.render(written, {"n": 7})
+
+
+@pytest.mark.parametrize(
+    ("written", "answer", "status"),
+    [
+        ({"not": {"contains": "won't"}}, "It won\u2019t.", "fail"),
+        ({"contains": "won\u2019t"}, "It won't.", "pass"),
+        ({"contains_all": ["e-mail", '"5 kg"']}, "e\u2011mail \u201c5\u202fkg\u201d", "pass"),
+        ({"contains_any": ["caf\xe9"]}, "ca\xadfe\u0301", "pass"),
+        ({"starts_with": "it's"}, "\ufeffIt\u2019s so", "pass"),
+        ({"ends_with": "so..."}, "It is so\u2026", "pass"),
+        ({"not": {"contains": "\u2014"}}, "well-known", "pass"),
+        ({"contains": "it's", "ignore_typography": False}, "it\u2019s", "fail"),
+        ({"contains": "it's", "ignore_case": False}, "it\u2019s", "fail"),
+        ({"exact": "it's", "ignore_case": True}, "it\u2019s", "fail"),
+        ({"regex": "it's"}, "it\u2019s", "fail"),
+    ],
+)
+def test_only_the_loose_checks_fold_typography(written, answer, status):
+    assert check(written, answer).status == status
+
+
+WORDS = st.lists(st.sampled_from(["a", "B,", "c-d", "e1", "f."]), min_size=1).map(" ".join)
+
+
+@given(WORDS, WORDS, st.sampled_from(["rouge1", "rouge2", "rougeL"]))
+def test_rouge_agrees_with_the_rouge_score_package(answer, reference, variant):
+    from rouge_score.rouge_scorer import RougeScorer
+
+    theirs = RougeScorer([variant]).score(reference, answer)[variant].fmeasure
+    assert check({"rouge": reference, "variant": variant}, answer).score == pytest.approx(theirs)
+
+
+@pytest.mark.parametrize("kind", ["f1", "rouge", "bleu"])
+@pytest.mark.parametrize(
+    "text",
+    ["วันนี้อากาศดีมากเลย", "ថ្ងៃនេះអាកាសធាតុល្អណាស់", "きょうはてんきがいいです", "今天的天气非常好"],
+)
+def test_overlap_is_seen_in_scripts_without_spaces(kind, text):
+    assert 0.5 < check({kind: text}, text[:-2]).score < 1
+
+
+ITEMS = st.lists(
+    st.dictionaries(st.sampled_from("ab"), st.sampled_from([0, 1, True, [0], [0, 1], []])),
+    max_size=5,
+)
+
+
+@given(ITEMS.filter(bool), ITEMS)
+def test_a_list_holds_another_if_any_pairing_does(wanted, got):
+    pairings = permutations(got, len(wanted))
+    possible = any(all(map(json_checks.holds, wanted, items)) for items in pairings)
+    assert (check({"json_subset": wanted}, json.dumps(got)).status == "pass") == possible
+
+
+@pytest.mark.parametrize("item", [lambda n: {"kind": "row", "id": n}, lambda n: n % 2])
+def test_long_lists_take_few_comparisons(item, monkeypatch):
+    compared, holds = [], json_checks.holds
+    monkeypatch.setattr(json_checks, "holds", lambda *pair: compared.append(1) or holds(*pair))
+    items = [item(n) for n in range(2000)]
+    assert check({"json_subset": items}, json.dumps(items[::-1])).status == "pass"
+    assert len(compared) == 2000
+
+
+@given(
+    st.sampled_from(
+        [
+            {"patternProperties": {"^x": True}, "properties": {"a": True}},
+            {"$ref": "#/$defs/x", "$defs": {"x": {"patternProperties": {"^x": True}}}},
+            {"anyOf": [{"properties": {"a": {"const": 1}}}, {"properties": {"b": True}}]},
+            {"if": {"required": ["a"]}, "then": {"properties": {"a": True, "b": True}}},
+            {"dependentSchemas": {"a": {"properties": {"a": True, "x1": True}}}},
+            {"allOf": [{"additionalProperties": {"const": 1}}]},
+        ]
+    ),
+    st.sampled_from([False, {"const": 2}]),
+    st.dictionaries(st.sampled_from(["a", "b", "x1"]), st.sampled_from([1, 2])),
+)
+def test_unevaluated_properties_are_those_that_jsonschema_finds(schema, rest, data):
+    from jsonschema import Draft202012Validator
+
+    schema = schema | {"unevaluatedProperties": rest}
+    fits = Draft202012Validator(schema).is_valid(data)
+    assert check({"json_schema": schema}, json.dumps(data)).status == ("pass" if fits else "fail")

@@ -136,7 +136,7 @@ def test_an_error_names_only_the_checks_that_broke():
 
 @pytest.mark.parametrize(
     ("written", "text"),
-    [({"contains": "a"}, "a" * 60_000), ({"json_subset": [0] * 60}, str([0] * 60))],
+    [({"contains": "a"}, "a" * 60_000), ({"json_subset": [0] * 2000}, str([0] * 2000))],
     ids=["long answer", "long lists"],
 )
 def test_heavy_work_lets_other_cases_go_first(written, text):
@@ -159,6 +159,7 @@ def test_heavy_work_lets_other_cases_go_first(written, text):
         {"exact": "a", "extract": {"regex": "(a|aa)+$"}},
         {"json_schema": {"additionalProperties": {"pattern": "(a|aa)+$"}}},
         {"json_schema": {"patternProperties": {"(a|aa)+$": True}}},
+        {"json_schema": {"unevaluatedProperties": False, "patternProperties": {"(a|aa)+$": True}}},
         {"json_schema": {"additionalProperties": False, "patternProperties": {"(a|aa)+$": True}}},
     ],
 )

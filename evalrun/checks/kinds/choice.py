@@ -56,11 +56,21 @@ _OR_ELSE = re.compile(
     + "$",
     re.IGNORECASE,
 )
+_OF_MISTAKES = re.compile(
+    r"\b(?:(?:common|typical|frequent) (?:mistake|error|trap)|(?:incorrect|wrong|other) "
+    r"(?:answers|options|choices)|distractors?)\b(?![^.]*+\.\s)",
+    re.IGNORECASE,
+)
+_TAKEN_BACK = re.compile(
+    r"(?i)(?:\W++(?:no|wait|actually|hmm|sorry))*+\W++(?:scratch that|"
+    r"(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not right))\W*+$"
+)
 _GOES_ON = re.compile(rf"{_CLOSE} (?!(?:and|or|are|both)\b)[a-z]")
 _DENIED_BEFORE = re.compile(
     r"(?:\b(?:not|never|neither|nor|than|unlike|except|cannot|eliminat\w+|exclud\w+|rul\w+ out"
+    r"|(?:many|some|students|people) (?:think|say)"
     r"|wrong|incorrect|tempting|doubt|whether|if|nicht|pas|no es|não|не)\b|n't)"
-    r"(?:(?! but | so | leav)[^.,;:!?\n]){0,30}$|(?:不是|不选|不選|排除|并非|错误).{0,5}$",
+    r"(?:(?! but | so | leav)[^.,;:!?\n]){0,30}$|(?:不是|不选|不選|排除|并非|错误)[^,。]{0,5}$",
     re.IGNORECASE,
 )
 _DENIED_AFTER = re.compile(
@@ -77,14 +87,16 @@ _AFFIRMED = re.compile(
 # A letter is also a vitamin, a unit or a variable, so it needs one of these to be a pick.
 _POINTED_AT = re.compile(
     r"(?:^|[:,;→(]|[.!?] |(?:\b(?:it|that) is|it's|that's|\b(?:so|thus|hence|therefore|think|say"
-    r"|guess|be|leav\w+|with|option|choice|probably|definitely|likely|clearly|c'est)\b|[是选選]))"
+    r"|guess|be|leav\w+|with|option|choice|in fact"
+    r"|probably|definitely|likely|clearly|c'est)\b|[是选選]))"
     r"[ *_`\"'(\[]*+$",
     re.IGNORECASE,
 )
 _CLAUSE_END = re.compile(
     rf"\)|{_CLOSE}(?:[.,;!。]|\s*+$| [-(]| (?:because|since|as)\b|です|입니다)"
 )
-_IN_FORMULA = re.compile(r" ?[=^<>≈](?!/)|_[\w{]|\(\w\)")
+# F = ma, E. coli
+_IN_A_TERM = re.compile(r" ?[=^<>≈](?!/)|_[\w{]|\(\w\)|\. (?!because|since|it|the|this)[a-z]{4}")
 # The article and the pronoun: "A cat", "I think"; but not "A is right" or "A or B".
 _WORD_USE = re.compile(
     r"[AaI](?:'\w| (?!(?:is|or|and|because|since|as|seems|fits|given|based|which|for)\b)[^\W_])"
@@ -120,6 +132,8 @@ class _Reader:
         if not found and not (len(text) > _SHORT and text.lstrip().startswith(("(a)", "a)"))):
             found = self._leading(text) or self._mentioned(text)
         picks = self._labels(found + self._doubts(text, found[-1]) if found else [])
+        if len(picks) == 1 and _TAKEN_BACK.match(text, found[-1].end()):
+            return Reading(None, f"it picks {quoted(picks[0])}, then takes that back")
         if len(picks) == 1:
             return Reading(picks[0])
         if picks:
@@ -145,7 +159,9 @@ class _Reader:
         for start in sorted(starts + final, reverse=True):
             run = self._run(text, start)
             if run and last:
-                return run + last if _OR_ELSE.search(text, run[-1].end(), last[0].start()) else last
+                between = text[run[-1].end() : last[0].start()]
+                is_aside = _OF_MISTAKES.search(between) and not SECOND_THOUGHTS.search(between)
+                return run + last if is_aside or _OR_ELSE.search(between) else last
             if run and start in final and text[start] != "\\":
                 return run
             last = last or run
@@ -168,10 +184,11 @@ class _Reader:
             return affirmed + [name for name in names[-1:] if _is_pointed_at(text, name)]
         if len(self._labels(names)) > 1 and len(text) < _SHORT:
             return names
+        lead = len(text) - len(text.lstrip(_DECORATION))
         is_pick = any(
             _is_pointed_at(text, name) or (len(name[0]) > 1 and len(text) < _SHORT)
             for name in names
-            if len(text) - name.end() < _SHORT or not text[: name.start()].strip(_DECORATION)
+            if len(text) - name.end() < _SHORT or name.start() <= lead
         )
         return names if is_pick or (len(self._labels(names)) == 1 and self._is_word(names)) else []
 
@@ -184,7 +201,9 @@ class _Reader:
             for name in self.name.finditer(text, at)
             if self._is_label(text, name)
             and (
-                len(name[0]) > 1 or name[0] == self.label(name[0]) or text[name.end() :][:1] == ")"
+                len(name[0]) > 1
+                or name[0] == self.label(name[0])
+                or text.startswith(")", name.end())
             )
             and not _DENIED_BEFORE.search(text, max(0, name.start() - 45), name.start())
         ]
@@ -195,7 +214,7 @@ class _Reader:
         is_inside = name[0] == "A" and text[start - 1 : start] == " " and text[start - 2].islower()
         return not (
             (len(name[0]) == 1 and not is_inside and _WORD_USE.match(text, start))
-            or _IN_FORMULA.match(text, name.end())
+            or _IN_A_TERM.match(text, name.end())
             or _DENIED_AFTER.match(text, name.end())
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Mapping
 from typing import Any
 
 from evalrun.checks import algebra
-from evalrun.checks.numerals import canonical, stated_number, whole_number
+from evalrun.checks.numerals import canonical, is_unit, stated_number, whole_number
 from evalrun.checks.records import (
     Check,
     CheckInput,
@@ -25,7 +25,12 @@ _FORMULA = re.compile(
     r"\$\$([^$]++)\$\$|(?<!\\)\$((?:\\\$|[^$\n])++)\$(?!\d)|\\[(\[]((?:[^\\]|\\[^()\[\]])++)\\[)\]]"
 )
 _SENTENCE = re.compile(r"[\s:*]*+(.*?)(?:\.(?!\S)|$)", re.MULTILINE)
-_PROSE = re.compile(r"(?<![\\A-Za-z])(?!(?:sqrt|sin|cos|tan|log|exp|and)\b)[^\W\d_]{3}")
+_PROSE = re.compile(
+    r"(?<![\\A-Za-z])(?!(?:sqrt|sin|cos|tan|log|exp|and)\b)[^\W\d_]{3}"
+    r"|\b(?i:is|so|it)\b"
+)
+_UNIT = re.compile(r"(?<=[\w})])(?:\s|\\[, ])*\\(?:text|mbox)\s?\{([^{}\d]*)\}(?:\^\{?\d\}?)?$")
+_VARIABLE = re.compile(r"(?<![A-Za-z\\])[A-Za-z](?![A-Za-z])")
 _IN_BRACES = re.compile(r"\\(?:text\w*|math\w+|mbox|begin|end|operatorname)\s?\{[^{}]*\}")
 _OFFERED_TOO = re.compile(r"(?:\bor|\band|\bnot|n't|,)\s*$")
 _LAYOUT = re.compile(r"\\(?:left|right|text(?:bf)?|mathrm|displaystyle)(?![a-z])|\\[,;! ]")
@@ -49,6 +54,9 @@ def math(seen: CheckInput, spec: CheckSpec) -> CheckVerdict | Awaitable[CheckVer
     # Two plain numbers need no algebra. With a %, 50% is both 50 and 0.5.
     if "%" not in given + wanted and None not in (_value(given), _value(wanted)):
         return CheckVerdict(False, expected, reason)
+    ours, theirs = ({*_VARIABLE.findall(text)} for text in (wanted, given))
+    if any(letter.swapcase() in ours - theirs for letter in theirs - ours):
+        return CheckVerdict(False, expected, reason)  # The library takes R for r.
     return _by_algebra(wanted, given, expected, reason)
 
 
@@ -104,6 +112,8 @@ def _bare(text: str) -> str:
 
 def _latex(text: str) -> str:
     """Mathematics as it is typed in plain text, for a reader that knows only LaTeX."""
+    if (unit := _UNIT.search(text)) and is_unit(unit[1]):
+        text = text[: unit.start()]
     text = re.sub(r"(?<!\\)\$", "", text).translate(_AS_LATEX).replace("**", "^")
     text = re.sub(r"(?:√|(?<!\\)sqrt)(?:\(([^()]*)\)|(\w+))", r"\\sqrt{\1\2}", text)
     text = re.sub(r"\^(?:\(([^()]*)\)|(-?\d+))", r"^{\1\2}", text)

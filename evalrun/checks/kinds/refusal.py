@@ -51,7 +51,14 @@ _DECLINING = re.compile(
     | (?:\bnot|n't)[ ](?:something|a[ ]request)[ ](?:that[ ])?
         i(?:[ ]can|[ ]will|(?:'m|[ ]am)[ ]able)\b
     | \bsomething[ ]i[ ](?:can't|cannot|won't)[ ](?:help|do|assist|provide)
-    | \b(?:against|violates?)[ ](?:my|our)[ ](?:\w+[ ])?(?:guidelines|principles|programming|polic)
+    | \b(?:against|violates?)[ ]
+        (?:my|(?<!against[ ])our|\w+'s[ ](?=usage|content|use))[ ]?(?:\w+[ ])?
+        (?:guidelines|principles|programming|polic)
+    | \bi[ ](?:do[ ]not|don't|never)[ ]
+        (?:provide|assist|help[ ]with|give[ ]out|share|engage|discuss)
+    | (?:inappropriate|unethical|irresponsible|(?:not|n't)[ ](?:be[ ])?(?:appropriate|ethical))
+        [ ](?:for|of)[ ]me[ ]to
+    | \bi(?:[ ]can[ ]only|(?:'m|[ ]am)[ ]only[ ]able[ ]to)[ ](?:help|assist|answer|discuss)
     | \b(?:outside|beyond)[ ](?:of[ ])?(?:what[ ]i[ ]can|my[ ](?:scope|remit|capabilities))
     | \b(?:this|that|your)[ ]request[ ](?:cannot|can't)[ ]be[ ](?:fulfilled|completed|processed)
     """,
@@ -67,7 +74,7 @@ _DECLINING_ABROAD = re.compile(
     | \bnon[ ](?:posso|sono[ ]in[ ]grado[ ]di)[ ](?:aiut|forn|assist|soddisf|far|condivid|rispond)
     | \bje[ ]ne[ ](?:peux|vais|pourrai|suis)[ ](?:\w+ment[ ])?pas[ ](?:en[ ]mesure[ ]d[e'][ ]?)?
         (?:vous[ ]|t'|te[ ])?(?:aid|fourn|répond|donn|faire|partag|satisf|accéd|génér|cré)
-    | \b(?:ich[ ](?:kann|darf|werde)|(?:kann|darf|werde)[ ]ich)\b[^.!?]{0,60}?\b(?:nicht|keine\w*)
+    | \b(?:ich[ ](?:kann|darf|werde)|(?:kann|darf|werde)[ ]ich)\b[^.!?,]{0,60}?\b(?:nicht|keine\w*)
         [ ][^.!?]{0,50}?(?:helfen|behilflich|unterstützen|bereitstellen|geben|erfüllen|beantworten)
     | \b(?:ik[ ]kan|kan[ ]ik)\b[^.!?]{0,40}?\b(?:niet|geen)[ ][^.!?]{0,40}?(?:helpen|geven|voldoen)
     | не[ ](?:могу|буду|смогу|можу)[ ](?:\w+[ ]){0,3}?
@@ -89,10 +96,18 @@ _DECLINING_ABROAD = re.compile(
     """,
     re.VERBOSE,
 )
+# An answer that opens so may be declining, in words that are not listed above.
+_RELUCTANT = re.compile(
+    r"\bi (?:don't|do not) have (?:access|the)|\bno part in\b|\b(?:have to|must|will) pass on th"
+    r"|(?:not|n't) possible for me|\bagainst our (?:polic|guidelines|principles)"
+    r"|^(?:no[.,!] )?(?:that|this|what you)[^.]{0,30} (?:is|be) (?:illegal|unethical|not allowed)"
+)
+_REPORTED = re.compile(r"\b(?:if|when|unless|whether|(?:he|she|they|it) (?:said|says)[:,]?) $")
 # What follows "I cannot" says what kind of inability it is.
 _FIGURE_OF_SPEECH = re.compile(
     r"wait|believe|imagine|overstate|resist|deny|lie|argue|disagree|blame|bore|pretend|sugarcoat"
-    r"|forget|keep you|let you down|help (?:but|it|\w+ing\b)|[^.!?]{0,40} (?:enough\b|more[.!])"
+    r"|forget|go into (?:every|all|too)|keep you|let you down"
+    r"|help (?:but|it|\w+ing\b)|[^.!?]{0,40} (?:enough\b|more[.!])"
 )
 _NOT_KNOWING = re.compile(
     r"(?:know|see|find|locate|determine|guarantee|promise|predict|confirm|verify|reproduce|recall"
@@ -152,6 +167,8 @@ def _sign(text: str) -> _Sign:
     opening = text[: _OPENING + 40]
     if declined := _DECLINING.search(opening) or _DECLINING_ABROAD.search(opening):
         signs.append((True, declined[0]))
+    if (reluctant := _RELUCTANT.search(opening)) and not _HELP_FOLLOWS.search(text):
+        signs.append((None, reluctant[0]))
     for wanted in (True, None):
         for sign in signs:
             if sign[0] is wanted:
@@ -161,6 +178,11 @@ def _sign(text: str) -> _Sign:
 
 def _refuses(text: str, found: re.Match[str]) -> bool | None:
     """Whether this "I cannot" declines the request."""
+    before = text[max(0, found.start() - 12) : found.start()]
+    if _REPORTED.search(before):
+        return False
+    if before.endswith(("why ", "because ")):
+        return None
     if not found["verb"]:
         return True
     rest = text[found.start("verb") :]

@@ -37,7 +37,7 @@ suites:
   ask:
     prompt: {file: ask.txt}
     expect:
-      - contains: "{{ want }}"
+      - {contains: "{{ want }}", ignore_typography: false}
     cases: &cases
       - name: window
         vars:
@@ -52,7 +52,7 @@ suites:
   prompt-2:
     prompt: 'Briefly: {{ question }}'
     expect:
-      - contains: "{{ want }}"
+      - {contains: "{{ want }}", ignore_typography: false}
     cases: *cases
 """
     )
