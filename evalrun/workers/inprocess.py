@@ -17,7 +17,7 @@ from evalrun.workers.protocol import Message, set_results
 from evalrun.workers.python import Calls, Function
 
 _numbers = itertools.count()
-_calls = Calls(on_exit=lambda error: None)
+_calls = Calls(on_exit=lambda error: None, flush=lambda: None)
 
 
 @cache

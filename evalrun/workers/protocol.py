@@ -21,6 +21,7 @@ import asyncio
 import itertools
 import json
 import os
+import selectors
 import signal
 import subprocess
 import sys
@@ -45,6 +46,7 @@ _SURVEY_EVERY = 1.0
 _PIPE_HOLDS = 3000 if sys.platform == "win32" else 12_000  # Bytes that never block a write.
 
 _encode = json.JSONEncoder(default=str).encode
+_decode = json.JSONDecoder().decode
 
 
 class _Waiting:
@@ -93,6 +95,14 @@ class Worker:
         self._exit_by: float | None = None
         self._survey_at: float | None = None
         self._over = threading.Event()
+        self._replies: Any = self._process.stdout
+        self._unread, self._at_end = bytearray(), False
+        self._reading, self._wanted = threading.Lock(), threading.Event()
+        self._loop: asyncio.AbstractEventLoop | None = None  # The one that reads.
+        if sys.platform != "win32":
+            os.set_blocking(self._replies.fileno(), False)
+            self._readable = selectors.DefaultSelector()
+            self._readable.register(self._replies, selectors.EVENT_READ)
         self._threads = [
             threading.Thread(target=job, daemon=True, name="evalrun-worker")
             for job in (self._read_log, self._read_replies, self._write_backlog, self._watch)
@@ -114,6 +124,7 @@ class Worker:
         future.set_running_or_notify_cancel()  # Several may wait, so none may cancel it.
         self._post(message, timeout, future, None)
         self._flush()
+        self._wanted.set()
         return future
 
     async def call(self, message: Message, timeout: float) -> Message:
@@ -122,6 +133,8 @@ class Worker:
         future: asyncio.Future[Message] = loop.create_future()
         if self._post(message, timeout, future, loop):
             loop.call_soon(self._flush)
+        if loop is not self._loop:
+            self._read_on(loop)
         try:
             return await future
         except asyncio.CancelledError:
@@ -136,6 +149,7 @@ class Worker:
                 self._exit_by = time.monotonic() + (_TIME_TO_EXIT if patient else 0.5)
                 self._backlogged += 1
                 self._backlog.put(None)
+                self._wanted.set()
 
     def wait(self) -> None:
         try:
@@ -198,23 +212,68 @@ class Worker:
         self._process.stdin.close()
 
     def _read_replies(self) -> None:
-        assert self._process.stdout
-        unread = bytearray()
-        with self._process.stdout as replies:
-            while chunk := os.read(replies.fileno(), 1 << 16):
-                unread += chunk
-                if b"\n" in chunk:
-                    *lines, unread = unread.split(b"\n")
-                    self._settle([reply for line in lines if (reply := self._take(line))])
+        """A loop that makes calls reads their replies itself, which saves a fifth of a quick call.
+
+        This thread reads for all others, and on Windows, whose loops cannot watch a pipe.
+        """
+        while self._read_some():
+            if sys.platform != "win32":
+                if self._loop and not self._others_wait():
+                    self._wanted.wait(_TICK / 2)
+                    self._wanted.clear()
+                else:
+                    self._readable.select(_TICK)
+        if sys.platform != "win32":
+            self._readable.close()
+        with self._lock:
+            if self._loop and not self._loop.is_closed():
+                with suppress(RuntimeError):
+                    self._loop.call_soon_threadsafe(self._stop_reading, self._loop)
+            else:
+                self._replies.close()
         # Its last words to the log, and its exit code, may be just behind.
         self._threads[0].join(_STUCK_AFTER)
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(0.5)
         self._finish("was replaced by another program, or closed its pipes")
 
+    def _others_wait(self) -> bool:
+        with self._lock:
+            loops = (each.loop for each in self._waiting.values())
+            return self._exit_by is not None or any(loop is not self._loop for loop in loops)
+
+    def _read_on(self, loop: asyncio.AbstractEventLoop) -> None:
+        with self._lock:
+            is_free = self._loop is None or self._loop.is_closed()
+            if sys.platform != "win32" and is_free and not self._at_end:
+                self._loop = loop
+                loop.add_reader(self._replies, lambda: self._read_some() or self._pause(loop))
+        self._wanted.set()
+
+    def _pause(self, loop: asyncio.AbstractEventLoop) -> None:
+        loop.remove_reader(self._replies)
+        self._wanted.set()
+
+    def _stop_reading(self, loop: asyncio.AbstractEventLoop) -> None:
+        loop.remove_reader(self._replies)
+        self._replies.close()
+
+    def _read_some(self) -> bool:
+        """Returns whether more may come."""
+        with self._reading:
+            chunk = b"" if self._at_end else self._replies.read(1 << 16)
+            if chunk is None:  # Nothing yet.
+                return True
+            self._unread += chunk
+            if b"\n" in chunk:
+                *lines, self._unread = self._unread.split(b"\n")
+                self._settle([reply for line in lines if (reply := self._take(line))])
+            self._at_end = not chunk
+            return bool(chunk)
+
     def _take(self, line: bytearray) -> Message | None:
         try:
-            message: Message = json.loads(line)
+            message: Message = _decode(line.decode())
             if "id" in message:
                 return message
         except (ValueError, TypeError, RecursionError):  # A start-up script may print.
@@ -240,7 +299,7 @@ class Worker:
                     self._unanswered -= waiting.size
                     by_loop.setdefault(waiting.loop, []).append((waiting.future, reply))
         for loop, settled in by_loop.items():
-            if loop is None:
+            if loop is None or loop is asyncio._get_running_loop():
                 set_results(settled)
             else:
                 with suppress(RuntimeError):  # The loop has closed since.

@@ -15,6 +15,7 @@ import os
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from queue import SimpleQueue
@@ -32,6 +33,7 @@ call_context: contextvars.ContextVar[Any] = contextvars.ContextVar("call_context
 ADAPTERS: list[Callable[[Any], Any]] = []
 
 _LONGEST_REPLY = 256 << 20
+_QUICK = 0.0002
 _MOST_FILES = 100_000
 _WAIT_FOR_THREADS = 2.0
 _INSTALLED = ("site-packages", "dist-packages")
@@ -85,33 +87,57 @@ class Function:
 class Calls:
     """Sync functions each get a thread. Async ones share the loop that their clients met first."""
 
-    def __init__(self, on_exit: Callable[[BaseException], None]) -> None:
+    def __init__(self, on_exit: Callable[[BaseException], None], flush: Callable[[], None]) -> None:
+        """`flush` sends what `done` has gathered."""
         self.loop: Any = None
-        self._on_exit = on_exit
-        self._idle: list[SimpleQueue[Any]] = []
+        self._on_exit, self._flush = on_exit, flush
+        self._jobs: deque[tuple[Function, Message, Callable[[Message], None]]] = deque()
+        self._wake_up: SimpleQueue[None] = SimpleQueue()
+        self._idle = 0
+        self._one_is_coming = False
         self._awaited: dict[int, Any] = {}
         self._lock = threading.Lock()
 
     def start(self, function: Function, call: Message, done: Callable[[Message], None]) -> None:
-        try:
-            jobs = self._idle.pop()
-        except IndexError:
-            jobs = SimpleQueue()
-            threading.Thread(target=self._work, args=[jobs], daemon=True).start()
-        jobs.put((function, call, done))
+        self._jobs.append((function, call, done))
+        self._send_for_one()
 
     def cancel(self, number: int) -> None:
         if future := self._awaited.get(number):
             future.cancel()
 
-    def _work(self, jobs: SimpleQueue[Any]) -> None:
+    def _send_for_one(self) -> None:
+        with self._lock:
+            if not self._one_is_coming:
+                self._one_is_coming = True
+                if self._idle:
+                    self._idle -= 1
+                    self._wake_up.put(None)
+                    return
+                threading.Thread(target=self._work, daemon=True).start()
+
+    def _work(self) -> None:
+        """One thread does quick calls in a row. Another is always on its way, lest one blocks."""
         while True:
-            function, call, done = jobs.get()
-            # A copy, so that what one call sets does not reach the next on this thread.
-            reply = contextvars.copy_context().run(self._call, function, call, done)
-            self._idle.append(jobs)
-            if reply:
-                done(reply)
+            self._one_is_coming = False
+            self._flush()
+            unsent = False
+            with suppress(IndexError):
+                while True:
+                    function, call, done = self._jobs.popleft()
+                    if self._jobs or unsent:
+                        self._send_for_one()
+                    # A copy, so that what one call sets does not reach the next on this thread.
+                    if reply := contextvars.copy_context().run(self._call, function, call, done):
+                        done(reply)
+                        # The next call may end the process, and this one may have been paid for.
+                        unsent = reply.get("seconds", 1) < _QUICK
+                        if not unsent:
+                            self._flush()
+            self._flush()
+            with self._lock:
+                self._idle += 1
+            self._wake_up.get()
 
     def _call(self, function: Function, call: Message, done: Any) -> Message | None:
         number, offered = call["id"], call["offered"]
@@ -139,6 +165,7 @@ class Calls:
             except BaseException as error:
                 reply = raised(error)
             done({"id": number, **reply})
+            self._flush()
 
         with self._lock:
             if self.loop is None:
@@ -336,7 +363,8 @@ class _Worker:
         if sys.platform != "win32":
             os.register_at_fork(after_in_child=self._leave_to_parent)
         self._lock = threading.RLock()
-        self._calls = Calls(self._exit)
+        self._calls = Calls(self._exit, self._flush)
+        self._unsent: list[str] = []
         self._modules = Modules()
         self._told: set[tuple[str, str]] = set()
         self._foreign = (os.path.dirname(os.__file__) + os.sep, "/proc/", "/sys/", "/dev/")
@@ -348,7 +376,7 @@ class _Worker:
             if b"\n" in chunk:
                 *lines, unread = unread.split(b"\n")
                 for line in lines:
-                    request = json.loads(line)
+                    request = json.loads(line.decode())
                     getattr(self, "_on_" + request["op"])(request)
         timer = threading.Timer(_WAIT_FOR_THREADS, self._leave_threads)
         timer.daemon = True
@@ -403,14 +431,20 @@ class _Worker:
                 raise ValueError(f"it is over {_LONGEST_REPLY >> 20} MB")
         except BaseException as error:  # The value's own methods are the user's code.
             line = _STRICT.encode({"id": reply["id"], "unfit": str(error)})
-        self._write(line)
+        with self._lock:
+            self._unsent.append(line)
 
     def _say(self, message: Message) -> None:
-        self._write(_STRICT.encode(message))
-
-    def _write(self, line: str) -> None:
-        data = (line + "\n").encode()
         with self._lock:
+            self._unsent.append(_STRICT.encode(message))
+        self._flush()
+
+    def _flush(self) -> None:
+        if not self._unsent:
+            return
+        with self._lock:
+            data = "".join(line + "\n" for line in self._unsent).encode()
+            self._unsent.clear()
             try:
                 while data:
                     data = data[os.write(self._replies, data) :]
