@@ -28,6 +28,7 @@ class Function(Provider):
         self._source = workers.shown(self._reference)
         self._processes = int(spec.settings.get("processes", 1))
         self._pool = workers.current()
+        self._named = self._pool.named(self._reference, _OFFERED)
 
     @classmethod
     def validate(cls, spec: TargetSpec) -> Problems:
@@ -40,13 +41,9 @@ class Function(Provider):
             yield "function", str(error)
 
     async def ask(self, request: Request) -> Answer:
-        offered = {
-            "messages": [as_dict(message) for message in request.messages],
-            "vars": request.vars,
-            "case_id": request.case_id,
-            "conversation_id": request.conversation_id,
-            "params": request.params,
-        }
+        offered = {name: getattr(request, name) for name in self._named}
+        if "messages" in offered:
+            offered["messages"] = [as_dict(message) for message in request.messages]
         call = workers.Call(
             self._reference,
             (request.last_user_text,),

@@ -13,6 +13,7 @@ import distributed
 from msgspec.structs import replace
 
 from evalrun.core.errors import UserCodeError
+from evalrun.core.secrets import remember_variables
 from evalrun.workers.functions import Call, Returned, file_of, name_of
 from evalrun.workers.pool import Pool, Runtime
 
@@ -33,6 +34,7 @@ class ProjectCode(distributed.WorkerPlugin):  # type: ignore[misc]
         if self._is_local:
             os.dup2(2, 1)  # It shares stdout, which may be carrying JSON.
             signal.signal(signal.SIGINT, lambda *_: None)  # On Ctrl-C the run will close it.
+        remember_variables(os.environ, private=True)  # For the log, which stays on this machine.
         self.pool = Pool()
         self.pool.prepare(Runtime(python=self._python))
         self._scratch = Path(tempfile.mkdtemp(dir=worker.local_directory))

@@ -103,6 +103,7 @@ class Pool:
         self.remote: Callable[[Call], Awaitable[Returned]] | None = None
         # Held by each of the user's checks, which would else be as many as a model's calls.
         self.check_slots: AbstractAsyncContextManager[Any] = nullcontext()
+        self.has_spawned = False  # What a child process reads is out of sight.
         self.closed = False
         self._lock = threading.RLock()
         self._groups: dict[tuple[str, tuple[tuple[str, str], ...]], _Group] = {}
@@ -126,9 +127,14 @@ class Pool:
             if not (self._warm or self._processes):
                 self._warm = self._spawn(Runtime())
 
-    def prepare(self, runtime: Runtime) -> None:
-        """Call it before loading a project: processes that are out of date are not used again."""
-        setting = runtime, dict(os.environ), Path.cwd(), list(sys.path)
+    def prepare(self, runtime: Runtime | None) -> None:
+        """Call it before loading a project: processes that are out of date are not used again.
+
+        With no runtime, an active pool keeps its own.
+        """
+        runtime = runtime or (self.runtime if self is _current.get() else Runtime())
+        # pytest changes that variable for each test.
+        setting = runtime, {**os.environ, "PYTEST_CURRENT_TEST": ""}, Path.cwd(), list(sys.path)
         with self._lock:
             self._imports.clear()
             if setting != self._setting or any(
@@ -414,8 +420,10 @@ class Pool:
             process.loads[reference] = process.last_load
         return process.loads[reference]
 
-    def _note(self, deed: str, file: str) -> None:
-        if deed == "wrote":
+    def _note(self, deed: str, file: Any) -> None:
+        if deed == "spawned":
+            self.has_spawned = True
+        elif deed == "wrote":
             self._wrote.add(file)
         elif file not in self._read:
             self._read[file] = _changed(file)
@@ -454,5 +462,13 @@ def _request(call: Call, loaded: Message) -> Message:
     if names is not None and not call.exact:
         offered = {name: offered[name] for name in names if name in offered}
     file, _, name = call.reference.rpartition(":")
-    request = {"op": "call", "file": file, "name": name, "values": call.values, "offered": offered}
-    return {**request, "strict": call.strict, "exact": call.exact, "context": call.context}
+    return {
+        "op": "call",
+        "file": file,
+        "name": name,
+        "values": call.values,
+        "offered": offered,
+        "strict": call.strict,
+        "exact": call.exact,
+        "context": call.context,
+    }

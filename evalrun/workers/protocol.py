@@ -33,7 +33,11 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
+import msgspec
+
+from evalrun.core.codec import encode
 from evalrun.core.secrets import MaskedStream, mask_message, remember_variables
+from evalrun.core.text import shorten
 from evalrun.workers.trees import APART, Tree
 
 Message = dict[str, Any]
@@ -45,8 +49,12 @@ _TIME_TO_EXIT = 10.0
 _SURVEY_EVERY = 1.0
 _PIPE_HOLDS = 3000 if sys.platform == "win32" else 12_000  # Bytes that never block a write.
 
-_encode = json.JSONEncoder(default=str).encode
-_decode = json.JSONDecoder().decode
+
+def _decode(line: bytearray) -> Any:
+    try:
+        return msgspec.json.decode(line)
+    except msgspec.DecodeError:  # NaN, or half of a surrogate pair.
+        return json.loads(line)
 
 
 class _Waiting:
@@ -71,7 +79,7 @@ class Worker:
         self,
         command: Sequence[str],
         env: Mapping[str, str],
-        on_file: Callable[[str, str], None],
+        on_deed: Callable[[str, Any], None],
     ) -> None:
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(
@@ -80,13 +88,13 @@ class Worker:
         self._tree = Tree(self._process.pid)
         self.ended = ""  # How, once it has.
         self.spoilt = False  # A call that was given up may still be running.
-        self._on_file = on_file
+        self._on_deed = on_deed
         self._variables_set = threading.Semaphore(0)
         self._lock = threading.RLock()
         self._numbers = itertools.count(1)
         self._waiting: dict[int, _Waiting] = {}
         self._calls = 0  # Made so far.
-        self._outbox: list[str] = []
+        self._outbox: list[bytes] = []
         self._unanswered = 0  # Bytes, which may all still be in the pipe.
         self._backlog: SimpleQueue[bytes | None] = SimpleQueue()
         self._backlogged = 0
@@ -116,7 +124,7 @@ class Worker:
 
     def tell(self, message: Message) -> None:
         with self._lock:
-            self._outbox.append(_encode(message))
+            self._outbox.append(encode(message) + b"\n")
             self._flush()
 
     def ask(self, message: Message, timeout: float) -> Future[Message]:
@@ -163,9 +171,9 @@ class Worker:
     ) -> bool:
         """Returns whether it is the first in the outbox."""
         message["id"] = number = next(self._numbers)
-        line = _encode(message)
+        line = encode(message) + b"\n"
         waiting = _Waiting()
-        waiting.future, waiting.loop, waiting.size = future, loop, len(line) + 1
+        waiting.future, waiting.loop, waiting.size = future, loop, len(line)
         waiting.timeout, waiting.deadline = timeout, time.monotonic() + timeout
         waiting.is_call, waiting.hindrance = message["op"] == "call", self._stuck_for + self._cpu
         with self._lock:
@@ -185,7 +193,7 @@ class Worker:
         with self._lock:
             if not self._outbox:
                 return
-            data = ("\n".join(self._outbox) + "\n").encode()
+            data = b"".join(self._outbox)
             self._outbox.clear()
             # A worker whose interpreter is held reads nothing, and a full pipe would block us.
             if self._backlogged or self.spoilt or max(self._unanswered, len(data)) > _PIPE_HOLDS:
@@ -273,22 +281,22 @@ class Worker:
 
     def _take(self, line: bytearray) -> Message | None:
         try:
-            message: Message = _decode(line.decode())
+            message: Message = _decode(line)
             if "id" in message:
                 return message
         except (ValueError, TypeError, RecursionError):  # A start-up script may print.
-            _log(mask_message(line[:1000].decode(errors="replace")).encode() + b"\n")
+            _log(shorten(mask_message(line.decode(errors="replace")), 1000).encode() + b"\n")
             return None
         if "pong" in message:
             self._pinged, self._cpu = None, message["pong"]
         elif "set" in message:
-            remember_variables(dict([message["set"]]), private=True)
+            remember_variables(dict([message["set"]]))
             self._variables_set.release()
         elif "spawned" in message:
             self._survey_at = time.monotonic() + _TICK / 2
-        for deed in ("read", "wrote"):
+        for deed in ("read", "wrote", "spawned"):
             if deed in message:
-                self._on_file(deed, message[deed])
+                self._on_deed(deed, message[deed])
         return None
 
     def _settle(self, replies: list[Message]) -> None:

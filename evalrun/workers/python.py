@@ -61,8 +61,10 @@ class Function:
 
     def arguments(self, values: Any, offered: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         """`def answer(messages)` means the messages, wherever that name stands."""
+        if not offered:
+            return values, {}
         named = {k: v for k, v in offered.items() if self.names is None or k in self.names}
-        first = self._parameters[: len(values)] if named else ()
+        first = self._parameters[: len(values)]
         if not any(p.name in named and p in self._by_name for p in first):
             return values, named
         places = [p.name for p in self._by_name if p.name not in named and p.default is p.empty]
@@ -374,13 +376,9 @@ class _Worker:
         while chunk := os.read(self._requests, 1 << 16):
             unread += chunk
             if b"\n" in chunk:
-                *lines, unread = unread.split(b"\n")
-                for line in lines:
-                    request = json.loads(line.decode())
+                whole, _, unread = unread.rpartition(b"\n")
+                for request in json.loads(b"[%b]" % whole.replace(b"\n", b",")):
                     getattr(self, "_on_" + request["op"])(request)
-        timer = threading.Timer(_WAIT_FOR_THREADS, self._leave_threads)
-        timer.daemon = True
-        timer.start()
 
     def _on_start(self, request: Message) -> None:
         os.chdir(request["cwd"])
@@ -493,9 +491,10 @@ class _Worker:
         code = getattr(error, "code", 1) or 0
         os._exit(code if isinstance(code, int) else 1)
 
-    def _leave_threads(self) -> None:
-        if any(not t.daemon and t is not threading.main_thread() for t in threading.enumerate()):
-            os._exit(0)
+
+def _leave_threads() -> None:
+    if any(not t.daemon and t is not threading.main_thread() for t in threading.enumerate()):
+        os._exit(0)
 
 
 def main() -> None:
@@ -506,7 +505,12 @@ def main() -> None:
         )
     faulthandler.enable(all_threads=False)
     del sys.argv[1:]
-    worker.serve()
+    try:
+        worker.serve()
+    finally:
+        timer = threading.Timer(_WAIT_FOR_THREADS, _leave_threads)
+        timer.daemon = True
+        timer.start()
 
 
 if __name__ == "__main__":

@@ -105,6 +105,15 @@ else:
         shell.returncode = 0  # It is meant to outlive us, so Popen must not warn of that.
         return ours, shell
 
+    def _leave_to_parent() -> None:
+        """A fork of a program that uses the API must not hold the pipe open, or edit the list."""
+        if _keeper.cache_info().currsize:
+            os.close(_keeper()[0])
+        _keeper.cache_clear()
+        _groups.clear()
+
+    os.register_at_fork(after_in_child=_leave_to_parent)
+
     def _processes() -> Iterator[tuple[int, int, int]]:
         """Each process's id, parent and group."""
         if sys.platform == "linux":

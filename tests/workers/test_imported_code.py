@@ -81,17 +81,17 @@ def test_grades_are_not_resumed_once_a_checks_helper_has_changed(project):
 
 
 @pytest.mark.parametrize("layout", ["sibling", "on use", "relative"])
-def test_a_second_check_in_one_process_runs_the_edited_code(project, layout, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def test_a_second_check_in_one_process_runs_the_edited_code(project, layout):
     break_it = bot(project, layout)
     assert evalrun.check(project.folder).verdict == "pass"
     break_it()
     assert evalrun.check(project.folder).verdict == "fail"
 
 
-def test_two_versions_of_an_app_each_get_their_own_modules(project):
+@pytest.mark.parametrize("layout", ["sibling", "on use"])
+def test_two_versions_of_an_app_each_get_their_own_modules(project, layout):
     for version, word in (("old", "q"), ("new", "x")):
-        project.write(f"{version}/bot.py", LAYOUTS["sibling"][1])
+        project.write(f"{version}/bot.py", LAYOUTS[layout][1])
         project.write(f"{version}/words.py", f"WORD = '{word}'")
     targets = {name: BOT | {"function": f"{name}/bot.py:answer"} for name in ("old", "new")}
     project.evalfile(questions(2, BOT) | {"targets": targets})

@@ -1,6 +1,7 @@
 """`--dask`, against real schedulers and workers on loopback."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from types import SimpleNamespace
 import distributed
 import pytest
 
+import evalrun
 from tests.support.evalfiles import counts, questions
 from tests.support.project import finish, wait_until
 
@@ -78,12 +80,13 @@ def test_a_local_cluster_runs_the_code_elsewhere_on_loopback_and_keeps_json_clea
     project.write(
         "bot.py",
         """
-        import multiprocessing, os
+        import os, psutil
         print("importing")
 
         def answer(prompt):
             os.write(1, b"noise")
-            return "elsewhere" if multiprocessing.parent_process() else "here"
+            parent = str(psutil.Process().parent().cmdline())
+            return "elsewhere" if "multiprocessing" in parent else "here"
         """,
     )
     project.evalfile(questions(4, BOT, check="elsewhere"))
@@ -99,7 +102,7 @@ def test_targets_checks_and_their_imports_reach_the_workers_and_are_never_stale(
     project.write(
         f"{folder}/bot.py",
         """
-        import dataclasses, sys
+        import dataclasses, psutil
         from words.chosen import WORD
 
         @dataclasses.dataclass
@@ -110,7 +113,7 @@ def test_targets_checks_and_their_imports_reach_the_workers_and_are_never_stale(
             return Reply(WORD + (" in place" if "shared" in __file__ else " from a copy"))
 
         def grade(answer):
-            return "worker" in sys.argv
+            return "worker" in psutil.Process().parent().cmdline()
         """,
     )
     evalfile = questions(6, {**BOT, "function": f"{folder}/bot.py:answer"})
@@ -142,12 +145,13 @@ def test_a_killed_worker_loses_no_result_and_a_raise_is_only_an_error(project, c
     project.write(
         "bot.py",
         """
-        import os, pathlib
+        import os, pathlib, psutil
 
         def answer(prompt):
             died = pathlib.Path(__file__).with_name("died")
             if prompt == "q3" and not died.exists():
                 died.touch()
+                psutil.Process().parent().kill()
                 os._exit(1)
             return prompt if prompt != "q9" else 1 / 0
         """,
@@ -181,10 +185,10 @@ def test_a_lost_scheduler_ends_the_run_with_no_verdict_and_it_can_be_resumed(pro
     project.write(
         "bot.py",
         """
-        import pathlib, sys, time
+        import pathlib, psutil, time
 
         def answer(prompt):
-            if "worker" in sys.argv:
+            if "worker" in psutil.Process().parent().cmdline():
                 pathlib.Path(__file__).with_name("asked").touch()
                 time.sleep(60)
             return prompt
@@ -196,6 +200,25 @@ def test_a_lost_scheduler_ends_the_run_with_no_verdict_and_it_can_be_resumed(pro
     cluster.kill()
     assert finish(running).code == 3
     assert counts(project.json("check", "--resume", "latest")) == (10, 0, 0)
+
+
+def test_losing_every_worker_ends_the_run_with_no_verdict(project, tmp_path_factory, monkeypatch):
+    monkeypatch.setattr("evalrun.workers.dask._WAIT_FOR_NEW_WORKERS", 1)
+    project.write("bot.py", "import psutil\nanswer = lambda _: psutil.Process().parent().kill()")
+    evalfile = questions(5, "echo")
+    evalfile["suites"]["s"]["expect"] = [{"python": "bot.py:answer"}]
+    project.evalfile(evalfile)
+    folder = tmp_path_factory.mktemp("doomed")
+    with dask(folder, "scheduler", "--port", "0"), dask(folder, "worker", "--no-nanny"):
+        address = wait_until(lambda: re.search(r"tcp://[\d.:]+", written(folder / "at.json")))[0]
+        report = evalrun.check(project.folder, dask=address)
+    assert report.exit_code == 3
+    result = next(evalrun.results(report, evalfile=project.folder))
+    assert "the Dask cluster has had no worker" in result.error
+
+
+def written(file):
+    return file.read_text() if file.exists() else ""
 
 
 def test_a_malformed_address_gets_one_plain_message(project):
