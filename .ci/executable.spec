@@ -43,6 +43,7 @@ analysis = Analysis(
     datas=[
         *own_data,
         (ROOT / "evalfile.schema.json", "evalrun"),
+        (ROOT / "evalrun" / "workers" / "python.py", "evalrun/workers"),  # For `python:`.
         *copy_metadata("genai-prices"),
     ],
     excludes=["tkinter", "pytest", "setuptools"],

@@ -48,7 +48,8 @@ def open_book(
     """The evalfile's content and its targets, with `judge` in place of its own."""
     remember_variables(os.environ)
     written, origin = sources.read_evalfile(evalfile, mistakes)
-    workers.current().prepare(workers.Runtime(python=_interpreter(written, origin.folder)))
+    python = _interpreter(written, origin.folder)
+    workers.current().prepare(workers.Runtime(python=python) if evalfile else None)
     book = TargetReader(written, origin)
     if judge is not None:
         book.defaults["judge"] = book.for_model(judge, "openai"), None

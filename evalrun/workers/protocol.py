@@ -103,6 +103,7 @@ class Worker:
         self._exit_by: float | None = None
         self._survey_at: float | None = None
         self._over = threading.Event()
+        assert self._process.stdout
         self._replies: Any = self._process.stdout
         self._unread, self._at_end = bytearray(), False
         self._reading, self._wanted = threading.Lock(), threading.Event()
@@ -255,12 +256,13 @@ class Worker:
             is_free = self._loop is None or self._loop.is_closed()
             if sys.platform != "win32" and is_free and not self._at_end:
                 self._loop = loop
-                loop.add_reader(self._replies, lambda: self._read_some() or self._pause(loop))
+                loop.add_reader(self._replies, self._on_readable, loop)
         self._wanted.set()
 
-    def _pause(self, loop: asyncio.AbstractEventLoop) -> None:
-        loop.remove_reader(self._replies)
-        self._wanted.set()
+    def _on_readable(self, loop: asyncio.AbstractEventLoop) -> None:
+        if not self._read_some():
+            loop.remove_reader(self._replies)
+            self._wanted.set()
 
     def _stop_reading(self, loop: asyncio.AbstractEventLoop) -> None:
         loop.remove_reader(self._replies)

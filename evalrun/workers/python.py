@@ -377,7 +377,7 @@ class _Worker:
             unread += chunk
             if b"\n" in chunk:
                 whole, _, unread = unread.rpartition(b"\n")
-                for request in json.loads(b"[%b]" % whole.replace(b"\n", b",")):
+                for request in json.loads(b"[" + whole.replace(b"\n", b",") + b"]"):
                     getattr(self, "_on_" + request["op"])(request)
 
     def _on_start(self, request: Message) -> None:
