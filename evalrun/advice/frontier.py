@@ -174,7 +174,7 @@ async def _replies(
                 passed=outcome.status == "pass",
                 cost=or_infinite(outcome.target_cost),
                 latency=or_infinite(outcome.latency),
-                ballot=ballot(answer, extract),
+                ballot=ballot(answer, extract, None if question.extract else asked.votes_on),
                 accepted=accepted,
                 calls=(len(outcome.members) or 1) if counted else inf,
             )
@@ -454,7 +454,7 @@ def _read_rate(text: str) -> float:
     "--extract",
     metavar="RULE",
     type=_yaml,
-    help="What votes compare, such as last_number. Default: each case's extract.",
+    help="What votes compare, such as last_number. Default: what each case's check reads.",
 )
 @click.option(
     "--min-pass-rate",

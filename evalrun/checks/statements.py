@@ -30,7 +30,7 @@ _ANNOUNCED = re.compile(
     (?P<noun>answer|choice|option|pick|antwort|antwoord|respuesta|resposta|risposta|réponse|ответ)
     (?:[ ](?:choice|option|here|therefore|then|correcta|correta|corretta|correcte|finale?
             |to[ ](?:the|this|your)[ ](?:\w++[ ])?(?:question|problem)))?
-    [*_"]{0,3}+
+    [*_"]{0,3}+(?:,[ ]which)?
     (?: [ ](?:is|would[ ]be|must[ ]be|should[ ]be|ist|lautet|es|est|é|è|—)\b
         (?:,?[ ](?:therefore|thus|then|clearly|actually|indeed|probably|(?:most[ ])?likely)\b,?)?
     |   [ ]?[:=] | [ ]-[ ](?!\d)

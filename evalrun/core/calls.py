@@ -141,6 +141,7 @@ class Request(Record, frozen=True, kw_only=True):
     vars: dict[str, Any] = {}
     files: dict[str, tuple[str, ...]] = {}  # See Case.files.
     extract: Any = None  # The case's `extract`, for `vote` and `cascade`.
+    votes_on: dict[str, Any] | None = None  # The check whose reading a `vote` compares.
     conversation_id: str = ""  # The same for every turn of one conversation.
     # To the old version. The other half of its pair has the same suite, case_id and repeat.
     old: bool = False

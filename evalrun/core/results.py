@@ -178,6 +178,7 @@ class CaseInput(Record, frozen=True, kw_only=True):
     vars: dict[str, Any] = {}  # Kept only when there are no messages.
     traits: dict[str, Any] = {}  # Its short variables, which may go with failing.
     extract: Any = None
+    votes_on: dict[str, Any] | None = None  # As in a Request.
 
 
 class CaseRow(Struct, frozen=True, gc=False):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from evalrun.checks import votes_on
 from evalrun.core.codec import digest
 from evalrun.core.errors import Mistake
 from evalrun.core.plan import Case, Plan, Suite, TargetSpec, all_checks
@@ -67,7 +68,11 @@ def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseI
         and (len(value) <= _LONGEST_TRAIT if type(value) is str else isinstance(value, int | float))
     }
     return info, CaseInput(
-        messages=case.messages, vars=variables, traits=traits, extract=case.extract
+        messages=case.messages,
+        vars=variables,
+        traits=traits,
+        extract=case.extract,
+        votes_on=votes_on(case),
     )
 
 

@@ -52,6 +52,7 @@ class Ask(Struct, frozen=True):
             vars=case.vars,
             files=case.files,
             extract=case.extract,
+            votes_on=checks.votes_on(case),
             conversation_id=f"{run_id}-{suite.fingerprint[:6]}-{case.position}-{self.repeat}"
             + "-old" * self.old,
             old=self.old,

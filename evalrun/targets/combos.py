@@ -244,8 +244,9 @@ async def vote(panel: Panel) -> Answer:
     if not answers:
         raise panel.failure(_NOBODY)
     steps = {member for member, answer in answers.items() if panel.is_step(answer)}
+    votes_on = None if panel.combo.extract else panel.request.votes_on
     ballots = [
-        tool_ballot(answer) if member in steps else ballot(answer, panel.extract)
+        tool_ballot(answer) if member in steps else ballot(answer, panel.extract, votes_on)
         for member, answer in answers.items()
     ]
     chosen = winner(ballots, panel.combo.quorum)

@@ -109,9 +109,11 @@ def is_empty(answer: Answer) -> bool:
     return not (answer.text.strip() or answer.tool_calls or answer.vectors)
 
 
-def ballot(answer: Answer, extract: Any) -> str | None:
-    """What an answer votes for; None when nothing can be extracted from it."""
+def ballot(answer: Answer, extract: Any, votes_on: dict[str, Any] | None) -> str | None:
+    """What an answer votes for; None when nothing can be extracted or read from it."""
     if answer.text.strip():
+        if votes_on:
+            return checks.stated(answer.text, votes_on, extract)
         return checks.answer_key(answer.text, extract)
     return tool_ballot(answer) if answer.tool_calls else None
 

@@ -128,3 +128,26 @@ def test_on_gsm8k_a_simulated_vote_equals_the_vote_run_as_a_target(project, gsm8
     real = [score["passed"] for score in project.json("run")["scores"][4:]]
     assert real == [vote["overall"]["passed"] for vote in votes]
     assert len(set(real)) > 3
+
+
+@pytest.mark.parametrize(
+    ("written", "answers"),
+    [
+        ({"choice": "B"}, ["The answer is (A).", "Answer: B", "So, (b)."]),
+        ({"choice": "no", "options": ["yes", "no"]}, ["Yes.", "I'd say no", "No, sadly."]),
+        ({"all": [{"number": 1200}]}, ["It is 7.", "That makes $1,200.", r"\boxed{1200} in 3"]),
+        ({"math": "x+1"}, ["x", r"\boxed{x + 1}", "The answer is $x+1$."]),
+        ({"choice": "B"}, ["No idea", "No idea", "B"]),
+    ],
+)
+def test_real_and_simulated_votes_compare_what_the_check_reads(project, written, answers):
+    members = {
+        n: {"provider": "recorded", "output": a} for n, a in zip("abc", answers, strict=True)
+    }
+    targets = members | {"v": {"combo": "vote", "of": [*members]}}
+    suite = {"cases": [{"input": f"q{n}"} for n in range(20)], "expect": [written]}
+    project.evalfile({"targets": targets, "suites": {"s": suite}})
+    project.run("run")
+    found = points(project, "--all")[1]
+    assert [found[name]["overall"]["passed"] for name in ("a", "v")] == [0, 20]
+    assert [p["overall"]["passed"] for p in found.values() if p["kind"] == "vote"] == [20]

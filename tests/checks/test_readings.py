@@ -347,4 +347,4 @@ def test_mmlu_pro_picks_are_read():
     for row in shared_rows("mmlu-pro/answers.jsonl"):
         for model in ("llama8", "llama70", "flash", "pro"):
             right[model] += checks.extract(row[model]["output"], "choice") == row["answer"]
-    assert right == {"llama8": 1007, "llama70": 1468, "flash": 1496, "pro": 1714}
+    assert right == {"llama8": 1007, "llama70": 1468, "flash": 1496, "pro": 1713}
