@@ -145,7 +145,7 @@ def test_a_shallow_clone_is_told_a_command_that_mends_it(project, tmp_path_facto
 
 
 def test_the_old_settings_prompts_and_tools_meet_todays_cases_and_checks(project, serve):
-    server = serve(lambda call: "right" if call.body["model"] == "before" else "wrong")
+    server = serve(lambda call: "right" if call.json["model"] == "before" else "wrong")
 
     def write(word, cases, check):
         project.write("system.txt", f"Be {word}.")
@@ -171,7 +171,7 @@ def test_the_old_settings_prompts_and_tools_meet_todays_cases_and_checks(project
             body["tools"][0]["function"]["name"],
             body["seed"],
         )
-        for body in (call.body for call in server.calls)
+        for body in (call.json for call in server.calls)
     }
     assert sent == {
         ("before", "Be before.", "before: edited", "before", 6),
