@@ -30,8 +30,8 @@ _SWEEPER = 'read -r _; rm -rf -- "$1"; sleep 1; rm -rf -- "$1"'
 _NO_SIDE_EFFECTS = ("core.splitIndex=false", "core.fsmonitor=false", f"core.hooksPath={os.devnull}")
 
 _NEVER_SHARED = re.compile(r"__pycache__|\.evalrun|.*\.pyc|.*\.egg-info")
-_LIBRARIES = re.compile(r"node_modules|vendor|site-packages|__pypackages__")
-_BUILD_FOLDERS = re.compile(r"target|obj|\.(next|nuxt|output|svelte-kit|build)")
+_BUILD_FOLDERS = re.compile(r"_?(build|dist)([-_].*)?|bin|lib|out")
+_BUILD_TOOLS_FOLDERS = re.compile(r"target|obj|\.(next|nuxt|output|svelte-kit|build)")
 _COMPILED = re.compile(r"\.(so|pyd|dll|dylib|exe|jar|class|wasm|node)$")
 _MOST_LOOKED_AT = 2000
 _PROJECT_NAME = re.compile(
@@ -82,6 +82,29 @@ class OldFiles:
             return str(self.top) + found[0].removeprefix(str(self.today))
 
         return self._spelt.sub(moved, text)
+
+    def hard_coded_path(self) -> str:
+        """An old source file, not Python's, that names something changed by its path here."""
+        changed = [self.today / name for name in self.changed]
+        try:
+            search = ("-l", "-I", "-F", "-e", str(self.today), self.commit)
+            found = Repository(self.today).names("grep", *search)
+        except GitError:  # That is how it says that there is none.
+            return ""
+        for name in (each.partition(":")[2] for each in found):
+            if is_program(file := self.top / name) and file.suffix != ".py":
+                named = self._spelt.findall(file.read_text("utf-8", "replace"))
+                if any(path.is_relative_to(each) for each in named for path in changed):
+                    return name
+        return ""
+
+    def builds(self, program: str) -> bool:
+        """Whether a program of this name is one that the project installs."""
+        if any(file.parent.parts[-2:] == ("cmd", program) for file in self._names):
+            return True
+        named = re.compile(rf"""(name"?\s*[=:]\s*|"bin":\s*\{{[^}}]*)"{re.escape(program)}\"""")
+        manifests = (f for f in self._names if f.name in ("package.json", "Cargo.toml"))
+        return any(named.search(file.read_text("utf-8", "replace")) for file in manifests)
 
     def shown(self, text: str) -> str:
         """A message, with old files named as git names them."""
@@ -196,19 +219,17 @@ class OldFiles:
 
 
 def _is_built(path: Path) -> bool:
-    """Whether an ignored file or folder holds a program that is no installed library."""
-    if path.is_symlink() or _LIBRARIES.fullmatch(path.name):
+    """Whether an ignored file or folder is a program that a build has left."""
+    if path.is_symlink():
         return False
     if path.is_file():  # A lone Python file is more likely local settings, or a version number.
-        return path.suffix != ".py" and path.name[0] != "." and _is_program(path)
+        return path.suffix != ".py" and path.name[0] != "." and is_program(path)
     if _BUILD_FOLDERS.fullmatch(path.name):
-        return True
-    if path.name[0] == "." or any((path / mark).exists() for mark in ("pyvenv.cfg", "conda-meta")):
-        return False
-    return any(map(_is_program, islice(files_under(path), _MOST_LOOKED_AT)))
+        return any(map(is_program, islice(files_under(path), _MOST_LOOKED_AT)))
+    return bool(_BUILD_TOOLS_FOLDERS.fullmatch(path.name))
 
 
-def _is_program(file: Path) -> bool:
+def is_program(file: Path) -> bool:
     if SOURCE_CODE.search(file.name) or _COMPILED.search(file.name):
         return True
     return not file.suffix and os.access(file, os.X_OK)

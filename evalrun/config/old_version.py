@@ -2,8 +2,9 @@
 
 import os
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from evalrun.config import sources
 from evalrun.config.cases import CaseMaker
 from evalrun.config.document.nodes import Map, Mistakes, bare, entries
 from evalrun.config.loading import unset_in
-from evalrun.config.old_files import OldFiles, checked_out
+from evalrun.config.old_files import OldFiles, checked_out, is_program
 from evalrun.config.origin import Origin
 from evalrun.config.prompts import ANY_VARIABLE
 from evalrun.config.rows import CaseReader
@@ -77,7 +78,7 @@ def old_version(
                 old = reader.read(revision, calling)
             yield old
         finally:
-            pool.runtimes.pop(files.top, None)
+            pool.drop(files.top)
             if why := files.refusal():
                 problem = f"--against cannot keep the old version apart from today's: {why}"
                 hint = f"let the app find its files from its own place; or {_WAY_OUT}"
@@ -125,6 +126,20 @@ def _environment(files: OldFiles, root: Path) -> Iterator[dict[str, str]]:
         os.environ.update(before)
 
 
+def _is_python_script(program: Path) -> bool:
+    """As pip installs them, which for a long path takes a second line."""
+    with suppress(OSError), program.open("rb") as opened:
+        return bool(re.match(rb"#!(.*python|/bin/sh\n\'\'\'exec.*python)", opened.read(1000)))
+    return False
+
+
+def _is_library(file: Path) -> bool:
+    marks = ("pyvenv.cfg", "conda-meta")
+    if {"node_modules", "vendor"}.intersection(file.parts):
+        return True
+    return any((folder / mark).exists() for folder in file.parents for mark in marks)
+
+
 class _Asker(CaseMaker):
     """Makes what a case asks, and none of its checks."""
 
@@ -151,19 +166,25 @@ class _Reader:
         pool, here = workers.current(), Path.cwd()
         cwd = files.of(here) or here
         cwd.mkdir(parents=True, exist_ok=True)
+        # A program that calls the Python API may have put the app on its own path.
+        moved = (old for each in sys.path if (old := files.translated(each)) != each)
         pool.runtimes[files.top] = replace(
             pool.runtime,
             cwd=str(cwd),
+            front=() if pool.runtime.python else tuple(moved),
             env=(*pool.runtime.env, *(variables | guard).items()),
             setup=(str(script), *pool.runtime.setup),
         )
         # What is wrong with the old checks, judges or thresholds is of no account.
-        self._evalfile = plan.evalfile and files.of(plan.root / plan.evalfile.name)
-        is_there = bool(self._evalfile and self._evalfile.is_file())
-        try:
-            written, origin = sources.read_evalfile(
-                self._evalfile if is_there else None, Mistakes()
+        evalfile = plan.evalfile and files.of(plan.root / plan.evalfile.name)
+        is_there = bool(evalfile and evalfile.is_file())
+        if plan.evalfile and (not evalfile or files.is_shared(plan.evalfile.resolve())):
+            problem = (
+                f"--against: git ignores {shown_path(plan.evalfile)}, so it has no old version"
             )
+            raise UsageError(problem, hint=f"commit it; or {_WAY_OUT}")
+        try:
+            written, origin = sources.read_evalfile(evalfile if is_there else None, Mistakes())
         except UsageError as error:
             raise self._cannot_start(error) from None
         if plan.evalfile and not is_there:
@@ -174,6 +195,7 @@ class _Reader:
 
     def read(self, revision: str, calling: bool) -> OldVersion:
         plan = self._plan
+        self._refuse_built()
         try:
             named = dict(self._targets())
             self._mistakes.raise_any()
@@ -258,39 +280,42 @@ class _Reader:
         command = app.settings.get("command") or app.settings.get("start")
         if not command:
             return "was a service or a plug-in, of which only today's version is at hand"
-        program = Path(find_program(command[0], app.folder) or command[0])
+        return self._doubt_about_command(command, app.folder)
+
+    def _doubt_about_command(self, command: list[str], folder: str) -> str:
+        files = self._files
+        program = Path(find_program(command[0], folder) or command[0])
         name = program.name.lower().removesuffix(".exe").removesuffix(".cmd")
-        named = [Path(app.folder, word.rpartition("=")[2]) for word in command[1:]]
-        paths = [Path(os.path.realpath(p)) for p in (program, *named) if os.path.exists(p)]  # noqa: PTH110
-        if built := self._built_among(command):
-            return f"runs {built}, which is built from today's code; build it within the command"
-        if _REMOTE.fullmatch(name):
-            return f"is reached through {name}, which would lead to today's version"
-        for path in filter(Path.is_file, paths):
-            with path.open("rb") as opened:
-                start = opened.read(1 << 16).decode(errors="replace")
-            is_script, first_line = start.startswith("#!"), start.partition("\n")[0]
+        arguments = (Path(folder, word.rpartition("=")[2]) for word in command[1:])
+        paths = [p.resolve() for p in (program, *arguments) if os.path.exists(p)]  # noqa: PTH110
+        for path in paths:
             if path.is_relative_to(files.today) and not path.is_relative_to(files.scratch):
                 if not files.is_shared(path):
                     return f"runs today's {shown_path(path)}"
-            elif is_script and "python" not in first_line and files.translated(start) != start:
-                return f"runs {path}, which names the working tree by its full path"
-            if path == paths[0] and is_script and "python" in start[:400]:
-                name = "python"
-        if _PYTHON.fullmatch(name):
-            flags = [
-                word for word in command[1:3] if re.fullmatch(r"-[a-zA-Z]*[IE][a-zA-Z]*", word)
-            ]
-            return f"runs Python with {flags[0]}, which hides what it imports" if flags else ""
-        if _RUNNERS.fullmatch(name) or any(path.is_relative_to(files.top) for path in paths):
+                if path.is_file() and is_program(path) and not _is_library(path):
+                    return f"runs {shown_path(path)}, of which git has no old version"
+        if _REMOTE.fullmatch(name):
+            return f"is reached through {name}, which would lead to today's version"
+        if _PYTHON.fullmatch(name) or _is_python_script(program):
+            flags = command[1:3] if _PYTHON.fullmatch(name) else ()
+            hiding = [word for word in flags if re.fullmatch(r"-[a-zA-Z]*[IE][a-zA-Z]*", word)]
+            return f"runs Python with {hiding[0]}, which hides what it imports" if hiding else ""
+        if file := files.hard_coded_path():
+            return f"may run {file}, which names today's files by their full path"
+        is_ours = [path.is_relative_to(files.top) for path in paths]
+        if is_ours[0] or _RUNNERS.fullmatch(name) or (any(is_ours) and not files.builds(name)):
             return ""
         return f"runs {command[0]}, which is not in this repository"
 
-    def _built_among(self, words: list[str]) -> str:
-        root = self._plan.root.resolve()
-        paths = (Path(os.path.normpath(root / word)) for word in words)
-        found = (path for path in paths if any(map(path.is_relative_to, self._files.built)))
-        return next(map(shown_path, found), "")
+    def _refuse_built(self) -> None:
+        """Before the old evalfile is read, which would merely find such a program missing."""
+        for app in apps_among(self._plan.targets.values()):
+            words = app.settings.get("command") or app.settings.get("start") or ()
+            for path in (Path(os.path.normpath(Path(app.folder).resolve() / w)) for w in words):
+                if any(map(path.is_relative_to, self._files.built)):
+                    why = f"runs {shown_path(path)}, which is built from today's code"
+                    hint = f"build it within the command; or {_WAY_OUT}"
+                    raise UsageError(f"--against: '{app.name}' {why}", app.place, hint)
 
     def _old_source(self, name: str) -> Source | None:
         declared = self._written.get("suites")

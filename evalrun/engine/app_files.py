@@ -196,7 +196,7 @@ class Watch:
     def _look(self, last: bool) -> None:
         """A file that changes meanwhile is the app's own writing, unless it is known as input."""
         project = self._project
-        if self._pool.remote:
+        if self._pool.has_spawned or self._pool.remote:
             self._note_untracked()
         self._write_off(self._own(self._pool.files_written()))
         read = self._pool.files_read()

@@ -21,7 +21,8 @@ def find_program(program: str, folder: str) -> str | None:
     import shutil
 
     is_path = "/" in program or os.sep in program
-    return shutil.which(str(Path(folder, program).absolute()) if is_path else program)
+    search = (environment_in(folder) or {}).get("PATH")
+    return shutil.which(str(Path(folder, program).absolute()) if is_path else program, path=search)
 
 
 def environment_in(folder: str) -> dict[str, str] | None:

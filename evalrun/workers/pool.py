@@ -42,8 +42,8 @@ class Runtime(Struct, frozen=True, kw_only=True):
 
 
 class _Process:
-    def __init__(self, worker: Worker) -> None:
-        self.worker = worker
+    def __init__(self, worker: Worker, runtime: Runtime) -> None:
+        self.worker, self.runtime = worker, runtime
         self.loads: dict[str, Future[Message]] = {}
         self.last_load: Future[Message] | None = None
         self.busy = 0  # Calls under way.
@@ -162,6 +162,18 @@ class Pool:
         for worker in workers:
             worker.close()
         for worker in workers:
+            worker.wait()
+
+    def drop(self, folder: Path) -> None:
+        """End the processes of one of `runtimes`, so that its files can be removed."""
+        with self._lock:
+            gone = self.runtimes.pop(folder, None)
+            theirs = [
+                each.worker for each in self._processes if gone and each.runtime.setup == gone.setup
+            ]
+        for worker in theirs:
+            worker.close()
+        for worker in theirs:
             worker.wait()
 
     @property
@@ -393,7 +405,7 @@ class Pool:
                 "path": sys.path if runtime == Runtime() else None,
             }
         )
-        process = _Process(worker)
+        process = _Process(worker, runtime)
         self._processes = [*(each for each in self._processes if not each.worker.gone), process]
         for reference in group.references:
             self._loading(process, reference)

@@ -155,6 +155,22 @@ def test_each_kind_of_change_is_seen(project, change, monkeypatch):
     assert "the app has changed" in verdict(project, run="latest")
 
 
+@pytest.mark.parametrize("reader", ["the worker", "a child process"])
+def test_outside_git_what_python_code_read_counts_however_it_read_it(project, reader):
+    app(project)
+    project.write("notes.md", "Unread.")
+    if reader == "a child process":
+        project.write("child.py", BOT)
+        child = [sys.executable, "-S", str(project.folder / "child.py")]
+        run = f"subprocess.check_output({child}, input=b'q').decode()"
+        project.write("bot.py", f"import subprocess\ndef answer(text): return {run}")
+    assert verdict(project) == "pass"
+    project.write("notes.md", "Edited.")
+    assert (verdict(project, run="latest") == "pass") == (reader == "the worker")
+    project.write("prompt.txt", "wrong")
+    assert "prompt.txt" in verdict(project, run="latest")
+
+
 def test_committing_what_was_run_and_its_baseline_is_no_change(project):
     project.git("init", "-q")
     app(project)

@@ -1,5 +1,6 @@
 """`check --against GITREF` on real repositories: the old side is the old code, or it is refused."""
 
+import json
 import os
 import shutil
 import signal
@@ -344,13 +345,44 @@ def test_code_from_outside_the_repository_is_refused(project, monkeypatch):
         ({"provider": "http", "url": "http://127.0.0.1:9/", "body": "{{ prompt }}"}, "one service"),
         (command(sys.executable, "-I", "bot.py"), "hides what it imports"),
         (command(sys.executable, "dist/bot.py"), "built from today's code"),
+        (command(sys.executable, "made/bot.py"), "git has no old version"),
         (command("git", "--version"), "not in this repository"),
+        (command("git", "help", "package.json"), "not in this repository"),
     ],
 )
 def test_what_cannot_be_kept_apart_is_refused_with_the_way_out(project, target, why):
-    begin(project, target, {"bot.py": "", "dist/bot.py": "", ".gitignore": "dist"})
+    files = dict.fromkeys(["bot.py", "dist/bot.py", "made/bot.py"], "")
+    files |= {".gitignore": "dist\nmade", "package.json": {"bin": {"git": "bot.js"}}}
+    begin(project, target, files)
     said = refusal(project.folder)
     assert why in said and "--against @TARGET" in said
+
+
+@posix
+def test_a_script_on_the_path_is_the_old_one_unless_it_names_todays_files(project, monkeypatch):
+    monkeypatch.setenv("PATH", f"{project.folder / 'tools'}{os.pathsep}{os.environ['PATH']}")
+    project.write("tools/bot", "#!/bin/sh\necho old").chmod(0o755)
+    begin(project, command("bot"), {"prompt.txt": "old"})
+    project.write("tools/bot", f"#!/bin/sh\ncat {project.folder}/prompt.txt")
+    project.write("prompt.txt", "new")
+    assert old_answer(project.folder) == "old"
+    project.commit()
+    project.write("prompt.txt", "newer")
+    assert "by their full path" in refusal(project.folder, "HEAD")
+
+
+def test_an_ignored_evalfile_has_no_old_version(project):
+    begin(project, "echo", {".gitignore": "evalfile.yaml"})
+    assert "git ignores" in refusal(project.folder)
+
+
+def test_an_old_cascade_keeps_its_own_judge(project, serve):
+    judge = serve(lambda call: json.dumps({"reason": "", "pass": call.json["model"] == "easy"}))
+    members = [{"provider": "echo", "prompt": word} for word in ("right", "wrong")]
+    cascade = {"combo": "cascade", "of": members, "accept": [{"judge": "Is fine."}]}
+    begin(project, cascade, {}, judge=model(judge, model="easy"))
+    project.evalfile(questions(1, cascade, check="right", judge=model(judge, model="hard")))
+    assert evalrun.check(project.folder, against="main").changes[0].confirmed.ids == ("q0",)
 
 
 def test_an_old_version_that_cannot_start_gives_no_verdict(project):

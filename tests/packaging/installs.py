@@ -15,6 +15,7 @@ import sys
 
 import pytest
 
+from tests.support.evalfiles import questions
 from tests.support.project import REPOSITORY, Project, wait_until
 
 SCRIPTS = "Scripts" if sys.platform == "win32" else "bin"
@@ -163,6 +164,35 @@ def test_single_file_executable(tools, clone, folder, tmp_path, serve):
     assert [result["status"] for result in project.json("results", detached)] == ["pass"] * 3
 
     use(evalrun, Project(tmp_path), serve)
+
+
+@pytest.mark.parametrize("options", ["", "-e", "--config-settings editable_mode=strict -e"])
+@pytest.mark.parametrize("backend", ["setuptools.build_meta", "hatchling.build"])
+@pytest.mark.parametrize("layout", ["src/shop", "shop"])
+def test_against_runs_the_old_version_of_an_installed_app(tools, project, options, backend, layout):
+    project.write(
+        "pyproject.toml",
+        f"""
+        build-system = {{requires = ["{backend.partition(".")[0]}"], build-backend = "{backend}"}}
+        project = {{name = "shop", version = "1", scripts = {{shop-bot = "shop.core:main"}}}}
+        """,
+    )
+    core = "def answer(text): return 'right'\ndef main(): print(answer(''))"
+    project.write(f"{layout}/__init__.py", "")
+    project.write(f"{layout}/core.py", core)
+    project.write("tests/bot.py", "from shop.core import answer")
+    project.write(".gitignore", ".venv\nbuild\n*.egg-info\n__pycache__")
+    scripts = project.folder / ".venv" / SCRIPTS
+    targets = {
+        "function": {"provider": "python", "function": "tests/bot.py:answer"},
+        "script": {"provider": "exec", "command": [str(scripts / "shop-bot")]},
+    }
+    project.evalfile(questions(1, None, "right", python=str(scripts / "python"), targets=targets))
+    project.commit()
+    project.write(f"{layout}/core.py", core.replace("right", "wrong"))
+    install_in_venv(tools, scripts.parent, *options.split(), project.folder)
+    changes = project.json("check", "--against", "HEAD")["changes"]
+    assert [each["confirmed"] for each in changes] == [1, 1]
 
 
 def test_pre_commit_hook(tools, clone, folder, project):
