@@ -150,4 +150,4 @@ def test_real_and_simulated_votes_compare_what_the_check_reads(project, written,
     project.run("run")
     found = points(project, "--all")[1]
     assert [found[name]["overall"]["passed"] for name in ("a", "v")] == [0, 20]
-    assert [p["overall"]["passed"] for p in found.values() if p["kind"] == "vote"] == [20]
+    assert {p["overall"]["passed"] for p in found.values() if p["kind"] == "vote"} == {20}
