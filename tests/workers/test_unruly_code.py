@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import psutil
 import pytest
@@ -64,6 +65,7 @@ def test_a_signal_ends_loading_at_once_and_an_apps_handler_cannot_hide_it(projec
     process.send_signal(number)
     if stage == "body":  # The first signal lets calls in flight finish.
         process.stderr.readline()
+        time.sleep(0.6)  # One that follows at once counts as the same signal.
         process.send_signal(number)
     assert finish(process).code == 128 + number
 
