@@ -137,6 +137,12 @@ def inline_image(url: str) -> tuple[str, str] | None:
     return (found[1], url[found.end() :]) if found else None
 
 
+def is_pdf(url: str) -> bool:
+    if url.startswith("data:"):
+        return url.startswith("data:application/pdf")
+    return url.partition("?")[0].lower().endswith(".pdf")
+
+
 def system_texts(messages: Iterable[Message]) -> list[str]:
     return [m.content for m in messages if m.role in SYSTEM_ROLES and m.content]
 

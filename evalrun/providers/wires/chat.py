@@ -24,6 +24,7 @@ from evalrun.providers.wires.base import (
     Stream,
     arguments_text,
     declared,
+    is_pdf,
     merged,
     named_schema,
     not_blank,
@@ -181,8 +182,7 @@ class Chat(OpenAIWire):
         sent: Json = {"role": message.role, "content": message.content}
         if message.images:
             text = [{"type": "text", "text": message.content}] if message.content else []
-            images = [{"type": "image_url", "image_url": {"url": url}} for url in message.images]
-            sent["content"] = [*text, *images]
+            sent["content"] = [*text, *map(_image, message.images)]
         if message.role == "tool":
             sent["tool_call_id"] = message.tool_call_id
         if message.tool_calls:
@@ -258,3 +258,9 @@ def _split_parts(content: str | list[_Part] | None) -> tuple[str, str]:
         return content or "", ""
     thinking = "".join(_split_parts(part.thinking)[0] for part in content)
     return "".join(part.text or "" for part in content), thinking
+
+
+def _image(url: str) -> Json:
+    if is_pdf(url):
+        return {"type": "file", "file": {"filename": "document.pdf", "file_data": url}}
+    return {"type": "image_url", "image_url": {"url": url}}

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from evalrun.core.calls import Answer, Message, Request
+from evalrun.core.codec import digest
 from evalrun.core.errors import TargetError
 from evalrun.core.text import as_text
 from evalrun.providers.replies import (
@@ -31,6 +32,7 @@ from evalrun.providers.wires.base import (
     arguments_object,
     declared,
     inline_image,
+    is_pdf,
     merged,
     renamed,
     system_texts,
@@ -261,5 +263,9 @@ def _hour_writes(usage: Any) -> int:
 def _image(url: str) -> Json:
     if not (inline := inline_image(url)):
         raise TargetError("Converse takes an image only as a file or a data URL, not as a link")
+    if is_pdf(url):
+        # The documents of one request must differ in name.
+        name = f"document-{digest(url)}"
+        return {"document": {"format": "pdf", "name": name, "source": {"bytes": inline[1]}}}
     kind = inline[0].removeprefix("image/").replace("jpg", "jpeg")
     return {"image": {"format": kind, "source": {"bytes": inline[1]}}}

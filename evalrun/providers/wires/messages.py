@@ -23,6 +23,7 @@ from evalrun.providers.wires.base import (
     arguments_object,
     declared,
     inline_image,
+    is_pdf,
     merged,
     renamed,
     system_texts,
@@ -194,4 +195,4 @@ def _image(url: str) -> Json:
     source = {"type": "url", "url": url}
     if inline := inline_image(url):
         source = {"type": "base64", "media_type": inline[0], "data": inline[1]}
-    return {"type": "image", "source": source}
+    return {"type": "document" if is_pdf(url) else "image", "source": source}

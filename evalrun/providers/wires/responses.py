@@ -21,6 +21,7 @@ from evalrun.providers.wires.base import (
     Stream,
     arguments_text,
     declared,
+    is_pdf,
     merged,
     named_schema,
     renamed,
@@ -106,10 +107,7 @@ class Responses(OpenAIWire):
         content: Any = message.content
         if message.images:
             content = [{"type": "input_text", "text": content}] if content else []
-            content += [
-                {"type": "input_image", "image_url": url, "detail": "auto"}
-                for url in message.images
-            ]
+            content += map(_image, message.images)
         said = [{"type": "message", "role": message.role, "content": content}]
         calls = [
             {
@@ -190,3 +188,11 @@ def _finish_reason(reply: _Reply) -> str:
         return "stop"
     reason = (reply.incomplete_details and reply.incomplete_details.reason) or "incomplete"
     return "length" if reason == "max_output_tokens" else reason
+
+
+def _image(url: str) -> Json:
+    if not is_pdf(url):
+        return {"type": "input_image", "image_url": url, "detail": "auto"}
+    if url.startswith("data:"):
+        return {"type": "input_file", "filename": "document.pdf", "file_data": url}
+    return {"type": "input_file", "file_url": url}
