@@ -86,6 +86,8 @@ def run(workspace: "Workspace", watch: bool, detach: bool, **given: Any) -> None
     """
     from evalrun.api import running
 
+    if given["dry_run"] and (watch or detach):
+        raise click.UsageError("--dry-run runs nothing: it cannot go with --watch or --detach")
     output, options = _split(workspace, given)
     if not detach:
         report, stored = attend(
@@ -197,6 +199,9 @@ def _split(
     options = cast("RunOptions", given)
     if dry_run:
         from evalrun.api import running
+
+        if files := [f"--{name}" for name in report_files.NAMES if output[name]]:
+            raise click.UsageError(f"--dry-run runs nothing, so {files[0]} would not be written")
 
         forecasting = forecast(options) if forecast else running.dry_run(workspace, options)
         forecast_and_exit(forecasting, output["format"])

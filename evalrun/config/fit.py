@@ -1,6 +1,7 @@
 """Whether a suite's cases and its targets fit: all that is written for one reaches the other."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -23,6 +24,7 @@ from evalrun.workers.prompts import build
 
 SUITE_DEFAULT = "suite-default"
 
+_OWN_CODE = ("python", "exec", "http")
 _LABELS = frozenset({"id", "name", "tags", *MARKS})
 _OF_THE_REQUEST = frozenset({"prompt", "messages", "case_id", "conversation_id"})
 
@@ -46,6 +48,7 @@ class TargetFit:
         self._templates: list[Template] = []
         # A row without its recorded answer is an error of that case, so one success will do.
         self._unproven: dict[Template, tuple[TemplateError, Case] | None] = {}
+        self._params: dict[Template, dict[str, Any]] = {}  # For those of a request to a service.
         self.wanted = maker.wanted
         for part in parts:
             needs = book.needs(part)
@@ -55,6 +58,8 @@ class TargetFit:
                     self._unproven[template] = None
                 else:
                     self._templates.append(template)
+                    if "params" in template.names and not _is_prompt(part, template):
+                        self._params[template] = part.params | suite.get("params", {})
         accepts = [check for part in parts if part.combo for check in part.combo.accept]
         self._accepts = [check for check in accepts if any(checks.templates(check))]
         self._modelless = [part.name for part in parts if lacks_model(part)]
@@ -134,7 +139,9 @@ class TargetFit:
         variables = prompts.target_variables(request)
         for template in self._templates:
             try:
-                built = build(template.prompt, variables)
+                params = self._params.get(template)
+                more = {} if params is None else {"params": params | case.params}
+                built = build(template.prompt, more | variables)
                 if case.place and (files := attachments(built, case.place, self._origin)):
                     case = replace(case, files=case.files | files)
             except TemplateError as error:
@@ -235,16 +242,20 @@ class Repeats:
 def refuse_unreceived(
     suite: Map, targets: list[TargetSpec], book: TargetReader, mistakes: Mistakes
 ) -> None:
-    """A suite's key that one of its targets gets is in order: the others may have their own."""
+    """A suite's key that one of its targets gets is in order: the others may have their own.
+
+    Its `system` always is, as a part of the conversation that judges and reports see.
+    """
     parts = [part for part in _parts(targets) if not part.combo]
-    for key, part_of_request in (("system", "messages"), ("params", "params")):
-        if (
-            parts
-            and suite.get(key)
-            and not any(part_of_request in _received(p, book) for p in parts)
-        ):
-            message = f"no target of this suite would get its '{key}'"
-            mistakes.add(message, suite.where_key(key), HOW_TO_RECEIVE[part_of_request])
+    if parts and suite.get("params") and not any("params" in _received(p, book) for p in parts):
+        message = "no target of this suite would get its 'params'"
+        mistakes.add(message, suite.where_key("params"), HOW_TO_RECEIVE["params"])
+    is_own_code = bool(parts) and all(part.provider in _OWN_CODE for part in parts)
+    tools = suite.get("tools")
+    if is_own_code and tools and not any("result" in t or "function" in t for t in tools):
+        message = "no target of this suite would get its 'tools', and none has a result to give"
+        hint = "your own code declares its tools to its model; remove them here"
+        mistakes.add(message, suite.where_key("tools"), hint)
 
 
 def _received(part: TargetSpec, book: TargetReader) -> frozenset[str]:
@@ -275,7 +286,11 @@ def _fixed_prompts(
 
 
 def _is_recording(part: TargetSpec, template: Template) -> bool:
-    return part.provider == "recorded" and template.prompt not in (part.system, part.prompt)
+    return part.provider == "recorded" and not _is_prompt(part, template)
+
+
+def _is_prompt(part: TargetSpec, template: Template) -> bool:
+    return template.prompt in (part.system, part.prompt)
 
 
 def _later_turns(case: Case) -> list[Message]:

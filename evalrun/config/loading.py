@@ -210,6 +210,9 @@ class _Loading:
         if not running:
             which = ", ".join(selection.targets) or f"another target than {selection.against}"
             raise UsageError(f"no selected suite runs on {which}")
+        for target in selection.targets:
+            if not any(target in self._listed[name] for name in running):
+                self._mistakes.add(f"--target: no selected suite runs on {target}")
         tags = sorted({tag for one in facts for tag in one.checks_by_tag} - {""})
         for flag, given in (("--tag", selection.tags), ("--exclude-tag", selection.exclude_tags)):
             for tag in given:
