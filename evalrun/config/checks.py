@@ -7,8 +7,9 @@ from typing import Any, Protocol
 from msgspec.structs import replace
 
 from evalrun import checks
+from evalrun.checks.registry import COMMON_OPTIONS
 from evalrun.config.document.nodes import Map, Mistakes, bare, entries, row_like
-from evalrun.config.document.schema import COMMON_OPTIONS, check_kind, keys_of
+from evalrun.config.document.schema import check_kind, keys_of
 from evalrun.config.prompts import variables_in
 from evalrun.core.errors import Place
 from evalrun.core.plan import CheckSpec, walk

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from evalrun import workers
+from evalrun.checks.registry import COMMON_OPTIONS
 from evalrun.config.document.nodes import Map, Mistakes, Seq, building
 from evalrun.config.document.scalars import ExpectedTypes, Schema, type_name
 from evalrun.core import plugins
 from evalrun.core.errors import Place
 
 EVALFILE = "evalfile"
-COMMON_OPTIONS = ("name", "weight", "extract", "field", "gate")
 
 
 def schema_text() -> str:
