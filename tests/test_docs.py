@@ -124,6 +124,9 @@ def follow(page, project):
             project.write(named[1], text[named.end() :])
         for line in filter(None, text.splitlines() if language == "sh" else ()):
             words = shlex.split(line, comments=True)
+            if words[0] == "git":
+                project.git(*words[1:])
+                continue
             start = words.index("evalrun")
             result = project.run(*words[start + 1 :], env=dict(w.split("=") for w in words[:start]))
             stated = re.search(r"# exits (\d)", line)
@@ -152,9 +155,10 @@ def test_the_python_page_works_as_written(tmp_path):
 def test_the_readme_shows_real_output(tmp_path):
     shutil.copytree(REPOSITORY / "examples/quickstart", tmp_path / "examples/quickstart")
     shown = next(text for language, text in blocks("README.md") if language == "console")
-    command, *lines = shown.splitlines()
-    variable, _, *arguments = shlex.split(command.removeprefix("$ "))
-    printed = Project(tmp_path).run(*arguments, env=dict([variable.split("=")])).out.splitlines()
+    git, command, *lines = shown.splitlines()
+    (project := Project(tmp_path)).commit()
+    project.git(*shlex.split(git)[2:])
+    printed = project.run(*shlex.split(command)[2:]).out.splitlines()
     assert [line for line in lines if line != "..." and line not in printed] == []
 
 

@@ -22,6 +22,9 @@ def follow_readme(example, project, env=None):
     printed = {}
     for line in "".join(re.findall(r"```sh\n(.*?)```", readme, re.DOTALL)).splitlines():
         words = shlex.split(line, comments=True)
+        if words[0] == "git":
+            project.git(*words[1:])
+            continue
         start = words.index("evalrun")
         variables = dict(word.split("=") for word in words[:start])
         ran = project.run(*words[start + 1 :], env={**(env or {}), **variables})
@@ -47,6 +50,8 @@ def edit(project, name, old, new):
 
 
 def test_quickstart_catches_and_explains_the_regression(project):
+    copy("quickstart", project)
+    project.commit()
     printed = follow_readme("quickstart", project)
     diff = printed["evalrun diff latest~1 latest"]
     for shown in ("membership", "Club membership is free", "Shipping costs", "personal-data"):

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
@@ -34,10 +35,7 @@ _BUILD_FOLDERS = re.compile(r"_?(build|dist)([-_].*)?|bin|lib|out")
 _BUILD_TOOLS_FOLDERS = re.compile(r"target|obj|\.(next|nuxt|output|svelte-kit|build)")
 _COMPILED = re.compile(r"\.(so|pyd|dll|dylib|exe|jar|class|wasm|node)$")
 _MOST_LOOKED_AT = 2000
-_PROJECT_NAME = re.compile(
-    r"""(?:^\[(?:project|tool\.poetry|metadata)\]\s*$|\bsetup\().*?\bname\s*=\s*["']?([\w.-]+)""",
-    re.MULTILINE | re.DOTALL,
-)
+_SETUP_NAME = re.compile(r"""(?:\[metadata\]|\bsetup\().*?\bname\s*=\s*["']?([\w.-]+)""", re.DOTALL)
 
 
 class OldFiles:
@@ -116,10 +114,10 @@ class OldFiles:
         folder.mkdir()
         script = Path(shutil.copyfile(old_code.__file__, folder / "sitecustomize.py"))
         projects = {
-            old_code.project_name(found[1]): str(file.parent)
+            old_code.project_name(name): str(file.parent)
             for file in sorted(self._names, key=lambda file: -len(file.parts))
             if file.name in ("pyproject.toml", "setup.cfg", "setup.py") and file.is_file()
-            if (found := _PROJECT_NAME.search(file.read_text("utf-8", "replace")))
+            if (name := _project_name(file))
         }
         ours = [Path(__file__).resolve().parents[1], folder]
         settings = {
@@ -216,6 +214,16 @@ class OldFiles:
             return None
         old = self.of(link.resolve())
         return None if old is None or "node_modules" in old.parts[len(self.top.parts) :] else old
+
+
+def _project_name(file: Path) -> str:
+    text = file.read_text("utf-8-sig", "replace")
+    if file.suffix != ".toml":
+        return found[1] if (found := _SETUP_NAME.search(text)) else ""
+    with suppress(ValueError, LookupError, TypeError):
+        settings = tomllib.loads(text)
+        return str(settings.get("project", {}).get("name") or settings["tool"]["poetry"]["name"])
+    return ""
 
 
 def _is_built(path: Path) -> bool:

@@ -47,6 +47,7 @@ jobs:
     steps:
       - uses: actions/checkout@v7
         with:
+          fetch-depth: 0 # --against needs the history.
           persist-credentials: false
       - uses: actions/setup-python@v7
         with:
@@ -57,6 +58,7 @@ jobs:
           pattern: shard-*
           merge-multiple: true
       - run: evalrun merge shard-*.jsonl
-      - run: evalrun check --run latest --junit evalrun.xml
+      - run: evalrun check --run latest --against "origin/$BASE" --junit evalrun.xml
         env:
-          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }} # To re-ask suspected regressions.
+          BASE: ${{ github.base_ref }}
+          OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }} # For the old version, and extra asks.

@@ -25,7 +25,7 @@ jobs:
     steps:
       - uses: actions/checkout@v7
         with:
-          fetch-depth: 0 # --changed compares with the base branch.
+          fetch-depth: 0 # --against needs the history.
           persist-credentials: false
 
       - uses: actions/setup-python@v7
@@ -37,13 +37,16 @@ jobs:
         env:
           EVALRUN_SOURCE: ${{ vars.EVALRUN_SOURCE }}
 
-      # A pull request runs the suites that it touches; main runs them all.
+      # Install your app's own libraries here.
+
+      # A pull request is compared with its base, on the suites that it touches. On main, every
+      # suite is compared with the commit before.
       - name: Check
         run: >-
-          evalrun check ${BASE:+--changed "origin/$BASE"} --budget 5
+          evalrun check --against "${BASE:-HEAD~1}" ${BASE:+--changed "$BASE"} --budget 5
           --junit evalrun.xml --markdown evalrun.md --html evalrun.html
         env:
-          BASE: ${{ github.base_ref }}
+          BASE: ${{ github.base_ref && format('origin/{0}', github.base_ref) }}
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
 
       # A fork's token cannot comment; the job summary has the same report.

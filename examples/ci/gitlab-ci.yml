@@ -8,12 +8,15 @@ evals:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
   variables:
-    GIT_DEPTH: "0" # --changed compares with the merge request's base.
+    GIT_DEPTH: "0" # --against needs the history.
   script:
     - pip install "${EVALRUN_SOURCE:?set this CI/CD variable}"
-    # A merge request runs the suites that it touches; the default branch runs them all.
+    # Install your app's own libraries here.
+    # A merge request is compared with its base, on the suites that it touches. On the default
+    # branch, every suite is compared with the commit before.
     - >-
-      evalrun check ${CI_MERGE_REQUEST_DIFF_BASE_SHA:+--changed "$CI_MERGE_REQUEST_DIFF_BASE_SHA"}
+      evalrun check --against "${CI_MERGE_REQUEST_DIFF_BASE_SHA:-HEAD~1}"
+      ${CI_MERGE_REQUEST_DIFF_BASE_SHA:+--changed "$CI_MERGE_REQUEST_DIFF_BASE_SHA"}
       --budget 5 --junit evalrun.xml --html evalrun.html
   artifacts:
     when: always

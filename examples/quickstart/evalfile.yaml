@@ -3,7 +3,7 @@ targets:
     provider: python
     function: bot.py:${BOT_VERSION:-v1}     # BOT_VERSION=v2 tries the new version.
 
-baseline: evalrun.baseline.json             # Written by `evalrun baseline save`. Commit it.
+baseline: evalrun.baseline.json             # For a check without --against.
 
 suites:
   support:
@@ -44,7 +44,7 @@ suites:
         input: Who won the match last night?
         expect: [{contains: "don't know"}]
 
-# With a baseline, a case that used to pass and now fails every time fails the check.
+# Against an older version or the baseline, cases that got worse fail the check.
 # Thresholds add limits of your own.
 thresholds:
   - {tag: policy, min_pass_rate: 100%}

@@ -36,9 +36,9 @@ def shop(project):
 
 @pytest.fixture
 def pull_request(shop):
-    """The last commit breaks one suite."""
+    """The last commit adds a failing case to one suite."""
     shell(f"git init -q && {COMMIT} && git update-ref refs/remotes/origin/main HEAD", shop.folder)
-    shop.write("edited.csv", "id,input,want\none,a,b\n")
+    shop.write("edited.csv", "id,input,want\none,a,a\ntwo,a,b\n")
     shell(COMMIT, shop.folder)
     return shop.folder
 
@@ -50,7 +50,7 @@ def test_the_workflows_pass_actionlint():
     assert (len(workflows), ran.returncode, ran.stdout) == (2, 0, "")
 
 
-@pytest.mark.parametrize(("base", "skips"), [("main", True), ("", False)])
+@pytest.mark.parametrize(("base", "skips"), [("origin/main", True), ("", False)])
 def test_the_github_recipe_skips_untouched_suites_only_in_a_pull_request(pull_request, base, skips):
     (check,) = evalrun_steps(jobs("github-actions.yml")["jobs"]["evals"])
     ran = shell(check, pull_request, BASE=base)
@@ -68,11 +68,12 @@ def test_the_gitlab_recipe_writes_the_artifacts_that_it_names(pull_request):
 
 
 def test_the_shard_recipe_is_green_only_with_every_shard(shop):
+    shell(f"git init -q && {COMMIT} && git update-ref refs/remotes/origin/main HEAD", shop.folder)
     workflow = jobs("github-actions-shards.yml")["jobs"]
     answer, gate = ("\n".join(evalrun_steps(workflow[job])) for job in ("shard", "evals"))
     for shard in "12":
         ran = shell(answer, shop.folder, SHARD=shard, SHARDS="2", EVALRUN_DB=f"{shard}.db")
         assert ran.returncode == 0, ran.stderr
-    assert shell(gate, shop.folder, EVALRUN_DB="whole.db").returncode == 0
+    assert shell(gate, shop.folder, BASE="main", EVALRUN_DB="whole.db").returncode == 0
     (shop.folder / "shard-2.jsonl").unlink()
-    assert shell(gate, shop.folder, EVALRUN_DB="half.db").returncode in (2, 3)
+    assert shell(gate, shop.folder, BASE="main", EVALRUN_DB="half.db").returncode in (2, 3)
