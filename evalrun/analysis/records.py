@@ -110,6 +110,7 @@ class Gate(Record, frozen=True, kw_only=True):
     default: bool = False  # No threshold asked for it.
     cases: Cases = Cases()  # Those that it holds against the run, where its rule names them.
     regressions: tuple[Regression, ...] = ()  # Those of them that are confirmed to be worse.
+    lacks_asks: bool = False  # It is undecided, and extra asks might settle it.
     place: Place | None = None
 
 

@@ -121,16 +121,19 @@ async def _ask_until_settled(
 ) -> tuple[Gate, ...]:
     from evalrun.gates.early_stop import EarlyStop
 
+    failed: list[Gate] = []
+
     def read() -> Gates:
         return Gates(started.run, started.plan.thresholds, other).read(started.stored)
 
     async def has_failed() -> bool:
         await buy_evidence(session, lambda: read().wanted())
-        return any(gate.status == "fail" for gate in read().judge())
+        failed[:] = (gate for gate in read().judge() if gate.status == "fail")
+        return bool(failed)
 
     watch = EarlyStop(started.stored, started.plan.thresholds, other)
     await passes.ask_until_settled(session, watch.observe, has_failed if other else None)
-    return watch.settled
+    return (*watch.settled, *failed)
 
 
 async def _check_stored(

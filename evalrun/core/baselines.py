@@ -20,7 +20,7 @@ def _counts(passed: int, asked: int, stable: bool | None) -> tuple[int, int]:
     return passed, asked + (stable is False and 0 < passed == asked)
 
 
-class BaselineCheck(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class BaselineCheck(Struct, frozen=True, array_like=True, gc=False):
     """A named check's own record on one case."""
 
     name: str

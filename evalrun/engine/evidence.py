@@ -157,8 +157,10 @@ class _Round:
         async def put(ask: Ask) -> None:
             results.extend(await session.put(ask, [job.target], session.examiner.examine))
 
-        # Neither side is always the first to be sent.
-        await together([put(ask) for ask in (asks[::-1] if (job.repeat or 0) % 2 else asks)])
+        if len(asks) == 1:
+            await put(asks[0])
+        else:  # Neither side is always the first to be sent.
+            await together([put(ask) for ask in (asks[::-1] if (job.repeat or 0) % 2 else asks)])
         graded = []
         for result in results:
             whole = result.outcome()

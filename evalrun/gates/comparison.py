@@ -15,8 +15,9 @@ from evalrun.gates.pairing import Before
 from evalrun.gates.rule import Wanted
 from evalrun.gates.tally import Meter, Selected
 from evalrun.stats.falls import SWEEPS, Falls, History, Needs, Sides
-from evalrun.stats.paired import Pairs
+from evalrun.stats.paired import Pairs, drop_p_value
 
+_FEW_PAIRS = 2
 _FEWEST_TO_GUARD = 3  # With so many good cases, all failing at once looks like an outage.
 
 
@@ -31,6 +32,7 @@ class State(NamedTuple):
     missing: int
     troubled: bool  # Some extra ask got no grade.
     rerouted: bool  # It failed while a member of its combo was down.
+    even: tuple[int, ...]  # See `Before`.
 
 
 class Group(CaseList):
@@ -54,6 +56,10 @@ class States(Meter):
     def add(self, row: CaseRow, before: Before | None, random: bool) -> None:
         if before is not None:
             self.groups[state_of(row, before, random)].add(row.case.position, row.case.id)
+
+    def withdraw(self, unanswered: CaseRow, before: Before | None, random: bool) -> None:
+        if before is not None:
+            self.groups[state_of(unanswered, before, random)].count -= 1
 
 
 def state_of(row: CaseRow, before: Before, random: bool) -> State:
@@ -84,6 +90,7 @@ def state_of(row: CaseRow, before: Before, random: bool) -> State:
         row.repeats - len(row.outcomes),
         len(extras) < len(row.extras),
         passed < asked and any(each.in_outage for each in (*row.outcomes, *row.extras)),
+        before.even,
     )
 
 
@@ -104,19 +111,35 @@ class Comparison:
         for meter, excused in seen.excusing(States):
             for state, group in meter.groups.items():
                 state = state._replace(errors=0) if excused else state
-                if state.history.first.asked or state.errors or state.missing:
+                if group.count and (state.history.first.asked or state.errors or state.missing):
                     self._groups[state].append(group)
         self._counts = {s: sum(g.count for g in groups) for s, groups in self._groups.items()}
         self.paired = sum(self._counts.values())
         self.live = any(state.live for state in self._groups)
+        self._shallow = any(state.even and state.random for state in self._groups)
         self._falls = self._test(lambda state: True)
 
     @cached_property
     def proven(self) -> bool:
         """Whether some case that is graded as before got worse, beyond chance."""
+        if self._fell_on_first_asks(unknown_passes=True):
+            return True
         if not any(state.regraded for state in self._groups):
             return self._falls.proven
         return self._falls.proven and self._test(lambda state: not state.regraded).proven
+
+    @property
+    def may_have_fallen(self) -> bool:
+        """Whether the results without a grade could complete a proof."""
+        unknown = any(state.errors or state.missing for state in self._groups)
+        return unknown and self._fell_on_first_asks(unknown_passes=False)
+
+    def _fell_on_first_asks(self, *, unknown_passes: bool) -> bool:
+        """Where more asks would tell nothing, or too little, an exact paired test stands in."""
+        if not self._shallow and all(state.random for state in self._groups):
+            return False
+        pairs = self.pairs(unknown_passes=unknown_passes)
+        return bool(pairs and drop_p_value(pairs) <= self._alpha)
 
     @property
     def worse_but_regraded(self) -> bool:
@@ -126,10 +149,18 @@ class Comparison:
         return listed(g for state, groups in self._groups.items() if chosen(state) for g in groups)
 
     def is_worse(self, state: State) -> bool:
+        return state in self._worse
+
+    @cached_property
+    def _worse(self) -> set[State]:
+        return set(filter(self._fell, self._groups))
+
+    def _fell(self, state: State) -> bool:
         passed_before, asked_before, passed, asked = state.history.first
         if state.random:
             return _is_testable(state) and self._falls.fell(state.history)
-        return 0 < passed_before == asked_before and passed == 0 < asked
+        whole = not (state.errors or state.missing)
+        return whole and 0 < passed_before == asked_before and passed == 0 < asked
 
     def is_confirmed(self, state: State) -> bool:
         return not state.regraded and self.is_worse(state) and (self.proven or not state.random)
@@ -143,7 +174,7 @@ class Comparison:
         _, _, passed, asked = state.history.total
         if passed == asked or self.is_worse(state):
             return False
-        return _lacks_old(state) or (_is_testable(state) and state.history in self._needs.asks)
+        return _lacks_old(state) or (state.history in self._needs.asks and _is_testable(state))
 
     def is_open(self, state: State) -> bool:
         """Whether it might yet turn out to be a regression."""
@@ -151,7 +182,7 @@ class Comparison:
             return not self.is_confirmed(state)
         passed_before, asked_before, passed, _ = state.history.total
         unknown = state.errors or state.missing or not (asked_before or state.live)
-        could_pass = passed_before or not asked_before
+        could_pass = passed_before == asked_before or (passed_before and state.random)
         return bool(unknown and could_pass and not passed) or self.is_unsettled(state)
 
     def regressions(self) -> tuple[Regression, ...]:
@@ -178,21 +209,28 @@ class Comparison:
         asked = [state.history for state in self._groups if state.live]
         return any(h.first.asked for h in asked) and not any(h.total.asked_before for h in asked)
 
-    def pairs(self) -> Pairs | None:
-        """Asks that were not chosen for their outcome. None while the old side lacks some."""
+    def pairs(self, *, unknown_passes: bool | None = None) -> Pairs | None:
+        """Asks that were not chosen for their outcome. None while the old side lacks some.
+
+        Results without a grade count as passes, as failures, or by default not at all.
+        """
         pairs: Counter[tuple[int, int, int, int]] = Counter()
         for state, count in self._counts.items():
-            (passed_before, asked_before, passed, asked), _, _, _, swept = state.history
+            passed_before, asked_before, passed, asked = state.history.first
+            passed_before, asked_before = state.even or (passed_before, asked_before)
             if asked and state.live and not asked_before:
                 return None
-            if asked and asked_before and not state.regraded:
-                pairs[passed_before, asked_before, passed + sum(swept), asked + len(swept)] += count
+            more = () if self._shallow else state.history.swept
+            if unknown_passes is not None:
+                more += (unknown_passes,) * (state.errors + state.missing)
+            if (asked or more) and asked_before and not state.regraded:
+                pairs[passed_before, asked_before, passed + sum(more), asked + len(more)] += count
         return pairs
 
     def could_miss(self, limit: Fraction) -> float | None:
         if not any(state.random for state in self._groups):
             return None
-        return min(1.0, self._falls.could_miss() + float(limit))
+        return min(1.0, self._falls.could_miss(shallow=self._shallow) + float(limit))
 
     def wanted(self, *, all_old: bool = False) -> list[Wanted]:
         if old := self._old_wanted(all_old):
@@ -207,10 +245,12 @@ class Comparison:
             Wanted("again", self._positions(by_history[history], most), times, self.live)
             for history, (most, times) in needs.asks.items()
         ]
-        if wanted and good:
+        # An old version that is asked alongside shares most outages, so a few pairs go unguarded.
+        near = not self.live or sum(len(w.positions) * w.times for w in wanted) > _FEW_PAIRS
+        if wanted and good and near:
             times = max(each.times for each in wanted)
             wanted.append(Wanted("control", self._controls(), times, guarded=True))
-        elif wanted and all(h.total == h.first for h in by_history):
+        elif wanted and not good and all(h.total == h.first for h in by_history):
             many = sum(len(each.positions) for each in wanted) >= _FEWEST_TO_GUARD
             wanted[0] = wanted[0]._replace(wait=many)
         for history, states in by_history.items():
@@ -221,7 +261,8 @@ class Comparison:
 
     @cached_property
     def _needs(self) -> Needs:
-        return self._falls.needs(naming=self._naming)
+        needs = self._falls.needs(naming=self._naming)
+        return needs._replace(sweeps=0) if self._shallow else needs
 
     def _old_wanted(self, every_case: bool) -> list[Wanted]:
         """Asked for cases that failed; and for a few others, to know that it can answer at all."""

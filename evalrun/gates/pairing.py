@@ -10,6 +10,7 @@ from evalrun.analysis.selecting import suites_and_targets
 from evalrun.core.baselines import Baseline, BaselineCase
 from evalrun.core.plan import OldVersion
 from evalrun.core.results import CaseInfo, Run
+from evalrun.stats.falls import FEWEST_STORED
 
 OtherSide = Baseline | OldVersion
 
@@ -21,6 +22,9 @@ class Before(NamedTuple):
     passed: int = 0
     asked: int = 0
     regraded: bool = False  # The record is of other checks, or of another judge.
+    # For a record of few asks, or of format 1, which asked again only until a failure: the passes
+    # and asks of its ordinary repeats.
+    even: tuple[int, ...] = ()
 
 
 _LIVE = Before()
@@ -45,7 +49,9 @@ class Pairing(Struct, frozen=True):
         )
         if whole is None or record is None:
             return None
-        return Before(whole, *record.counts, whole.grading_hash != case.grading_hash)
+        deep = record.stable is None and self.settled and record.asked >= FEWEST_STORED
+        even = () if deep else (record.passed, record.asked)
+        return Before(whole, *record.counts, whole.grading_hash != case.grading_hash, even)
 
 
 def pair_up(run: Run, other: OtherSide | None) -> dict[tuple[str, str], Pairing]:

@@ -56,9 +56,11 @@ class SuiteGates:
                 meter.add(seen, before, self.random or case.judged)
 
     def withdraw(self, unanswered: CaseRow) -> None:
-        """Takes back the counts of a row that was added with no outcomes, now that it has some."""
-        for tally, _, counts, _, before in self._entries(unanswered, *counted(unanswered)):
+        """Takes back a row that was added with no outcomes, now that it has some."""
+        for tally, seen, counts, _, before in self._entries(unanswered, *counted(unanswered)):
             tally.cases[counts, before is not None].count -= 1
+            for meter in tally.meters.values():
+                meter.withdraw(seen, before, self.random or seen.case.judged)
 
     def selecting(self, row: CaseRow) -> tuple[int, ...]:
         case = row.case
@@ -106,6 +108,7 @@ class SuiteGates:
             default=index >= self.written,
             cases=judged.cases,
             regressions=judged.regressions,
+            lacks_asks=judged.status == "undecided" and bool(judged.wanted),
             place=threshold.place,
         )
 

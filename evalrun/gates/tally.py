@@ -16,6 +16,9 @@ class Meter:
         """`before`: the case's other side, if any. `random`: asking again may grade otherwise."""
         raise NotImplementedError
 
+    def withdraw(self, unanswered: CaseRow, before: Before | None, random: bool) -> None:
+        """Takes back a row that was added with no outcomes. To most meters it was nothing."""
+
 
 SomeMeter = TypeVar("SomeMeter", bound=Meter)
 

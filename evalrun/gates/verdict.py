@@ -86,7 +86,8 @@ class Gates:
     def wanted(self) -> Iterator[Want]:
         """The next round of extra asks."""
         for key, gates in self.suites.items():
-            for index in gates.indexes():
+            # The two defaults of a paired case are one comparison.
+            for index in (i for i in gates.indexes() if i < len(gates.thresholds) - 1):
                 for wanted in gates.judge(index, self.alpha).wanted:
                     yield Want(*key, gates.thresholds[index].check, wanted)
 

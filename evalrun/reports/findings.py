@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
-from evalrun.analysis.causes import Cause, Causes
+from msgspec.structs import replace
+
+from evalrun.analysis.causes import Cause, Causes, why
 from evalrun.analysis.records import (
     BaselineChanges,
     Cases,
@@ -187,8 +189,20 @@ def error_groups(report: Report, stored: RunRows) -> list[Cause]:
             for repeat in [each.repeat for each in row.outcomes if each.status == "error"]:
                 if result := stored.result(row.suite, row.target, row.case.position, repeat):
                     found.add(row.case, result)
+        if any(gate.lacks_asks for gate in report.gates_of(score.suite, score.target)):
+            for case, result in _errored_extras(stored, score):
+                who = "the old version" if result.old else "an extra ask"
+                found.add(case, replace(result, error=f"{who}: {why(result)}", checks=()))
         groups += found.largest_first()
     return sorted(groups, key=lambda group: -group.count)
+
+
+def _errored_extras(stored: RunRows, score: Score) -> Iterator[tuple[CaseInfo, Result]]:
+    for row in stored.rows(score.suite, score.target):
+        repeats = [each.repeat for each in row.extras if each.status == "error"]
+        for repeat in repeats + [~each.repeat for each in row.old if each.status == "error"]:
+            if result := stored.result(score.suite, score.target, row.case.position, repeat):
+                yield row.case, result
 
 
 def _failures(report: Report, stored: RunRows, score: Score, confirmed: bool) -> Iterator[Failure]:

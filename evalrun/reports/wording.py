@@ -174,6 +174,9 @@ def circumstances(report: Report, command_suffix: str = "") -> Iterator[str]:
     if errors > lasting and report.verdict == "undecided" and not run.origin:
         command = f"evalrun {'check' if report.gates else 'run'} --resume {run.id}{command_suffix}"
         yield f"To ask again for only what is missing or errored: {command}"
+    elif not (errors or missing) and any(gate.lacks_asks for gate in report.gates):
+        how = f"--resume {run.id}" if run.stopped and not run.origin else f"--run {run.id}"
+        yield f"To make the extra asks that are lacking: evalrun check {how}{command_suffix}"
 
 
 def _marked(report: Report) -> Iterator[str]:

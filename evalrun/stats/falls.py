@@ -60,6 +60,8 @@ _FALLS = (
     _Fall(0.20, 1.0, ((0.83, 1.0),)),
     _Fall(0.06, 1.0, ((0.95, 1.0),)),
 )
+_DEEP_FALLS = 4  # The first so many.
+_EVERY_CASE = (1.0,) * len(_FALLS)
 # For each kind of fall: a weight, and the chances to pass before and now.
 _OUTCOMES = {
     fall.kept: [
@@ -79,18 +81,23 @@ class _Thrift(NamedTuple):
 
     suspect: float  # The Bayes factor from which a case earns more asks,
     per_ask: float  # and how that bar rises with each.
-    per_pass: float  # The same for the bar of the whole suite, with each extra ask a case.
+    uneasy: float  # The Bayes factor of the whole suite from which other cases are asked too,
+    per_pass: float  # and how that bar rises with each extra ask a case.
     missed: float  # The square of the standard errors by which a fall is seen nine times in ten.
 
 
-_LIVE, _STORED = _Thrift(1.5, 1.3, 1.5, 5.2), _Thrift(2.0, 1.2, 1.5, 5.2)
-_UNEASY = 1.5  # The Bayes factor from which cases that are no suspects are asked too.
-_TRUST = 4.0  # The most that the model alone may count, should it not fit the suite.
-_BROAD = 16  # The fewest cases in a round that looks beyond the suspects.
-_NAMED_CHANCE, _NAMED_EVIDENCE = 0.95, 20.0
+_LIVE, _STORED = _Thrift(1.5, 1.3, 1.05, 1.5, 6.4), _Thrift(2.0, 1.2, 1.5, 1.5, 5.0)
+_TRUST = 3.5  # The most that the model alone may count, should it not fit the suite.
+_SUSPECTS_AT_ONCE = 100
+_BROAD = 8  # The fewest cases in a round that looks beyond the suspects.
+# A case is named on this much evidence of its own, if its fall is that likely to be deep,
+_NAMED_EVIDENCE, _NAMED_CHANCE = 20.0, 0.9
+_PLAIN = 1000.0  # or on this much alone.
+FEWEST_STORED = 4  # With fewer stored asks, no number of new ones can prove that a case fell.
 _MOST_ASKS = 80  # Of one case.
 _MOST_TO_NAME = 24
 _MOST_NAMED = 25  # With this many named, no more is spent on naming.
+_SHALLOW = 2.5  # How much more is missed when only the first asks can show a thin fall.
 _HUGE = 700.0  # Beyond this, exp overflows.
 
 
@@ -130,11 +137,14 @@ class Falls:
 
     def fell(self, case: History) -> bool:
         """Whether this case is one of those that got worse."""
-        if not self.proven or self._chance(case) < _NAMED_CHANCE:
+        if not self.proven:
             return False
         if self._live:
-            return _won_by_betting(case.first, case.lost, case.won)[0] >= _NAMED_EVIDENCE
-        return _factors(_later(case))[0] >= _NAMED_EVIDENCE
+            own = _won_by_betting(case.first, case.lost, case.won)[0]
+        else:
+            own = exp(_stored_bets(_later(case), _EVERY_CASE)[0])
+        deep = sum(self._blame(case)[:_DEEP_FALLS])
+        return own >= _PLAIN or (own >= _NAMED_EVIDENCE and deep >= _NAMED_CHANCE)
 
     def is_suspect(self, case: History) -> bool:
         later = case.total.asked - case.first.asked
@@ -165,10 +175,16 @@ class Falls:
             case: (n, _times(factor))
             for case, n in cases.items()
             if case.total.asked - case.first.asked < _MOST_ASKS
+            and (self._live or case.first.asked_before >= FEWEST_STORED)
             and self.is_suspect(case)
             and ((factor := _factors(case.total)[0]) > 1000 or room)
         }
-        bar = _UNEASY * self._thrift.per_pass ** (spent / self._size)
+        # A large suite that is badly broken is proven so on a part of its suspects.
+        left = max(_SUSPECTS_AT_ONCE, spent // 2)
+        for case in sorted(asks, key=lambda case: (-asks[case][1], case)):
+            count, times = asks[case]
+            asks[case], left = (min(count, left), times), max(0, left - count)
+        bar = self._thrift.uneasy * self._thrift.per_pass ** (spent / self._size)
         if self._count < self._size or self._unease() < bar:
             return Needs(asks)
         if not self._live:
@@ -178,10 +194,10 @@ class Falls:
             return Needs(asks, deeper)
         if room:
             others = [case for case in cases if case not in asks]
-            asks |= self._likeliest(others, max(_BROAD, spent // 2), 1)
+            asks |= self._likeliest(others, max(_BROAD, spent // 4), 1)
         return Needs(asks)
 
-    def could_miss(self) -> float:
+    def could_miss(self, *, shallow: bool) -> float:
         """About the largest fall, spread over all cases, that passes one time in ten."""
         noise = 0.0
         for case, count in self._cases.items():
@@ -190,6 +206,7 @@ class Falls:
                 noise += count * passed_before / asked_before * (1 - passed / asked)
         asks = sum(case.first.asked * n for case, n in self._cases.items())
         scale = (self._thrift.missed + log(0.01 / self._alpha) / 4) / max(1, asks)
+        scale *= _SHALLOW if shallow else 1
         noise /= max(1, self._count)
         return min(1.0, scale / 2 + sqrt(scale**2 / 4 + scale * noise))
 
@@ -209,11 +226,8 @@ class Falls:
             return min(odds, _TRUST * self.evidence)
         return odds
 
-    def _chance(self, case: History) -> float:
-        """That this case fell, if any did."""
-        return sum(self._blame(case))
-
     def _blame(self, case: History) -> list[float]:
+        """The chance that this case fell in each way, if any did."""
         total = sum(self._odds) or 1.0
         return [
             odds / total * share * factor / (1 - share + share * factor)
@@ -256,11 +270,11 @@ def _mixed(cases: Iterable[tuple[tuple[float, ...], int]]) -> list[float]:
 def _later(case: History) -> Sides:
     """The stored counts, and the extra asks."""
     first, total = case.first, case.total
-    return total._replace(passed=total.passed - first.passed, asked=total.asked - first.asked)
+    return Sides(total[0], total[1], total.passed - first.passed, total.asked - first.asked)
 
 
 def _swept(case: History, depth: int) -> Sides:
-    return case.first._replace(passed=sum(case.swept[:depth]), asked=depth)
+    return Sides(case.first[0], case.first[1], sum(case.swept[:depth]), depth)
 
 
 def _weights(outcomes: list[tuple[float, float, float]], sides: Sides) -> list[float]:

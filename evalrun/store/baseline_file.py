@@ -235,7 +235,12 @@ def _chunks(baseline: Baseline) -> Iterator[bytes]:
 
 
 def _line(names: dict[str, str], case: BaselineCase) -> bytes:
-    return encode(names)[:-1] + b"," + encode(case)[1:] + b",\n\n"
+    fields = names | msgspec.to_builtins(case)
+    if case.checks:
+        fields["checks"] = [
+            [part for part in each if part is not None] for each in fields["checks"]
+        ]
+    return encode(fields) + b",\n\n"
 
 
 def _possible(record: BaselineCase | BaselineCheck) -> bool:

@@ -26,11 +26,11 @@ def rule(name, limit, **selectors):
 
 def saved(cases, **options):
     """The baseline that `baseline save` makes of these cases."""
-    return from_run(Rows(cases, **options), settled=True, source="base.json")
+    return replace(from_run(Rows(cases, **options), settled=True, source="base.json"), is_file=True)
 
 
 def stable(count=1, **options):
-    return many(count, "P", "PPPP", **options)
+    return many(count, "P" * 16, **options)
 
 
 class Rows:

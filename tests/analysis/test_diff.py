@@ -3,12 +3,12 @@ import json
 import pytest
 
 from evalrun.analysis.diff import compare
+from evalrun.analysis.scores import summarize
 from evalrun.core.calls import Usage
 from evalrun.core.errors import UsageError
 from evalrun.core.plan import Selection
 from evalrun.core.results import Outcome
 from evalrun.gates.baselines import BaselineRows
-from evalrun.gates.verdict import summarize
 from evalrun.reports.diff import pair_findings
 from tests.analysis.rows import Rows, case, many, saved
 

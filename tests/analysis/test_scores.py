@@ -2,11 +2,10 @@ import pytest
 from msgspec.structs import replace
 
 from evalrun.analysis.records import MOST_CASES_LISTED
-from evalrun.analysis.scores import scorecard
+from evalrun.analysis.scores import scorecard, summarize
 from evalrun.core.calls import MemberCall, Usage
 from evalrun.core.numbers import dollars, limit_of, percent
 from evalrun.core.results import CheckOutcome, Outcome
-from evalrun.gates.verdict import summarize
 from evalrun.stats.intervals import wilson
 from tests.analysis.rows import Rows, case, many
 

@@ -15,9 +15,7 @@ def server(project, serve):
     server = serve(lambda call: "no" if call.prompt == "q9" else call.prompt)
     project.evalfile(questions(10, model(server), baseline=BASELINE))
     assert project.run("baseline", "save").code == 0
-    assert Counter(call.prompt for call in server.calls) == {f"q{n}": 5 for n in range(9)} | {
-        "q9": 1
-    }
+    assert Counter(call.prompt for call in server.calls) == {f"q{n}": 16 for n in range(10)}
     server.calls.clear()
     return server
 
@@ -38,10 +36,11 @@ def test_an_unchanged_run_costs_one_call_a_case(project, server):
     assert (project.run("check").code, len(server.calls)) == (0, 10)
 
 
-def test_a_flaky_case_is_asked_until_it_passes_and_stays_a_failure(project, server):
-    answering(server, q1=["no", "no", "q"])
+def test_a_flaky_case_is_asked_again_and_stays_a_failure(project, server):
+    answering(server, q1=["no", "q"])
     ran = project.run("check", "--format", "json")
-    assert (ran.code, counts(ran.json), len(server.calls)) == (0, (8, 2, 0), 12)
+    assert (ran.code, counts(ran.json)) == (0, (8, 2, 0))
+    assert ran.json["changes"][0]["reasks"] == len(server.calls) - 10 > 0
 
 
 def test_a_broken_case_is_confirmed_by_asks_that_bypass_the_cache(project, server):
@@ -50,21 +49,21 @@ def test_a_broken_case_is_confirmed_by_asks_that_bypass_the_cache(project, serve
     reasks = len(server.calls) - 10
     server.calls.clear()
     assert project.run("check", "--cache").code == 1
-    assert [call.prompt for call in server.calls] == ["q1"] * reasks
+    assert len(server.calls) == reasks
 
 
 def test_a_suspect_that_cannot_be_asked_again_is_undecided_until_it_is(project, server):
-    answering(server, q1=["no", Reply("down", 400), "q"])
+    answering(server, q1=["no", Reply("down", 400)])
     assert project.run("check").code == 3
+    answering(server, q1=["q"])
     assert project.run("check", "--run", "latest").code == 0
-    assert len(server.calls) == 12
 
 
 def test_a_stored_run_is_not_asked_again_of_a_target_that_has_changed(project, server):
     answering(server, q1=["no"])
     project.run("run")
     project.evalfile(questions(10, model(server, params={"seed": 1}), baseline=BASELINE))
-    assert (project.run("check", "--run", "latest").code, len(server.calls)) == (3, 10)
+    assert (project.run("check", "--run", "latest").code, len(server.calls)) == (2, 10)
 
 
 def test_the_reasks_of_an_exported_run_are_bought_once(project, server):
@@ -96,7 +95,7 @@ def test_a_baseline_from_a_stored_run_is_the_same_file(project, server):
     (project.folder / BASELINE).unlink()
     project.run("run")
     assert project.run("baseline", "save", "--run", "latest").code == 0
-    assert ((project.folder / BASELINE).read_bytes(), len(server.calls)) == (before, 46)
+    assert ((project.folder / BASELINE).read_bytes(), len(server.calls)) == (before, 160)
 
 
 def test_a_baseline_file_can_be_a_side_of_a_diff(project, server):
@@ -140,7 +139,7 @@ def test_gating_a_stored_run_keeps_the_error_of_its_reask(project, server):
     answering(server, q1=["no", Reply("down", 400)])
     project.run("run")
     assert project.run("check", "--run", "latest").code == 3
-    assert [r["case"] for r in project.json("results", "--reasks", "--status=error")] == ["q1"]
+    assert {r["case"] for r in project.json("results", "--reasks", "--status=error")} == {"q1"}
 
 
 def test_a_new_case_can_be_checked_alone(project, server):

@@ -13,9 +13,9 @@ from tests.benchmarks.gates import stop_early
 HALF = rule("min_pass_rate", 0.5)
 
 
-def stopped(cases, *thresholds, baseline=None):
+def stopped(cases, *thresholds, baseline=None, recorded=True):
     """Observes the cases in the order given; the report, and how many were asked."""
-    rows = Rows(cases)
+    rows = Rows(cases, recorded=recorded)
     watcher, every = EarlyStop(rows, thresholds, baseline), rows.cases["s", "t"]
     asked = next((n for n, row in enumerate(every, 1) if watcher.observe([row])), len(every))
     every[asked:] = [replace(row, outcomes=(), extras=()) for row in every[asked:]]
@@ -33,6 +33,12 @@ def test_a_clear_rate_is_settled_by_a_sample(name, pattern, verdict):
     assert (report.scores[0].total, report.scores[0].not_asked) == (asked, 1000 - asked)
 
 
+def test_a_narrow_miss_of_a_random_target_is_not_settled_early():
+    results = "F" * 7 + "P" * 43
+    assert stopped(results, rule("min_pass_rate", 0.9))[1] < 8
+    assert stopped([*"PPPPPPF" * 7, "P"], rule("min_pass_rate", 0.9), recorded=False)[1] == 50
+
+
 def test_a_partial_run_is_undecided_without_what_the_stop_settled():
     report = evaluate(Rows("P" * 40 + "-" * 960), [HALF], None)
     assert (report.verdict, report.scores[0].missing) == ("undecided", 960)
@@ -42,7 +48,7 @@ def test_what_a_sample_settled_stands_in_only_while_results_are_missing():
     settled = stopped("PPPF" * 250, HALF)[0].gates
 
     def verdict(results):
-        rows = Rows([*results, case("P", suite="other")])
+        rows = Rows([*results, case("P", suite="other")], recorded=True)
         return evaluate(rows, [HALF], None, settled=settled).verdict
 
     assert [verdict(each) for each in ("PE-", "PEE", "FF-")] == ["pass", "undecided", "fail"]
@@ -71,8 +77,8 @@ def test_a_gate_that_needs_every_case_stops_the_run_only_by_failing(thresholds):
 
 
 def test_a_confirmed_regression_stops_the_run_but_a_flaky_case_does_not():
-    now = [case("F", "P"), "P", case("F", "FFFFF"), *"P" * 97]
-    report, asked = stopped(now, HALF, baseline=saved(stable(100)))
+    now = [case("F", "P" * 8), "P", case("F", "F" * 30), *"P" * 97]
+    report, asked = stopped(now, HALF, baseline=saved(stable(100)), recorded=False)
     assert (report.verdict, asked, report.changes[0].confirmed.ids) == ("fail", 3, ("c2",))
 
 
@@ -121,7 +127,7 @@ def test_repeats_of_a_case_are_one_draw():
 
 @pytest.mark.parametrize(("limit", "verdict"), [(0.6, "pass"), (0.61, "fail")])
 def test_at_the_limit_it_rarely_disagrees_with_the_whole_run(limit, verdict):
-    rng, rows = random.Random(3), Rows(many(60, "P") + many(40, "F"))
+    rng, rows = random.Random(3), Rows(many(60, "P") + many(40, "F"), recorded=True)
     runs = [stop_early(rng, rows, [rule("min_pass_rate", limit)]) for _ in range(200)]
     assert sum(found != verdict for found, _ in runs) <= 2
 
@@ -171,9 +177,9 @@ def test_a_share_of_regressions_is_of_the_whole_suite():
     assert stopped(now, rule("max_drop", 0.2), baseline=saved(stable(100)))[1] == 21
 
 
-def test_only_a_case_that_the_baseline_lacks_stops_the_run_by_failing_once():
-    now = [case("F", "P"), "P", "P", "F", "P"]
-    report, asked = stopped(now, baseline=saved(stable(3)))
+def test_a_case_that_the_baseline_lacks_stops_the_run_by_failing():
+    now = [case("F", "P" * 8), "P", "P", case("F", "FFFF"), "P"]
+    report, asked = stopped(now, baseline=saved(stable(3)), recorded=False)
     assert (report.verdict, asked) == ("fail", 4)
 
 

@@ -1,4 +1,4 @@
-"""Thresholds that need no baseline."""
+"""Thresholds that need no baseline, on answers that are the same each time."""
 
 import pytest
 
@@ -12,7 +12,7 @@ ANY_RATE = rule("min_pass_rate", 0)
 
 
 def judged(cases, *thresholds, **run):
-    return evaluate(Rows(cases, **run), thresholds, None)
+    return evaluate(Rows(cases, recorded=True, **run), thresholds, None)
 
 
 def summary(report):

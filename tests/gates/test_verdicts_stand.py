@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from evalrun.core.results import CheckOutcome, Outcome
 from evalrun.gates.baselines import from_run
-from evalrun.gates.pairing import Reasks
 from evalrun.gates.verdict import evaluate
 from tests.analysis.rows import ERROR, Rows, case, rule
 
@@ -43,38 +42,20 @@ def suite(rng, size, repeats, rate, unknown):
 def filled(rng, row, rate, extreme):
     known = [outcome for outcome in row.outcomes if outcome.status != "error"]
     fresh = [graded(rng, rate, extreme) for _ in range(row.repeats - len(known))]
-    extras = tuple(extra for extra in row.extras if extra.status != "error")
-    return replace(row, outcomes=(*known, *fresh), extras=extras)
-
-
-def reasked(cases, thresholds, baseline, ask):
-    rows = Rows(cases)
-    reasks, done = Reasks(rows.run, thresholds, baseline), []
-    for row in rows.rows("s", "t"):
-        while reasks.wanted(row):
-            row = replace(row, extras=(*row.extras, ask()))
-        done.append(row)
-    return done
+    return replace(row, outcomes=(*known, *fresh))
 
 
 def trial(rng):
     """The status of each gate with unknown results, and in three worlds where they are known."""
     size, rate = rng.choice([3, 12, 25]), rng.choice([0.05, 0.5, 0.9])
-    before = [
-        replace(row, extras=tuple(graded(rng, 0.85) for _ in range(4)))
-        for row in suite(rng, size, rng.randint(1, 2), 0.9, 0)
-    ]
-    baseline = from_run(Rows(before), settled=True)
+    baseline = from_run(Rows(suite(rng, size, 1, 0.9, 0), recorded=True), settled=True)
     thresholds = [rule(name, rng.choice(LIMITS[name]), **rng.choice(SELECTORS)) for name in LIMITS]
     now = suite(rng, size, rng.randint(1, 3), rate, rng.choice([0.05, 0.3]))
-    now = reasked(
-        now, thresholds, baseline, lambda: ERROR if rng.random() < 0.05 else graded(rng, rate)
-    )
     worlds = [now]
     for luck, extreme in ((0, True), (1, True), (0.5, False)):
-        world = [filled(rng, row, luck, extreme) for row in now]
-        worlds.append(reasked(world, thresholds, baseline, lambda at=luck: graded(rng, at)))
-    return zip(*(evaluate(Rows(each), thresholds, baseline).gates for each in worlds), strict=True)
+        worlds.append([filled(rng, row, luck, extreme) for row in now])
+    gates = (evaluate(Rows(each, recorded=True), thresholds, baseline).gates for each in worlds)
+    return zip(*gates, strict=True)
 
 
 def test_no_outcome_of_the_errors_flips_a_decided_gate():

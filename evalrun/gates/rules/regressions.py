@@ -11,7 +11,7 @@ from evalrun.core.text import plural
 from evalrun.gates.comparison import Comparison, State, States
 from evalrun.gates.rule import NOT_ASKED, Judgement, Rule, status_of, unknowns
 from evalrun.gates.tally import Selected
-from evalrun.stats.paired import mean_difference
+from evalrun.stats.paired import Pairs, mean_difference
 
 _THIN = "pass less often than before, beyond chance, though no one case stands out"
 
@@ -20,7 +20,7 @@ def max_regressions(seen: Selected, limit: Fraction) -> Judgement:
     compared = Comparison(seen, naming=int(limit))
     cases = compared.cases(compared.is_confirmed)
     thin = compared.proven and not limit and not cases.count
-    status = _status(compared, limit, fails=thin or cases.count > limit)
+    status = _status(compared, limit, fails=thin or cases.count > limit, open_ended=not limit)
     of_all = plural(seen.cases, "case")
     if thin:
         reason = f"Some of {of_all} {_THIN}."
@@ -43,11 +43,12 @@ def max_drop(seen: Selected, limit: Fraction) -> Judgement:
     compared = Comparison(seen, naming=floor(limit * seen.cases))
     cases, pairs = compared.cases(compared.is_confirmed), compared.pairs()
     share = Fraction(cases.count, compared.paired or 1)
-    drop = -mean_difference(pairs) if pairs else Fraction()
-    thin = share <= limit and compared.proven and (drop > limit or not limit)
+    drop, least, most = (_drop(compared.pairs(unknown_passes=at)) for at in (None, True, False))
+    thin = share <= limit and compared.proven and (least > limit or not limit)
     # How far the rate fell takes the old version's answer to every case.
     unmeasured = bool(limit and share <= limit and compared.proven and pairs is None)
-    status = _status(compared, limit * compared.paired, fails=thin or share > limit)
+    fails, open_ended = thin or share > limit, most > limit
+    status = _status(compared, limit * compared.paired, fails=fails, open_ended=open_ended)
     status = "undecided" if unmeasured else status
     of_all, maximum = plural(compared.paired, "case"), f"the maximum is {limit_of(percent, limit)}"
     if share > limit:
@@ -80,9 +81,17 @@ def max_drop(seen: Selected, limit: Fraction) -> Judgement:
     )
 
 
-def _status(compared: Comparison, allowed: Fraction, *, fails: bool) -> GateStatus:
+def _drop(pairs: Pairs | None) -> Fraction:
+    return -mean_difference(pairs) if pairs else Fraction()
+
+
+def _status(
+    compared: Comparison, allowed: Fraction, *, fails: bool, open_ended: bool
+) -> GateStatus:
+    """`open_ended`: a thin fall would fail the gate, were the unknown results failures."""
     possible = compared.cases(lambda s: compared.is_confirmed(s) or compared.is_open(s)).count
     doubt = compared.looking_further or compared.old_is_silent
+    doubt = doubt or (open_ended and (compared.proven or compared.may_have_fallen))
     doubt = doubt or (compared.worse_but_regraded and not allowed)
     return status_of(worst_holds=not (fails or doubt or possible > allowed), best_holds=not fails)
 
