@@ -1,5 +1,6 @@
 """The old side of --against: an earlier evalfile's targets, prompts and tools on today's cases."""
 
+import io
 import os
 import re
 import sys
@@ -15,6 +16,7 @@ from evalrun import providers, workers
 from evalrun.config import sources
 from evalrun.config.cases import CaseMaker
 from evalrun.config.document.nodes import Map, Mistakes, bare, entries
+from evalrun.config.document.parsing import read_text
 from evalrun.config.loading import unset_in
 from evalrun.config.old_files import OldFiles, checked_out, is_program
 from evalrun.config.origin import Origin
@@ -108,11 +110,9 @@ def _refuse_unversioned(plan: Plan, top: Path) -> None:
 @contextmanager
 def _environment(files: OldFiles, root: Path) -> Iterator[dict[str, str]]:
     """Ours is the old version's within the block. It yields how that differs."""
-    from dotenv import dotenv_values
-
     before = dict(os.environ)
     wanted = dict(before)
-    today, old = (dotenv_values(f / ".env") for f in (root, files.of(root) or root))
+    today, old = _dotenv(root), _dotenv(files.of(root) or root)
     # A variable that is as today's .env has it came from there, and not from the user's shell.
     wanted |= {k: v for k, v in old.items() if v and before.get(k) in (None, today.get(k))}
     wanted = {name: files.translated(value) for name, value in wanted.items()}
@@ -124,6 +124,15 @@ def _environment(files: OldFiles, root: Path) -> Iterator[dict[str, str]]:
         for name in os.environ.keys() - before.keys():
             del os.environ[name]
         os.environ.update(before)
+
+
+def _dotenv(folder: Path) -> dict[str, str | None]:
+    with suppress(UsageError):  # There is none, or it cannot be read.
+        text = read_text(folder / ".env", None)
+        from dotenv import dotenv_values
+
+        return dotenv_values(stream=io.StringIO(text))
+    return {}
 
 
 def _is_python_script(program: Path) -> bool:

@@ -235,7 +235,7 @@ def test_ignored_files_serve_both_sides_and_links_lead_to_old_files(project, tmp
     files[".env"] = f"TONE=kind\nWORDS={project.folder}/real/word.txt"
     begin(project, command("sh", "bot.sh"), files)
     project.write("real/word.txt", "new")
-    project.write(".env", files[".env"].replace("kind", "curt"))
+    project.write(".env", files[".env"].replace("kind", "curt").encode("utf-8-sig"))
     assert old_answer(project.folder) == "old outside index kind old"
     assert os.environ["TONE"] == "curt"
 
