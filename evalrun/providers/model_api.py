@@ -41,6 +41,9 @@ class ModelApi(Provider):
         if settings.get("api", vendor.apis[0]) not in vendor.apis:
             choice = f"choose from: {', '.join(vendor.apis)}" if vendor.apis[1:] else "remove it"
             yield "api", f"the {spec.provider} provider has no api '{settings['api']}'; {choice}"
+        is_versioned = spec.provider != "bedrock" or settings.get("api") == "messages"
+        if "api_version" in settings and not is_versioned:
+            yield "api_version", "on bedrock, 'api_version' applies only with api: messages"
         if settings.get("base_url") and not urls.parse(settings["base_url"]):
             yield "base_url", urls.bad_url("'base_url'")
         if spec.provider == "vertex":

@@ -20,6 +20,7 @@ _LISTS = ("tool_calls", "messages", "context")
 _STRUCTURED = (*_LISTS, "metadata", "usage")
 _TEMPLATES = ("output", *_STRUCTURED, "cost", "latency")
 _QUANTITY = re.compile(r"\$? ?(\d+\.?\d*(?:[eE][-+]?\d{1,2})?|\.\d+) ?(ms|s|m)?")
+_DECIMAL_COMMA = re.compile(r"(?<=\b0),|,(?!\d{3}(?!\d))")  # 1,500 could be either.
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, None: 1}
 
 
@@ -146,10 +147,10 @@ def _require_answer(fields: dict[str, Any], request: Request) -> None:
 
 
 def _quantity(cell: Any, key: str) -> float | None:
-    """Dollars or seconds, as a number or as a table shows them. A blank is unknown."""
-    if not (text := as_text(cell).strip()):
+    """Dollars or seconds, as a number or as a table shows them. A blank or NaN is unknown."""
+    if (text := as_text(cell).strip()).lower() in ("", "nan", "n/a"):
         return None
-    found = _QUANTITY.fullmatch(text)
+    found = _QUANTITY.fullmatch(_DECIMAL_COMMA.sub(".", text))
     if not found or (found[2] if key == "cost" else text.startswith("$")):
         form = "dollars, such as 0.002" if key == "cost" else "seconds, such as 1.5 or 800ms"
         raise TargetError(f"the recorded {key} is {shorten(text, 40)!r}, not {form}")

@@ -37,7 +37,9 @@ def results(project):
 
 
 def test_a_recording_has_its_bill_and_a_blank_is_unknown(project, results):
-    rows = "input,a,in,out,usd,took\n1,right,1000,20,,800ms\n2,right,1,1,$0.25,1.5\n3,right,,,,\n"
+    rows = (
+        'input,a,in,out,usd,took\n1,right,1000,20,,800ms\n2,right,1,1,$0.25,"1,5"\n3,right,,,,NaN\n'
+    )
     project.write("c.csv", rows)
     usage, price = {"input": "{{ vars['in'] }}", "output": "{{ out }}"}, {"input": 2, "output": 10}
     target = recorded(output="{{ a }}", usage=usage, price=price, cost="{{ usd }}")
