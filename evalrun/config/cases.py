@@ -51,6 +51,8 @@ class Openings:
         self.system = template_of(suite, "system", "the system message", mistakes)
         self.prompt = template_of(suite, "prompt", "the prompt", mistakes)
         self.names = frozenset[str]().union(*(t.names for t in (self.system, self.prompt) if t))
+        given = [template.prompt for template in (self.system, self.prompt) if template]
+        self.may_attach = any(p.function or any(m.images for m in p.messages) for p in given)
         names = self.prompt.names if self.prompt else ()
         self.reads_input = not names or "input" in names or ANY_VARIABLE in names
 
@@ -185,7 +187,7 @@ class CaseMaker:
 
         before = self._mistakes.count
         opening = self.openings.build(own, uses_prompt, draft)
-        if files := attachments(opening, place, self._origin):
+        if self.openings.may_attach and (files := attachments(opening, place, self._origin)):
             opening, input_hash = attached(opening, files), digest(input_hash, files)
         specs = self._suite_checks(draft, row) + self._own_checks(written)
         if self._mistakes.count == before:
@@ -207,8 +209,8 @@ class CaseMaker:
             model=written.get("model") or "",
             params=self._params(written),
             trim_reply="expected" in written,
-            skip=reason_of(written.get("skip")),
-            known_failure=reason_of(written.get("known_failure")),
+            skip=reason_of(written["skip"]) if "skip" in written else "",
+            known_failure=reason_of(written["known_failure"]) if "known_failure" in written else "",
             input_hash=input_hash,
             grading_hash=digest(self._grading(specs, turns), extract, pass_score),
             place=place,
@@ -271,8 +273,8 @@ class CaseMaker:
                 continue
             for part in walk(specs[-1:]) if varies else ():
                 problem = ""
-                unset = checks.check_for(part.kind).options.keys() - part.options.keys()
-                if row and "decimal_mark" in unset:
+                takes_mark = "decimal_mark" in checks.check_for(part.kind).options
+                if row and takes_mark and "decimal_mark" not in part.options:
                     problem = datasets.number_doubt(row, part.value)
                 if problem := problem or checks.validate(part):
                     message, hint = f"case '{draft.id}': {problem}", f"the check is at {part.place}"
