@@ -6,9 +6,11 @@ import json
 import pytest
 
 import evalrun
+from evalrun import config
 from evalrun.core.calls import Message, Request
 from evalrun.providers.vendors import VENDORS
 from evalrun.providers.wires import chat, converse, gemini, messages, responses
+from tests.datasets.saving import parquet
 from tests.support.project import SHARED
 
 PNG, PDF = b"\x89PNG\r\n\x1a\n1", b"%PDF-1.4 1"
@@ -272,3 +274,21 @@ def test_a_flag_that_would_do_nothing_is_refused(project, flags, message):
     project.evalfile(evalfile)
     ran = project.run(*flags)
     assert (ran.code, message in ran.err) == (2, True), ran.err
+
+
+def test_a_parquet_file_may_hold_the_image_itself(project, load):
+    project.write("c.parquet", parquet({"file": [{"bytes": PNG, "path": "gone.png"}]}))
+    (case,) = load(written(MODEL, cases="c.parquet", prompt=SHOWS)).suites[0].cases
+    assert case.messages[0].images == (url("image/png", PNG),)
+
+
+def test_a_stored_suite_takes_its_images_along(project):
+    project.write("a.png", PNG)
+    suite = {"prompt": SHOWS, "expect": RIGHT, "cases": [{"vars": {"file": "a.png"}}]}
+    (case,) = config.read_suite_file(project.write("s.json", suite))["cases"]
+    assert case["vars"] == {"file": url("image/png", PNG)}
+
+
+def test_an_embedder_has_no_prompt(refused):
+    evalfile = written("echo", cases=[{"input": "a"}]) | {"embedder": MODEL | {"system": "Hi"}}
+    assert "'system' does not apply to an embedder" in refused(evalfile)
