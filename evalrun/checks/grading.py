@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from evalrun.checks import deadline
 from evalrun.checks.extraction import field_text, find, not_found
 from evalrun.checks.records import Check, CheckInput, CheckVerdict, Grade, Subject, Ungradable
-from evalrun.checks.registry import check_for
+from evalrun.checks.registry import KINDS, check_for
 from evalrun.checks.status import GROUPS, NOTHING, combine, group_verdict
 from evalrun.checks.unknowns import why_unknown
 from evalrun.core.calls import Answer, Request, Target, total_cost
@@ -22,7 +22,9 @@ from evalrun.core.text import shorten
 
 _LONGEST_ON_LOOP = 50_000  # Characters.
 _LONGEST_KEPT = 2000
-_BUG = re.compile(r" raised (Assertion|Attribute|Index|Key|Name|Type|Value|ZeroDivision)Error\b")
+_BUG = re.compile(
+    r" raised (Assertion|Attribute|Index|Key|Name|Reference|Syntax|Type|Value|ZeroDivision)Error\b"
+)
 _UNASKED = CheckVerdict(None, "", "not asked: cheaper checks settled the case")
 
 _T = TypeVar("_T")
@@ -119,11 +121,15 @@ async def _run(spec: CheckSpec, scope: _Scope) -> CheckResult:
         scope = replace(scope, judges={n: _Noting(scope.judges[n], reused) for n in known})
     try:
         check = check_for(spec.kind)
+        if transforms := "transform" in spec.options and spec.kind in KINDS:
+            scope = await _transformed(spec, scope)
         verdict, narrowed = _at_once(check, spec, scope) or await deadline.off_loop(
             lambda: _apply(check, spec, scope)
         )
         if not isinstance(verdict, CheckVerdict):
             verdict = await verdict
+        if narrowed is None and transforms:
+            narrowed = scope.subject.answer.text
     except Stopped:
         raise
     except Exception as error:  # An answer that breaks a library costs its own case only.
@@ -133,6 +139,16 @@ async def _run(spec: CheckSpec, scope: _Scope) -> CheckResult:
         return replace(_result(spec, CheckVerdict(None, "", said)), lasting=not passing)
     result = _result(spec, verdict, narrowed)
     return replace(result, reused_cost=total_cost(reused)) if reused else result
+
+
+async def _transformed(spec: CheckSpec, scope: _Scope) -> _Scope:
+    from evalrun.checks.kinds.custom import transformed
+
+    if scope.field:
+        raise Ungradable("'transform' changes the answer, which its group does not look at")
+    subject = scope.subject
+    answer = replace(subject.answer, text=await transformed(subject, spec))
+    return replace(scope, subject=replace(subject, answer=answer))
 
 
 class _Noting:

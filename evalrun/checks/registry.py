@@ -62,6 +62,7 @@ _FILES = {
     "context_recall": "judged",
     "context_precision": "judged",
     "python": "custom",
+    "javascript": "custom",
     "exec": "custom",
     "todo": "custom",
 }
@@ -80,6 +81,7 @@ COMMON_OPTIONS = {
     ),
     "gate": typed("boolean", "false: reported, but no part of the case's status or score."),
 }
+_TRANSFORM = defined("function", "A function whose result this check takes for the answer.")
 
 
 @cache
@@ -102,9 +104,13 @@ def needs(kind: str) -> Literal["judge", "embedder"] | None:
 def votes_on(case: Case) -> dict[str, Any] | None:
     """The check whose reading of an answer votes compare, without its right answer."""
     for spec in _sought(case.checks or (case.turns[-1].checks if case.turns else ())):
-        if spec.kind in _FILES and check_for(spec.kind).states and not spec.field:
+        if spec.kind in _FILES and check_for(spec.kind).states and _reads_as_it_is(spec):
             return {"kind": spec.kind, "options": spec.options, "extract": spec.extract}
     return None
+
+
+def _reads_as_it_is(spec: CheckSpec) -> bool:
+    return not (spec.field or "transform" in spec.options)
 
 
 def _sought(specs: Iterable[CheckSpec]) -> Iterator[CheckSpec]:
@@ -132,7 +138,7 @@ def check_schema() -> Fragment:
     declared = {kind: check_for(kind) for kind in KINDS}
     properties = {kind: check.value for kind, check in declared.items()} | COMMON_OPTIONS
     for kind, check in declared.items():
-        for name, fragment in check.options.items():
+        for name, fragment in _options_of(check).items():
             known = properties.setdefault(name, fragment)
             if name in declared or known | {"description": ""} != fragment | {"description": ""}:
                 raise ValueError(f"the option '{name}' of '{kind}' has another type elsewhere")
@@ -143,11 +149,16 @@ def check_schema() -> Fragment:
         "description": "One key names the check; its options are its siblings.",
         **mapping(**properties),
         "dependentSchemas": {
-            kind: {"propertyNames": {"enum": [kind, *check.options, *COMMON_OPTIONS]}}
+            kind: {"propertyNames": {"enum": [kind, *_options_of(check), *COMMON_OPTIONS]}}
             for kind, check in declared.items()
         },
         "anyOf": [{"required": [kind]} for kind in declared],
     }
+
+
+def _options_of(check: Check) -> dict[str, Fragment]:
+    reads_text = check.run is not None and check.reads != "facts"
+    return {**check.options, **({"transform": _TRANSFORM} if reads_text else {})}
 
 
 def validate(spec: CheckSpec) -> str:
@@ -158,6 +169,8 @@ def validate(spec: CheckSpec) -> str:
     if check.reads == "facts" and (spec.field or spec.extract not in (None, "none")):
         option = "field" if spec.field else "extract"
         return f"'{spec.kind}' does not look at text, so '{option}' does not apply"
+    if spec.field and "transform" in spec.options:
+        return "'transform' changes the answer, which a check with 'field' does not look at"
     try:
         return check.validate(spec)
     except (Ungradable, UserCodeError) as error:
@@ -187,7 +200,8 @@ def templates(spec: CheckSpec) -> Iterator[str]:
 def _templated(spec: CheckSpec) -> tuple[Any, dict[str, Any], Any]:
     """The value, options and extract, without paths and notes, which are never templates."""
     check = check_for(spec.kind)
-    options = {k: v for k, v in spec.options.items() if k != "folder" and k not in check.paths}
+    fixed = ("folder", "transform", *check.paths)
+    options = {key: value for key, value in spec.options.items() if key not in fixed}
     return None if check.templates == "never" else spec.value, options, spec.extract
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evalrun import providers, workers
-from evalrun.checks import check_for
+from evalrun.checks import KINDS, check_for
 from evalrun.config.environment import without_credentials
 from evalrun.config.origin import command_files
 from evalrun.config.prompts import prompt_identity
@@ -58,7 +58,11 @@ class Fingerprints:
             options = {key: item for key, item in options.items() if key != "ignore_typography"}
         for key in options.keys() & declared.paths:
             options = options | {key: self._of_path(Path(options[key]))}
-        if declared.code == "function":
+        if spec.kind in KINDS and "transform" in options:
+            options = options | {
+                "transform": self._of_function(options["transform"], nearby_only=True)
+            }
+        if declared.code == "function" and isinstance(value, str):
             # A check may import the application, whose changes are what is under test.
             value = self._of_function(value, nearby_only=True)
         elif declared.code == "command":

@@ -285,7 +285,9 @@ class _Loading:
         named |= {absolute(self._book.origin.folder / baseline)} if baseline else set()
         return AppSources(
             is_run=bool(apps),
-            out_of_sight=any(app.provider != "python" for name in apps for app in apps[name]),
+            out_of_sight=any(
+                app.provider not in ("python", "javascript") for name in apps for app in apps[name]
+            ),
             is_open=self._evalfile is not None
             and any(not self._facts(name).paths for name in apps),
             files=tuple(self._files_of(app for name in apps for app in apps[name])),

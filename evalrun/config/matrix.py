@@ -73,7 +73,7 @@ def _levels(matrix: Map, key: str, target: Map) -> dict[str, Any]:
 
 
 def _label(key: str, value: Any) -> str:
-    if isinstance(value, Map) and list(value) in (["file"], ["python"]):
+    if isinstance(value, Map) and list(value) in (["file"], ["python"], ["javascript"]):
         file, _, function = str(next(iter(value.values()))).partition(":")
         return function or PurePosixPath(file).stem
     if _is_null(value) or value == "":

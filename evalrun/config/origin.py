@@ -62,10 +62,17 @@ class Origin:
         self.allow("read a file", place)
         return self._absolute(name)
 
-    def function(self, written: str, place: Place, offered: tuple[str, ...] | None) -> str:
+    def function(
+        self, written: str, place: Place, offered: tuple[str, ...] | None, language: str = ""
+    ) -> str:
         """Import a function that takes one value and any of `offered`; None skips that check."""
         self.allow("run code", place, "stored")
         reference = written
+        actual = "javascript" if workers.is_javascript(workers.file_of(written)) else "python"
+        if language not in ("", actual):
+            raise UsageError(
+                f"this is not a {language} function", place, f"write '{actual}' for it"
+            )
         if file := workers.file_of(written):
             reference = f"{self._absolute(str(file))}:{written.rpartition(':')[2]}"
         pool = workers.current()
@@ -103,8 +110,9 @@ class Origin:
                 if isinstance(value, Seq):
                     for message in value:
                         self._resolve_message(message, templated=True)
-                elif isinstance(value, Map) and "python" in value:
-                    value["python"] = self.function(value["python"], value.where("python"), ())
+                elif isinstance(value, Map) and "file" not in value:
+                    [(language, name)] = value.items()
+                    value[language] = self.function(name, value.where(language), (), language)
                 else:
                     self._refuse_path_as_text(parent, key)
                     self._inline_text(parent, key)
@@ -150,10 +158,13 @@ class Origin:
             self.allow(declared.privilege, place, "stored")
         for key in check.keys() & declared.paths:
             check[key] = str(self.path(check[key], check.where(key)))
+        if kind in KINDS and "transform" in check:
+            where = check.where("transform")
+            check["transform"] = self.function(check["transform"], where, _CHECK_ARGUMENTS)
         if declared.run is None:
             self.resolve_checks([value] if isinstance(value, Map) else value)
-        elif declared.code == "function":
-            check[kind] = self.function(value, place, _CHECK_ARGUMENTS)
+        elif declared.code == "function" and isinstance(value, str):
+            check[kind] = self.function(value, place, _CHECK_ARGUMENTS, kind)
         elif declared.code == "command":
             check["folder"] = os.path.normpath(self.folder / check.get("folder", "."))
             self.files.update(command_files(value, Path(check["folder"])))
@@ -223,7 +234,7 @@ class Origin:
 
 
 def command_files(command: list[str], folder: Path) -> list[Path]:
-    """The project's own scripts among a command's words, and what those in Python import.
+    """The project's own scripts among a command's words, and what they import.
 
     An interpreter is not one of them.
     """

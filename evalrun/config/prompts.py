@@ -38,7 +38,8 @@ def template_of(parent: Map, key: str, label: str, mistakes: Mistakes) -> Templa
         return None
     value, place = parent[key], parent.where(key)
     if isinstance(value, Map):
-        return Template(Prompt(function=value["python"]), frozenset({ANY_VARIABLE}), label, place)
+        [function] = value.values()
+        return Template(Prompt(function=function), frozenset({ANY_VARIABLE}), label, place)
     messages: tuple[Message, ...]
     if isinstance(value, str):
         messages = (Message(role="user" if key == "prompt" else "system", content=value),)

@@ -41,7 +41,7 @@ def receives(spec: TargetSpec, templates: Iterable[Template]) -> frozenset[str]:
     settings = spec.settings
     if spec.provider == "exec":
         return _PARTS_OF_A_REQUEST if settings.get("format") == "json" else frozenset()
-    if spec.provider == "python":
+    if spec.provider in ("python", "javascript"):
         return frozenset(workers.current().named(settings["function"], tuple(_PARTS_OF_A_REQUEST)))
     if spec.provider == "http":
         own = (t.names for t in templates if t.prompt not in (spec.system, spec.prompt))

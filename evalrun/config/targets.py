@@ -266,11 +266,12 @@ class TargetReader:
     def _from_settings(self, written: Map, name: str, origin: Origin, needs: Needs) -> TargetSpec:
         provider, model = written.get("provider", "combo"), written.get("model", "")
         name = name or ":".join(filter(None, [written.get("combo", provider), model]))
-        name += f":{written['function']}" if name == "python" and "function" in written else ""
+        is_function = provider in ("python", "javascript") and "function" in written
+        name += f":{written['function']}" if is_function and name == provider else ""
         settings = {k: bare(v) for k, v in written.items() if k not in (*OWN_KEYS, *COMBO_KEYS)}
-        if provider == "python" and "function" in settings:
+        if is_function:
             place = written.where("function")
-            settings["function"] = origin.function(settings["function"], place, None)
+            settings["function"] = origin.function(settings["function"], place, None, provider)
         if provider == "recorded" and "file" in settings:
             place = written.where("file")
             path = origin.path(settings.pop("file"), place)

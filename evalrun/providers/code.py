@@ -1,4 +1,4 @@
-"""The `python` and `exec` providers: the user's own function or command answers."""
+"""The `python`, `javascript` and `exec` providers: the user's own function or command answers."""
 
 from msgspec.structs import replace
 

@@ -19,6 +19,7 @@ from evalrun.providers.vendors import VENDORS
 _CLASSES = {
     **dict.fromkeys(VENDORS, "model_api:ModelApi"),
     "python": "code:Function",
+    "javascript": "code:Function",
     "http": "service:Service",
     "exec": "code:Command",
     "recorded": "recorded:Recorded",

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from evalrun.core.errors import UsageError, UserCodeError, missing_extra, shown_path
-from evalrun.workers.functions import Call, Returned, file_of, shown
+from evalrun.workers.functions import Call, Returned, file_of, is_javascript, shown
 from evalrun.workers.pool import Pool
 
 try:
@@ -33,7 +33,10 @@ _WAIT_FOR_NEW_WORKERS = 10
 async def on_cluster(address: str, pool: Pool) -> AsyncIterator[int]:
     """Send the pool's functions to the cluster. Yields how many calls it can make at once."""
     is_local = address == "local"
-    code = ProjectCode(_code_files(pool.references), pool.runtime.python, is_local)
+    in_python = [each for each in pool.references if not is_javascript(file_of(each))]
+    if in_python != pool.references:
+        pool.notify("JavaScript runs on this machine, and only Python on the Dask cluster")
+    code = ProjectCode(_code_files(in_python), pool.runtime.python, is_local)
     async with AsyncExitStack() as stack:
         # Dask logs tracebacks for what the run reports in its own words.
         stack.enter_context(distributed.utils.silence_logging_cmgr(logging.CRITICAL))

@@ -14,6 +14,11 @@ from msgspec import Struct
 from evalrun.core.errors import UserCodeError, did_you_mean, shown_path
 
 _LIVE = "<function>"
+_JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
+
+NODE_WORKER = Path(__file__).with_name("node.cjs")
+# What makes, and what calls, a function of JavaScript that is given as text.
+COMPILE, EVALUATE = f"{NODE_WORKER}:compile", f"{NODE_WORKER}:evaluate"
 
 callables: dict[str, Callable[..., Any]] = {}
 
@@ -34,6 +39,7 @@ class Call(Struct, frozen=True):
     fresh: int = 0
     env: tuple[tuple[str, str], ...] = ()  # Added variables, which make for a process of its own.
     context: Any = None  # For `python.call_context`.
+    unknown: tuple[str, ...] = ()  # JavaScript that reads one of these names raises ReadUnknown.
 
 
 class Returned(NamedTuple):
@@ -43,6 +49,10 @@ class Returned(NamedTuple):
 
 class WrongArguments(UserCodeError):
     """The function was not called, since it does not take these arguments."""
+
+
+class ReadUnknown(UserCodeError):
+    """The function read a value that is unknown. The message is its name."""
 
 
 class TimedOut(UserCodeError):
@@ -61,12 +71,18 @@ def file_of(reference: str) -> Path | None:
     return None if reference.startswith(_LIVE) else Path(reference.rpartition(":")[0])
 
 
+def is_javascript(file: Path | None) -> bool:
+    return file is not None and file.suffix in _JAVASCRIPT
+
+
 def name_of(reference: str) -> str:
     return reference.rpartition(":")[2]
 
 
 def shown(reference: str) -> str:
     file = file_of(reference)
+    if file == NODE_WORKER:
+        return "its code"
     return f"{shown_path(file)}:{name_of(reference)}" if file else name_of(reference)
 
 
@@ -76,6 +92,8 @@ def returned(reference: str, reply: Mapping[str, Any]) -> Returned:
         return Returned(reply["value"], reply["seconds"])
     if "mismatch" in reply:
         raise WrongArguments(reply["mismatch"])
+    if "unknown" in reply:
+        raise ReadUnknown(reply["unknown"])
     raise _failure(shown(reference), reply)
 
 

@@ -1,9 +1,10 @@
-"""The project's own Python files that a file names in its imports.
+"""The project's own files that a file names in its imports.
 
 Installed libraries, and modules whose names are computed, are not among them.
 """
 
 import importlib.util
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -16,6 +17,10 @@ _IMPORT = re.compile(
 )
 _NAME = re.compile(r"(?:^|[,(])[\s\\]*([\w.]+)")
 _COMMENT = re.compile(r"#.*")
+_RELATIVE_IMPORT = re.compile(
+    r"""\b(?:from|import|require)\s*\(?\s*["'`](\.\.?(?:/[^"'`\n]*)?)["'`]"""
+)
+_ENDINGS = ("", ".js", ".ts", ".tsx", ".mjs", ".cjs", ".json", "/index.js", "/index.ts")
 
 Homes = Callable[[str], Iterable[str]]  # Where a top-level module lies on the import path.
 
@@ -32,6 +37,23 @@ def imported_by(file: Path, homes: Homes) -> tuple[Path, ...]:
                 unread.append((path, name if path.stem == "__init__" else name.rpartition(".")[0]))
             seen.add(name)
     return tuple(found.values())
+
+
+def imported_by_javascript(file: Path) -> tuple[Path, ...]:
+    """Those that it names by a relative path, at any depth."""
+    found, unread = {file: None}, [file]
+    while unread:
+        with suppress(OSError, ValueError):
+            folder, source = unread[-1].parent, unread.pop().read_text("utf-8", errors="replace")
+            for name in _RELATIVE_IMPORT.findall(source):
+                # TypeScript names a .ts file by the .js that it would become.
+                spellings = [*(name + end for end in _ENDINGS), re.sub(r"js$", "ts", name)]
+                paths = (Path(os.path.normpath(folder / each)) for each in spellings)
+                path = next(filter(Path.is_file, paths), file)
+                if path not in found and "node_modules" not in path.parts:
+                    found[path] = None
+                    unread.append(path)
+    return tuple(found)[1:]
 
 
 def _names_in(file: Path, package: str) -> Iterator[str]:

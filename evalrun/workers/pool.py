@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from evalrun.core.codec import digest
 from evalrun.core.errors import UserCodeError, shown_path
 from evalrun.workers import functions, imports, inprocess
-from evalrun.workers.functions import Call, Returned, file_of, name_of
+from evalrun.workers.functions import NODE_WORKER, Call, Returned, file_of, is_javascript, name_of
 from evalrun.workers.protocol import Message, Worker
 from evalrun.workers.python import homes_of
 
@@ -28,17 +28,19 @@ CALLS_AT_ONCE = 4  # Of each target, and of all checks, unless `concurrency` say
 _IMPORT_SECONDS = 600.0
 _MOST_APART = 4
 _MOST_FRESH = 8
+# Node cannot move its own stdin and stdout out of the app's way, so a shell does that first.
+_PIPES_ASIDE = ("/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh")
 
 
 class Runtime(Struct, frozen=True, kw_only=True):
     """How a worker is started. The defaults are evalrun's own interpreter, folder and variables."""
 
     python: str = ""
-    command: tuple[str, ...] = ()  # A worker for another language, in place of Python's.
+    command: tuple[str, ...] = ()  # Node's worker, in place of Python's.
     cwd: str = ""
     front: tuple[str, ...] = ()  # Goes first on the import path.
     env: tuple[tuple[str, str], ...] = ()
-    setup: tuple[str, ...] = ()  # Scripts that run before any import, with the module `worker`.
+    setup: tuple[str, ...] = ()  # Scripts that get `worker` before any import; .cjs ones in Node.
 
 
 class _Process:
@@ -213,7 +215,7 @@ class Pool:
         return tuple(name for name in offered if names is None or name in names)
 
     def imported_by(self, file: Path) -> tuple[Path, ...]:
-        """The project's files that a Python file names in its imports, at any depth."""
+        """The project's files that a file names in its imports, at any depth."""
 
         @cache
         def homes(name: str) -> list[str]:
@@ -223,7 +225,9 @@ class Pool:
             asked = self._shared(group, 1).worker.ask({"op": "find", "name": name}, _IMPORT_SECONDS)
             return list(asked.result().get("value", ()))
 
-        if file not in self._imports:
+        if file not in self._imports and is_javascript(file):
+            self._imports[file] = imports.imported_by_javascript(file)
+        elif file not in self._imports:
             self._imports[file] = imports.imported_by(file, homes) if file.suffix == ".py" else ()
         return self._imports[file]
 
@@ -256,7 +260,7 @@ class Pool:
         """Raises UserCodeError."""
         if file_of(call.reference) is None:
             return functions.returned(call.reference, await inprocess.run(call))
-        if self.remote:
+        if self.remote and not is_javascript(file_of(call.reference)):
             return await self.remote(call)
         group, stays = self._group(call.reference, call.env), _stays.get()
         stay = stays.get(call.conversation) if stays else None
@@ -338,7 +342,16 @@ class Pool:
 
     def _runtime_for(self, file: Path) -> Runtime:
         nearest = next((folder for folder in file.parents if folder in self.runtimes), None)
-        return self.runtimes[nearest] if nearest else self.runtime
+        runtime = self.runtimes[nearest] if nearest else self.runtime
+        return replace(runtime, command=self._node) if is_javascript(file) else runtime
+
+    @cached_property
+    def _node(self) -> tuple[str, ...]:
+        import shutil
+
+        if not (node := shutil.which("node")):
+            raise UserCodeError("JavaScript needs Node 20 or later, and `node` is not on the PATH")
+        return (*(() if sys.platform == "win32" else _PIPES_ASIDE), node, str(NODE_WORKER))
 
     def _shared(self, group: _Group, count: int, fresh: int = 0) -> _Process:
         """The least busy of the group's first `count` processes."""
@@ -400,7 +413,7 @@ class Pool:
                 "cwd": runtime.cwd or str(Path.cwd()),
                 "env": {**os.environ, **dict(runtime.env)},
                 "front": runtime.front,
-                "setup": runtime.setup,
+                "setup": [s for s in runtime.setup if s.endswith(".cjs") == bool(runtime.command)],
                 # A program that calls the Python API may have added to its path.
                 "path": sys.path if runtime == Runtime() else None,
             }
@@ -483,4 +496,5 @@ def _request(call: Call, loaded: Message) -> Message:
         "strict": call.strict,
         "exact": call.exact,
         "context": call.context,
+        "unknown": call.unknown,
     }

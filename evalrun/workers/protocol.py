@@ -7,7 +7,7 @@ Each message is a line of JSON, on the worker's stdin and stdout. Its stderr is 
     load    file, name, offered                       names (null for any), mismatch;
                                                       or raised and at; missing and known; clash
     call    file, name, values, offered, context,     value and seconds;
-            strict, exact                             or raised and at; mismatch; unfit
+            strict, exact, unknown                    or raised and at; mismatch; unfit; unknown
     find    name                                      value: where that module lies
     cancel  call                                      none
     ping                                              {pong: CPU seconds}, once nothing blocks it

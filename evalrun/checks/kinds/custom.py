@@ -1,4 +1,4 @@
-"""Checks that the user writes: a Python function, a command, or an installed plug-in."""
+"""Checks that the user writes: a function, a command, or an installed plug-in."""
 
 from copy import deepcopy
 from functools import lru_cache
@@ -15,16 +15,20 @@ from evalrun.checks.records import (
     Check,
     CheckInput,
     CheckVerdict,
+    Subject,
     Ungradable,
     quoted,
     reaches,
 )
 from evalrun.checks.unknowns import why_unknown
-from evalrun.core import plugins
+from evalrun.core import fragments, plugins
 from evalrun.core.calls import Message, last_user_text
-from evalrun.core.codec import encode
+from evalrun.core.codec import encode, well_formed
 from evalrun.core.fragments import (
+    SOME_TEXT,
     defined,
+    either,
+    mapping,
     typed,
 )
 from evalrun.core.plan import CheckSpec
@@ -38,25 +42,63 @@ _REPORTED = ("tool_calls", "context", "steps", "usage")
 _OFFERED = ("case", "vars", "messages", "metadata", *_REPORTED, "options")
 
 
-async def python(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
-    timeout = spec.options.get("timeout", _TIMEOUT)
-    offered = {name: value for name, value in _offered(seen, spec).items() if value is not None}
+async def function(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
+    if isinstance(spec.value, str):
+        returned = await _call(spec.value, (seen.text,), seen.subject, spec)
+        return _verdict(returned, spec, _shown(spec.value))
+    code = spec.value["code"]
+    returned = await _call(workers.EVALUATE, (seen.text, code), seen.subject, spec, _names_in(code))
+    return _verdict(returned, spec, f"`{shorten(' '.join(code.split()), 80)}`")
+
+
+async def transformed(subject: Subject, spec: CheckSpec) -> str:
+    """The answer as the check's `transform` gives it."""
+    reference = spec.options["transform"]
+    returned = await _call(reference, (subject.answer.text,), subject, spec)
+    if returned is None:
+        raise Ungradable(f"the transform {_shown(reference)} gave nothing")
+    return well_formed(as_text(returned))
+
+
+async def _call(
+    reference: str,
+    values: tuple[str, ...],
+    subject: Subject,
+    spec: CheckSpec,
+    named: tuple[str, ...] | None = None,
+) -> Any:
     pool = workers.current()
-    named = pool.named(spec.value, _OFFERED)
-    # A function with **kwargs takes them all, and can see which are missing.
-    for name in () if len(named) == len(_OFFERED) else named:
-        if name not in offered:
-            why = why_unknown(seen.subject.answer, name)
-            raise Ungradable(f"{_shown(spec.value)} takes `{name}`, but {why}")
-    async with pool.check_slots:
-        returned, _ = await pool.call(workers.Call(spec.value, (seen.text,), offered, timeout))
-    return _verdict(returned, spec, _shown(spec.value))
+    named = pool.named(reference, _OFFERED) if named is None else named
+    offered = _offered(subject, spec, named)
+    unknown = tuple(name for name in named if offered[name] is None)
+    known = {name: value for name, value in offered.items() if value is not None}
+    timeout = spec.options.get("timeout", _TIMEOUT)
+    try:
+        # Node sees what is read. Python with **kwargs takes them all, and can see what is missing.
+        if unknown and len(named) < len(_OFFERED) and not _is_javascript(reference):
+            raise workers.ReadUnknown(unknown[0])
+        async with pool.check_slots:
+            return (
+                await pool.call(workers.Call(reference, values, known, timeout, unknown=unknown))
+            ).value
+    except workers.ReadUnknown as read:
+        why = why_unknown(subject.answer, str(read))
+        raise Ungradable(f"{_shown(reference)} takes `{read}`, but {why}") from None
+
+
+def _is_javascript(reference: str) -> bool:
+    return workers.is_javascript(workers.file_of(reference))
+
+
+@lru_cache(maxsize=4096)
+def _names_in(code: str) -> tuple[str, ...]:
+    return tuple(name for name in _OFFERED if name in code)
 
 
 async def command(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     from evalrun.workers.commands import run_command
 
-    given = encode({"output": seen.text, **_offered(seen, spec)})
+    given = encode({"output": seen.text, **_offered(seen.subject, spec, _OFFERED)})
     folder, timeout = spec.options.get("folder", "."), spec.options.get("timeout", _TIMEOUT)
     async with workers.current().check_slots:
         printed = await run_command(spec.value, given, folder, timeout)
@@ -73,10 +115,10 @@ def todo(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
 
 def plug_in(kind: str) -> Check:
     """The check of an entry point: `function(answer, value, **options)`, with a `schema`."""
-    function = plugins.load("evalrun.checks", kind)
+    theirs = plugins.load("evalrun.checks", kind)
 
     def apply(text: str, spec: CheckSpec) -> Any:
-        return function(text, spec.value, **spec.options)
+        return theirs(text, spec.value, **spec.options)
 
     apply.__qualname__ = kind  # Errors name the function.
     reference = workers.reference_to(apply)
@@ -89,32 +131,40 @@ def plug_in(kind: str) -> Check:
     return Check(run, value={}, templates="data")
 
 
-def _offered(seen: CheckInput, spec: CheckSpec) -> dict[str, Any]:
+def _offered(subject: Subject, spec: CheckSpec, names: tuple[str, ...]) -> dict[str, Any]:
     """What the target left unreported is None."""
-    answer, case = seen.subject.answer, seen.subject.case
-    # Copies: what one check changes must not reach the next, or the stored answer.
-    variables, metadata, options = deepcopy(
-        (case.vars, answer.metadata or {}, spec.options.get("with", {}))
-    )
-    calls = as_dict(Message(role="assistant", tool_calls=answer.tool_calls)).get("tool_calls")
-    offered: dict[str, Any] = {
-        "case": {
-            "id": case.id,
-            "name": case.name,
-            "tags": list(case.tags),
-            "input": last_user_text(case.messages),
-            "vars": variables,
-        },
-        "vars": variables,
-        "messages": [as_dict(message) for message in seen.subject.messages],
-        "tool_calls": deepcopy(calls) if calls else [],
-        "context": list(answer.context or ()),
-        "metadata": metadata,
-        "steps": deepcopy(plain_steps(answer)),
-        "usage": answer.usage and asdict(answer.usage),
-        "options": options,
+    answer = subject.answer
+    return {
+        name: None
+        if name in _REPORTED and why_unknown(answer, name)
+        else _value(name, subject, spec)
+        for name in names
     }
-    return offered | {name: None for name in _REPORTED if why_unknown(answer, name)}
+
+
+def _value(name: str, subject: Subject, spec: CheckSpec) -> Any:
+    """Copies: what one check changes must not reach the next, or the stored answer."""
+    answer, case = subject.answer, subject.case
+    match name:
+        case "case":
+            asked = {"input": last_user_text(case.messages), "vars": deepcopy(case.vars)}
+            return {"id": case.id, "name": case.name, "tags": list(case.tags), **asked}
+        case "vars":
+            return deepcopy(case.vars)
+        case "messages":
+            return [as_dict(message) for message in subject.messages]
+        case "metadata":
+            return deepcopy(answer.metadata or {})
+        case "tool_calls":
+            said = as_dict(Message(role="assistant", tool_calls=answer.tool_calls))
+            return deepcopy(said.get("tool_calls") or [])
+        case "context":
+            return list(answer.context or ())
+        case "steps":
+            return deepcopy(plain_steps(answer))
+        case "usage":
+            return answer.usage and asdict(answer.usage)
+    return deepcopy(spec.options.get("with", {}))
 
 
 def _verdict(returned: Any, spec: CheckSpec, name: str) -> CheckVerdict:
@@ -153,15 +203,25 @@ _shown = lru_cache(maxsize=256)(workers.shown)
 
 
 def _loadable(spec: CheckSpec) -> str:
-    workers.current().load(spec.value, _OFFERED)
+    if isinstance(spec.value, str):
+        workers.current().load(spec.value, _OFFERED)
+    else:
+        _compile(spec.value["code"], workers.current())
     return ""
+
+
+@lru_cache(maxsize=4096)
+def _compile(code: str, pool: workers.Pool) -> None:
+    if not code.strip():
+        raise Ungradable("'code' is empty, so it tests nothing")
+    pool.call_now(workers.COMPILE, code)
 
 
 _WITH = typed("object", "Values for the function or command, which gets them as `options`.")
 
 CHECKS = {
     "python": Check(
-        python,
+        function,
         _loadable,
         value=defined(
             "function",
@@ -171,6 +231,19 @@ CHECKS = {
         options={"min": MIN, "timeout": TIMEOUT, "with": _WITH},
         templates="never",
         code="function",
+    ),
+    "javascript": Check(
+        function,
+        _loadable,
+        value=either(
+            "As python, with a function in JavaScript or TypeScript, or with {code: EXPRESSION}.",
+            fragments.reference("function"),
+            mapping("code", code={"description": "An expression over `output`.", **SOME_TEXT}),
+        ),
+        options={"min": MIN, "timeout": TIMEOUT, "with": _WITH},
+        templates="never",
+        code="function",
+        privilege="run code",
     ),
     "exec": Check(
         command,

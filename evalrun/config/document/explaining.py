@@ -28,7 +28,7 @@ _FORMS = {
     "rate": "a share, such as 90% or 0.9",
     "duration": "a time, such as 500ms, 2s, 5m or 7d",
     "dollars": "dollars, such as 0.5 or $0.50",
-    "function": "a function, written as file.py:name",
+    "function": "a function, written as file.py:name or file.js:name",
     "command": "a list, such as [node, bot.js]; no shell is used",
     "check": "a check, such as {contains: some text}",
     "checks": "a list of checks, each starting with '- '",
