@@ -24,7 +24,7 @@ from evalrun.workers.prompts import build
 
 SUITE_DEFAULT = "suite-default"
 
-_OWN_CODE = ("python", "exec", "http")
+_OWN_CODE = ("python", "javascript", "exec", "http")
 _LABELS = frozenset({"id", "name", "tags", *MARKS})
 _OF_THE_REQUEST = frozenset({"prompt", "messages", "case_id", "conversation_id"})
 

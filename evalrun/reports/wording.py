@@ -18,7 +18,7 @@ from evalrun.reports.findings import Blame, worst
 GATE_WORDS = {"pass": "held", "fail": "failed", "undecided": "undecided", "skipped": "skipped"}
 _MOST_REASONS = 5
 _TWINS = ("max_regressions", "max_drop")  # The two defaults of a case that has another side.
-_NO_MODEL_API = ("python", "exec", "http", "recorded", "echo")
+_NO_MODEL_API = ("python", "javascript", "exec", "http", "recorded", "echo")
 
 
 def verdict(report: Report) -> tuple[str, str]:

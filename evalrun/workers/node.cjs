@@ -210,6 +210,7 @@ function watchVariables() {
 // ---- Importing
 
 let usesTsx = false;
+let readying = Promise.resolve();
 
 /** The project's own tsx, else one on the PATH. It also reads tsconfig.json and its `paths`. */
 function tsxFor(file) {
@@ -224,7 +225,7 @@ function tsxFor(file) {
   return null;
 }
 
-function allowTypeScript(file) {
+async function allowTypeScript(file) {
   const from = !usesTsx && tsxFor(file);
   if (from) {
     let folder = path.dirname(file);
@@ -233,7 +234,9 @@ function allowTypeScript(file) {
     if (fs.existsSync(config())) process.env.TSX_TSCONFIG_PATH ??= config();
     process.setSourceMapsEnabled(true);
     from("tsx/cjs/api").register();
-    from("tsx/esm/api").register({ onImport: (url) => note("read", url) });
+    // Its CommonJS build cannot find its own hooks.
+    const api = await import(pathToFileURL(from.resolve("tsx/esm/api").replace(/cjs$/, "mjs")).href);
+    api.register({ onImport: (url) => note("read", url) });
     usesTsx = true;
   } else if (!usesTsx && !process.features.typescript) {
     const problem = `Node ${process.versions.node} cannot read TypeScript by itself`;
@@ -243,7 +246,10 @@ function allowTypeScript(file) {
 
 /** A file's exports, whichever kind of module it is. */
 async function exportsOf(file) {
-  if (TYPESCRIPT.test(file)) allowTypeScript(file);
+  if (TYPESCRIPT.test(file)) {
+    readying = readying.catch(() => {}).then(() => allowTypeScript(file));
+    await readying;
+  }
   note("read", file);
   let space;
   try {

@@ -61,6 +61,9 @@ def test_a_body_that_is_not_json_is_refused(client, body):
     ("suite", "case"),
     [
         ({}, {"expect": [{"python": "code.py:f"}]}),
+        ({}, {"expect": [{"javascript": {"code": "true"}}]}),
+        ({}, {"expect": [{"exact": "a", "transform": "code.py:f"}]}),
+        ({"prompt": {"javascript": "code.js:f"}}, {}),
         ({}, {"expect": [{"not": {"exec": ["touch", "ran"]}}]}),
         (
             {},
