@@ -25,12 +25,13 @@ from click.testing import CliRunner
 
 import evalrun
 from evalrun.cli import cli
+from evalrun.engine import evidence
 from tests.support import oracle
 from tests.support.evalfiles import model, questions
 from tests.support.project import COMMAND, Project, wait_until
 from tests.support.server import Reply
 from tests.support.serving import serving
-from tests.support.world import COMBOS, DOLLARS_A_CALL, KEY, World
+from tests.support.world import DOLLARS_A_CALL, KEY, World
 
 SEEDS = range(*map(int, os.environ.get("EVALRUN_SEEDS", "0-16").split("-")))
 CODES = {"pass": 0, "fail": 1, "undecided": 3}
@@ -51,6 +52,7 @@ def http(tmp_path_factory):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_promises_hold(seed, project, serve, http, monkeypatch):
     monkeypatch.chdir(project.folder)
+    monkeypatch.setattr(evidence, "PAUSE", 0)
     os.environ.update(WORLD_KEY=KEY, EVALRUN_DB=str(http.db))
     rng = random.Random(seed)
     world = World(seed, rng, serve)
@@ -243,14 +245,14 @@ class User:
         resume = []
         if self.rng.random() < 0.3:
             world.down = {("a", "s0")}
-            assert self.run("baseline", "save").exit_code == 3
+            assert self.run("baseline", "save", "--asks", oracle.ASKS).exit_code == 3
             assert not Path("baseline.json").exists()
             world.down, resume = set(), ["--resume", "latest"]
-        assert self.run("baseline", "save", *resume).exit_code == 0
+        assert self.run("baseline", "save", "--asks", oracle.ASKS, *resume).exit_code == 0
         sheets = self.sheets("latest", stopped=False)
         self.baseline = {(key[1], case): row for key in sheets for case, row in sheets[key].items()}
         for row in self.baseline.values():
-            assert row.stable or "fail" in row.statuses + row.extras
+            assert len(row.grades) == oracle.ASKS
         self.assert_nothing_was_bought_twice()
 
     def begin(self, options):
@@ -345,7 +347,9 @@ class User:
         assert code == CODES[verdict]
         if not any("Settled early" in gate["reason"] for gate in report["gates"]):
             rows = {key: list(sheet.values()) for key, sheet in sheets.items()}
-            assert verdict in oracle.verdicts(rows, self.world.thresholds, stopped=stopped)
+            assert verdict in oracle.verdicts(
+                rows, self.world.thresholds, compared=bool(self.baseline)
+            )
 
         assert {(score["suite"], score["target"]) for score in report["scores"]} == set(sheets)
         for score in report["scores"]:
@@ -412,14 +416,14 @@ class User:
             else:
                 row.extras.append(each["status"])
                 self.reasks[each["case"]].add(each["repeat"])
-            if each["target"] in COMBOS and each["status"] != "error":
-                row.members.add(each["served_by"])
         rows = [row for sheet in sheets.values() for row in sheet.values()]
         assert stopped or not any("missing" in row.statuses for row in rows)
         return sheets
 
     def assert_true(self, result):
         world = self.world
+        if result["status"] == "error" and result["repeat"] >= world.repeats:
+            return  # It stays in the run, though what was down may be up by now.
         if result["status"] == "error":
             assert any((part, result["case"]) in world.down for part in ("a", "b", "judge"))
             return
@@ -431,11 +435,11 @@ class User:
         assert may_be_cached or number >= self.sold
 
     def assert_nothing_was_bought_twice(self, slack=False):
-        """`slack`: a stop may have cut a re-ask short that was not wanted later."""
+        """`slack`: a stop may have cut short the extra asks of one round, which are not redone."""
         world = self.world
         bought = Counter((sale.model, sale.case) for sale in world.sales[self.sold :])
         for (_, case), count in bought.items():
-            assert count <= world.repeats + len(self.reasks[case]) + bool(slack and self.baseline)
+            assert count <= world.repeats + len(self.reasks[case]) + 8 * slack
         judged = world.judged[self.judged :]
         assert world.judge_leaks or len(judged) == len(set(judged))
 

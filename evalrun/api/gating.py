@@ -52,7 +52,7 @@ async def check(
     if options.get("dask") and planned.selection.against and not planned.old:
         raise UsageError("--against runs the old files on this machine: it cannot go with --dask")
     with (
-        _other_side(workspace, planned, baseline, observer, calling=True) as (plan, other),
+        other_side(workspace, planned, baseline, observer, calling=True) as (plan, other),
         launch(workspace, plan, options) as started,
     ):
         try:
@@ -87,7 +87,7 @@ async def dry_run(
     resumed = resumable(workspace, ref, planned, shard) if ref else None
     usual = _USUAL_ASKS_STORED if baseline or planned.baseline else 0
     if planned.selection.against is not None:
-        with _other_side(workspace, planned, baseline, Unobserved()):
+        with other_side(workspace, planned, baseline, Unobserved()):
             both_sides = any(RULES[each.rule].asks_all_old for each in planned.thresholds)
             usual = _USUAL_ASKS_LIVE + both_sides
     shard = resumed.run.shard if resumed else shard
@@ -95,7 +95,7 @@ async def dry_run(
 
 
 @contextmanager
-def _other_side(
+def other_side(
     workspace: Workspace,
     plan: Plan,
     baseline: str | None,
@@ -153,7 +153,7 @@ async def _check_stored(
         gating=True,
         against="" if baseline and not against else against,
     )
-    with _other_side(workspace, planned, baseline, observer) as (plan, other):
+    with other_side(workspace, planned, baseline, observer) as (plan, other):
         if plan.old and stored.run.against_identity not in ("", plan.old.identity):
             raise UsageError(
                 f"run {stored.run.id} was compared with another version than {plan.old.source}",

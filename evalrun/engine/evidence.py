@@ -8,7 +8,9 @@ import asyncio
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from itertools import compress, count
+from heapq import merge
+from itertools import compress, count, cycle, groupby
+from operator import methodcaller
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -56,6 +58,22 @@ class _Part:
         self.passing: set[int] = set()  # The repeats in which some ask passed.
         self.failed: defaultdict[int, list[int]] = defaultdict(list)  # In the other repeats.
 
+    def note(self, result: Result) -> bool:
+        """Takes in a result, and says whether it has the grades that it was asked for."""
+        whole = result.outcome()
+        names = {check.name for check in whole.checks}
+        views = [of_check(whole, c) if c else whole for c in self.checks if not c or c in names]
+        if not result.old and result.repeat not in self.passing:
+            if any(view.status == "pass" for view in views):
+                self.passing.add(result.repeat)
+                self.failed.pop(result.repeat, None)
+            elif result.status != "error":
+                self.failed[result.repeat].append(result.position)
+        return bool(views) and all(view.counts for view in views)
+
+    def lacking_old(self) -> Iterator[tuple[int, bool]]:
+        return ((at, True) for at in compress(count(), self.times.get(("old", False), b"")))
+
     def waves(self, sweep: bool) -> int:
         kinds = ("sweep",) if sweep else ("again", "control")
         return max((max(t) for (kind, _), t in self.times.items() if kind in kinds), default=0)
@@ -70,12 +88,13 @@ class _Part:
 
 
 class _Job(NamedTuple):
+    """One case, once, for all the targets that want it: combos can then share calls."""
+
     suite: str
-    target: str
     position: int
     repeat: int | None  # None: the old version's side of the ordinary asks.
-    paired: bool = False
-    sweep: bool = False
+    sweep: bool
+    targets: dict[str, bool]  # Each with whether the old version is asked too.
 
 
 class _Round:
@@ -111,7 +130,12 @@ class _Round:
         repeats = max(suite.repeats for suite in self._suites.values())
         first = max(repeats, session.writer.stored.last_repeat() + 1)
         starts = {False: first, True: first + max(p.waves(False) for p in self.parts.values())}
-        session.expect(sum(1 + job.paired for job in self._jobs(starts)))
+        sides = (
+            repeats if job.repeat is None else 1 + paired
+            for job in self._jobs(starts)
+            for paired in job.targets.values()
+        )
+        session.expect(sum(sides))
         await session.work_through(self._jobs(starts), self._ask)
         down = False
         for (suite, target), part in self.parts.items():
@@ -133,49 +157,45 @@ class _Round:
         return down
 
     def _jobs(self, starts: dict[bool, int]) -> Iterator[_Job]:
-        for key, part in self.parts.items():
-            for position in compress(count(), part.times.get(("old", False), b"")):
-                yield _Job(*key, position, None)
+        yield from self._wave(None, False, lambda part: part.lacking_old())
         for sweep, start in starts.items():
             for number in range(max(part.waves(sweep) for part in self.parts.values())):
-                for key, part in self.parts.items():
-                    for position, paired in part.wave(number, sweep):
-                        yield _Job(*key, position, start + number, paired, sweep)
+                yield from self._wave(start + number, sweep, methodcaller("wave", number, sweep))
+
+    def _wave(
+        self, repeat: int | None, sweep: bool, due: Callable[[_Part], Iterator[tuple[int, bool]]]
+    ) -> Iterator[_Job]:
+        for suite in self._suites.values():
+            targets = (name for name in suite.targets if (suite.name, name) in self.parts)
+            streams = [zip(due(self.parts[suite.name, name]), cycle([name])) for name in targets]
+            for position, asks in groupby(merge(*streams), lambda each: each[0][0]):
+                paired = {name: paired for (_, paired), name in asks}
+                yield _Job(suite.name, position, repeat, sweep, paired)
 
     async def _ask(self, job: _Job) -> None:
-        session, part = self._session, self.parts[job.suite, job.target]
-        suite = self._suites[job.suite]
-        case = _case_at(suite, job.position)
-        asks = [] if job.repeat is None else [Ask(suite, case, job.repeat, sweep=job.sweep)]
-        if (old := session.plan.old) and (job.paired or job.repeat is None):
+        session, suite = self._session, self._suites[job.suite]
+        asks = []
+        if job.repeat is not None:
+            ask = Ask(suite, _case_at(suite, job.position), job.repeat, sweep=job.sweep)
+            asks.append((ask, list(job.targets)))
+        if (old := session.plan.old) and (paired := [*filter(job.targets.get, job.targets)]):
             then = old.suites[job.suite]
-            repeats = range(suite.repeats) if job.repeat is None else [job.repeat]
-            old_case = _case_at(then, job.position)
-            asks += [Ask(then, old_case, each, old=True, sweep=job.sweep) for each in repeats]
-        results: list[Result] = []
+            case = _case_at(then, job.position)
+            for repeat in range(suite.repeats) if job.repeat is None else [job.repeat]:
+                asks.append((Ask(then, case, repeat, old=True, sweep=job.sweep), paired))
+        graded: defaultdict[str, list[bool]] = defaultdict(list)
 
-        async def put(ask: Ask) -> None:
-            results.extend(await session.put(ask, [job.target], session.examiner.examine))
+        async def put(ask: Ask, targets: list[str]) -> None:
+            for result in await session.put(ask, targets, session.examiner.examine):
+                graded[result.target].append(self.parts[job.suite, result.target].note(result))
 
         if len(asks) == 1:
-            await put(asks[0])
+            await put(*asks[0])
         else:  # Neither side is always the first to be sent.
-            await together([put(ask) for ask in (asks[::-1] if (job.repeat or 0) % 2 else asks)])
-        graded = []
-        for result in results:
-            whole = result.outcome()
-            names = {check.name for check in whole.checks}
-            views = [of_check(whole, c) if c else whole for c in part.checks if not c or c in names]
-            graded.append(all(view.counts for view in views))
-            if result.old or result.repeat in part.passing:
-                continue
-            if any(view.status == "pass" for view in views):
-                part.passing.add(result.repeat)
-                part.failed.pop(result.repeat, None)
-            elif result.status != "error":
-                part.failed[result.repeat].append(job.position)
-        if graded and (any(graded) if job.repeat is None else all(graded)):
-            part.graded[job.position] = True
+            await together([put(*each) for each in asks[:: -1 if (job.repeat or 0) % 2 else 1]])
+        for target, each in graded.items():
+            if any(each) if job.repeat is None else all(each):
+                self.parts[job.suite, target].graded[job.position] = True
 
     def _discount(self, suite: str, target: str, repeat: int, positions: list[int]) -> None:
         writer = self._session.writer

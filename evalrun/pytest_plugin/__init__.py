@@ -16,6 +16,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--evalrun", action="store_true", help="Collect evalfiles, with a test for each gate."
     )
+    group.addoption("--evalrun-against", metavar="REF", help="As `evalrun check --against`.")
     group.addoption("--evalrun-baseline", metavar="REF", help="As `evalrun check --baseline`.")
     group.addoption(
         "--evalrun-budget",

@@ -81,6 +81,7 @@ class Evalfile(pytest.File):
         return Job(
             evalfile=str(self.path),
             baseline=self.config.getoption("evalrun_baseline"),
+            against=self.config.getoption("evalrun_against"),
             budget=self.config.getoption("evalrun_budget"),
             cache=self.config.getoption("evalrun_cache"),
         )

@@ -25,6 +25,7 @@ class Job(Record, frozen=True, kw_only=True):
     suites: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
     baseline: str | None = None
+    against: str | None = None
     budget: float | None = None
     cache: bool = False
 

@@ -37,21 +37,23 @@ def main() -> None:
 
 def _listed(workspace: Workspace, job: Job) -> Iterator[GateTest]:
     """Which gates there are depends on the cases and the baseline, never on the answers."""
-    plan = plan_for(workspace, {}, gating=True, calling=False)
-    baseline = gating.load_baseline(workspace, plan, job.baseline)
-    gates = Gates(new_run(plan), plan.thresholds, baseline)
-    for suite in plan.suites:
-        for case, _ in stored_cases(suite):
-            for target in suite.targets:
-                row = CaseRow(suite.name, target, case, suite.repeats)
-                gates.suites[suite.name, target].add(row, *counted(row))
+    planned = plan_for(workspace, {}, gating=True, calling=False, against=job.against)
+    with gating.other_side(workspace, planned, job.baseline, Unobserved()) as (plan, other):
+        gates = Gates(new_run(plan), plan.thresholds, other)
+        for suite in plan.suites:
+            for case, _ in stored_cases(suite):
+                for target in suite.targets:
+                    row = CaseRow(suite.name, target, case, suite.repeats)
+                    gates.suites[suite.name, target].add(row, *counted(row))
     gates.validate()
     return (test for _, test in _named(gates.judge()))
 
 
 def _judged(workspace: Workspace, job: Job) -> Iterator[GateTest]:
     options = RunOptions(suites=job.suites, targets=job.targets, budget=job.budget, cache=job.cache)
-    checking = gating.check(workspace, options, Unobserved(), baseline=job.baseline)
+    checking = gating.check(
+        workspace, options, Unobserved(), baseline=job.baseline, against=job.against
+    )
     report, stored = run_blocking(checking)
     for gate, test in _named(report.gates):
         story = _story(gate, report, stored, command_suffix(workspace))

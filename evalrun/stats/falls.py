@@ -207,7 +207,7 @@ class Falls:
         asks = sum(case.first.asked * n for case, n in self._cases.items())
         scale = (self._thrift.missed + log(0.01 / self._alpha) / 4) / max(1, asks)
         scale *= _SHALLOW if shallow else 1
-        noise /= max(1, self._count)
+        noise *= (2 if self._live else 1) / max(1, self._count)  # Then both sides have it.
         return min(1.0, scale / 2 + sqrt(scale**2 / 4 + scale * noise))
 
     @cached_property

@@ -1,6 +1,5 @@
 """`--run` on a run that the evalfile has moved on from, and what a saved baseline keeps."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import evalrun
+from evalrun.store import baseline_file
 from tests.support.evalfiles import model, questions
 from tests.support.project import COMMAND
 from tests.support.server import Reply
@@ -101,7 +101,7 @@ def test_a_dry_run_of_a_stored_run_is_refused(project, command):
     assert project.run(*command, "--run", "latest", "--dry-run").code == 2
 
 
-@pytest.mark.parametrize(("prompt", "code", "calls"), [("{{ input }}", 0, 10), ("q?", 2, 2)])
+@pytest.mark.parametrize(("prompt", "code", "calls"), [("{{ input }}", 0, 32), ("q?", 2, 2)])
 def test_a_regraded_run_is_asked_again_if_its_prompt_stands(project, serve, prompt, code, calls):
     server = serve()
     project.evalfile(questions(2, model(server), check="x"))
@@ -117,15 +117,14 @@ def test_a_regraded_run_is_asked_again_if_its_prompt_stands(project, serve, prom
 def test_saving_everything_drops_what_the_evalfile_no_longer_has(project):
     def saved(*arguments):
         assert project.run("baseline", "save", *arguments).code == 0
-        suites = json.loads((project.folder / "evalrun.baseline.json").read_bytes())["suites"]
-        return {suite: list(targets) for suite, targets in suites.items()}
+        return baseline_file.read(project.folder / "evalrun.baseline.json").targets
 
     evalfile = questions(2, "echo")
     suite = evalfile["suites"]["s"]
     project.evalfile({"targets": {"old": "echo"}, "suites": {"s": suite, "gone": suite}})
     saved()
     project.evalfile(evalfile)
-    assert saved("s") == {"gone": ["old"], "s": ["old", "t"]}
+    assert saved("s") == {"gone": ["old"], "s": ["t"]}
     assert saved() == {"s": ["t"]}
 
 

@@ -117,7 +117,7 @@ class Check:
         self._keep(suite, position, "old" if ask.old else "extras", outcome)
         self._last = max(self._last, ask.repeat)
         fields = {"old": ask.old, "repeat": ask.repeat, "status": outcome.status}
-        return [SimpleNamespace(**fields, outcome=lambda: outcome)]
+        return [SimpleNamespace(**fields, target="t", position=position, outcome=lambda: outcome)]
 
     def _keep(self, suite, position, field, outcome):
         rows = self.rows.cases[suite, "t"]

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 REGRESSION_RULES = ("max_drop", "max_regressions")
-STABLE = 5
-FEWEST_FAILURES_TO_CONFIRM = 6
+ASKS = 8  # Of each case, in the baseline.
+ANY = frozenset({"pass", "fail", "undecided"})
 
 
 @dataclass
@@ -16,34 +16,30 @@ class Row:
     tags: list
     statuses: list
     extras: list = field(default_factory=list)
-    members: set = field(default_factory=set)
     before: "Row | None" = None  # In the baseline.
 
     @property
-    def stable(self):
-        asks = self.statuses + self.extras
-        return len(asks) >= STABLE and set(asks) == {"pass"}
+    def grades(self):
+        return [status == "pass" for status in self.statuses + self.extras if status in ANY]
 
 
-def verdicts(sheets, thresholds, *, stopped):
-    """`sheets`: rows by suite and target. Several are right where a stop cut re-asks short."""
-    gates = [
-        (sheets[key], rule, limit, rows)
-        for key in sheets
-        for rule, limit, rows in _gates(key[1], sheets[key], thresholds)
-    ]
-    alpha = Fraction(1, 100) / max(1, sum(gate[1] == "max_drop" for gate in gates))
+def verdicts(sheets, thresholds, *, compared):
+    """`sheets`: rows by suite and target. Several are right where it is a matter of chance."""
     tolerance = next(
         (Fraction(str(t[r])) for t in thresholds if (r := "max_error_rate") in t), None
     )
-    found = [_statuses(*gate, tolerance, alpha, stopped) for gate in gates]
+    found = [
+        _statuses(sheet, *gate, tolerance)
+        for (_, target), sheet in sheets.items()
+        for gate in _gates(target, sheet, thresholds, compared)
+    ]
     possible = {"fail"} if any("fail" in each for each in found) else set()
-    if all(each != {"fail"} for each in found):
-        possible |= {"undecided"} if any("undecided" in each for each in found) else {"pass"}
-    return possible
+    if all(each != {"fail"} for each in found) and any("undecided" in each for each in found):
+        possible.add("undecided")
+    return possible | ({"pass"} if all("pass" in each for each in found) else set())
 
 
-def _gates(target, rows, thresholds):
+def _gates(target, rows, thresholds, compared):
     lifted = {"min": set(), "regression": set()}
     for entry in thresholds:
         chosen = [row for row in rows if "tag" not in entry or entry["tag"] in row.tags]
@@ -58,12 +54,12 @@ def _gates(target, rows, thresholds):
         if chosen:
             yield rule, Fraction(str(entry[rule])), chosen
     if new := [row for row in rows if not row.before and id(row) not in lifted["min"]]:
-        yield "min_pass_rate", 1, new
+        yield "added" if compared else "min_pass_rate", 1, new
     if old := [row for row in rows if row.before and id(row) not in lifted["regression"]]:
         yield from ((rule, 0, old) for rule in REGRESSION_RULES)
 
 
-def _statuses(sheet, rule, limit, rows, tolerance, alpha, stopped):
+def _statuses(sheet, rule, limit, rows, tolerance):
     counts = Counter(status for row in sheet for status in row.statuses)
     allowed = None if tolerance is None else tolerance * counts.total()
     too_many = allowed is not None and counts["error"] + counts["missing"] > allowed
@@ -75,52 +71,39 @@ def _statuses(sheet, rule, limit, rows, tolerance, alpha, stopped):
         return {"undecided"}
     kept = [(row, [s for s in row.statuses if s != "error" or allowed is None]) for row in rows]
     kept = [(row, statuses) for row, statuses in kept if statuses]
-    if _holds(rule, limit, kept, alpha, unknown="fail", reasks_fail=True):
+    if rule in REGRESSION_RULES:
+        return _compared(limit * len(kept) if rule == "max_drop" else limit, kept)
+    if _holds(rule, limit, kept, unknown="fail"):
         return {"pass"}
-    ends = {_holds(rule, limit, kept, alpha, "pass", cut) for cut in {not stopped, "if enough"}}
-    return {"undecided" if holds else "fail" for holds in ends}
+    if _holds(rule, limit, kept, unknown="pass"):
+        return {"undecided"}
+    if rule == "added" or (rule == "min_pass_rate" and limit < 1):
+        # A second look can clear it only with extra asks that passed.
+        return ANY if any("pass" in row.extras for row in rows) else {"fail", "undecided"}
+    return {"fail"}
 
 
-def _holds(rule, limit, kept, alpha, unknown, reasks_fail):
+def _holds(rule, limit, kept, unknown):
     passes = [
         [s == "pass" or (s != "fail" and unknown == "pass") for s in statuses]
         for _, statuses in kept
     ]
-    if rule == "min_pass_rate":
-        return sum(map(sum, passes)) >= limit * sum(map(len, passes))
     if rule == "min_case_pass_rate":
         return all(sum(each) >= limit * len(each) for each in passes)
-    confirmed = sum(
-        not any(each) and _confirmed(row, unknown, reasks_fail)
-        for (row, _), each in zip(kept, passes, strict=True)
-    )
-    if rule == "max_regressions":
-        return confirmed <= limit
-    pairs = [
-        ([status == "pass" for status in row.before.statuses], each)
-        for (row, _), each in zip(kept, passes, strict=True)
-    ]
-    drops = [Fraction(sum(then), len(then)) - Fraction(sum(now), len(now)) for then, now in pairs]
-    fell = sum(drops) > limit * len(drops) and _chance(drops) <= alpha
-    return confirmed <= limit * len(drops) and not fell
+    return sum(map(sum, passes)) >= limit * sum(map(len, passes))
 
 
-def _confirmed(row, unknown, reasks_fail):
-    if not row.before.stable or "pass" in row.extras or not row.members <= row.before.members:
-        return False
-    if unknown == "fail":
-        return True
-    if reasks_fail == "if enough":
-        enough = (row.statuses + row.extras).count("fail") >= FEWEST_FAILURES_TO_CONFIRM
-        return enough and "error" not in row.extras
-    return reasks_fail and "error" not in row.extras
-
-
-def _chance(drops):
-    """Of so large a drop, were each case as likely to have moved the other way."""
-    sums = Counter({0: 1})
-    for drop in drops:
-        sums = Counter({s + drop: n for s, n in sums.items()}) + Counter(
-            {s - drop: n for s, n in sums.items()}
-        )
-    return Fraction(sum(n for s, n in sums.items() if s >= sum(drops)), 2 ** len(drops))
+def _compared(allowed, kept):
+    """What holds whatever the statistics are: it takes a worse case to fail, and a case that
+    always passed and has not passed since is never let through."""
+    worse = broken = proven = 0
+    for row, _ in kept:
+        then, now = row.before.grades, row.grades
+        worse += False in now and any(then)
+        broken += all(then) and not any(now)
+        proven += all(then) and not any(now) and len(now) > 20
+    if not worse and all(set(statuses) <= ANY for _, statuses in kept):
+        return {"pass"}
+    if proven > allowed:
+        return {"fail"}
+    return ANY - ({"pass"} if broken > allowed else set()) - (set() if worse else {"fail"})

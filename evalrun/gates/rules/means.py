@@ -8,6 +8,7 @@ from array import array
 from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from functools import partial
+from math import sqrt
 from typing import NamedTuple
 
 from evalrun.core.fragments import Fragment, defined, either, reference
@@ -21,8 +22,8 @@ from evalrun.gates.tally import Meter, Selected
 from evalrun.stats.paired import Gap, Mean, standard_errors_for
 from evalrun.stats.summaries import mean_and_variance
 
-_LOOKS = 4  # Rounds double, so a gate is looked at about this often.
-_HOPELESS = 0.25  # Standard errors over the limit, below which more rounds would prove nothing.
+_LOOKS = 5  # Rounds double, so a gate is looked at about this often.
+_HOPELESS = 0.4  # Standard errors over the limit, for the root of the number of rounds.
 _LEAST_DELAY = 0.01  # Seconds. A smaller rise is the machine's doing.
 
 
@@ -147,7 +148,9 @@ def _judge(seen: Selected, kind: type[_Means], limit: _Limit) -> Judgement:
             over = gap.standard_errors(limit.scale, limit.shift)
             if over >= standard_errors_for(seen.alpha / _LOOKS):
                 verdict = "fail"
-            elif over > _HOPELESS and depth < sweeps.most:
+            elif (
+                sweeps.cases and depth < 2 * sweeps.most and _is_promising(first, gap, depth, limit)
+            ):
                 depth *= 2
     value, reason = limit.say(gap.before / gap.cases, gap.now / gap.cases)
     if more := sweeps.up_to(depth, paired=live, guarded=seen.passed >= 3):
@@ -166,6 +169,13 @@ def _judge(seen: Selected, kind: type[_Means], limit: _Limit) -> Judgement:
     if seen.unknown and open_ended:
         return Judgement("undecided", value, reason + unknowns(seen, "undecided"), wanted=wanted)
     return Judgement("pass", value, reason + unknowns(seen, "pass"), wanted=wanted)
+
+
+def _is_promising(first: Gap, swept: Gap, depth: int, limit: _Limit) -> bool:
+    """Whether more rounds might yet prove a rise. One round alone is too noisy to say."""
+    if depth == 1:
+        return (first + swept).excess(limit.scale, limit.shift) > 0
+    return swept.standard_errors(limit.scale, limit.shift) > _HOPELESS * sqrt(depth)
 
 
 def max_net_drop(seen: Selected, limit: Fraction) -> Judgement:

@@ -41,6 +41,7 @@ class ShownResult(Record, frozen=True, kw_only=True):
     status: str
     repeat: int
     reask: bool = False
+    old: bool = False
     transcript: tuple[Part, ...] = ()  # When it is not just the case's input.
     before: tuple[Part, ...] = ()
     steps: tuple[Part, ...] = ()  # The transcript's tool calls, for views that leave it out.
@@ -87,6 +88,7 @@ def shown_result(asked: CaseInput, result: Result) -> ShownResult:
         status=result.status,
         repeat=result.repeat,
         reask=result.extra,
+        old=result.old,
         transcript=() if messages is asked.messages else (*_said(messages, result.earlier),),
         before=(*_before(answer),) if answer else (),
         steps=(*map(_call, steps),),

@@ -16,6 +16,7 @@ MARKS = {
     "unsettled": "unsettled",
     "regraded": "regraded",
     "rerouted": "rerouted",
+    "suspected": "suspected",
     "flaky": "flaky",
     "fixed": "fixed",
     "added": "added",

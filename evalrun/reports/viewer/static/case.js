@@ -38,15 +38,18 @@ async function showCase(run, state, rows) {
 }
 
 function targetCard(target, cell, details, chosen) {
-  const results = details.results.filter((result) => result.target === target);
+  const own = details.results.filter((result) => result.target === target);
+  const old = own.filter((result) => result.old).reverse();
+  const results = [...own.filter((result) => !result.old), ...old];
   const body = h("div.result");
   const firstReask = results.findIndex((result) => result.reask);
   const buttons = results.map((result, index) => h("button", { onclick: () => choose(result) },
-    badge(result.status, result.reask ? `re-ask ${index - firstReask + 1}` : `ask ${result.repeat + 1}`)));
+    badge(result.status, result.old ? `old ${old.indexOf(result) + 1}`
+      : result.reask ? `re-ask ${index - firstReask + 1}` : `ask ${result.repeat + 1}`)));
   function choose(result) {
     buttons.forEach((button, index) => button.setAttribute("aria-pressed", results[index] === result));
     put(body, result ? [
-      result.reask && h("p.muted", null, "A re-ask only settles whether the case is stable. It enters no rate."),
+      result.reask && h("p.muted", null, `${result.old ? "The old version's answer" : "A re-ask"} is evidence for a gate. It enters no score.`),
       result.transcript?.map(part), result.before?.map(part), answerParts(result), checkList(result.checks),
       result.facts && h("p.muted", null, result.facts),
     ] : h("p.muted", null, "No result."));

@@ -39,7 +39,7 @@ const empty = (text) => h("p.empty", null, text);
 const TONES = {
   pass: ["pass", "fixed"],
   fail: ["fail", "failed", "regressed"],
-  warn: ["error", "errored", "undecided", "flaky", "unsettled", "interrupted", "cancelled"],
+  warn: ["error", "errored", "undecided", "flaky", "suspected", "unsettled", "interrupted", "cancelled"],
 };
 const SIGNS = { pass: "✓", fail: "✕", warn: "!" };
 const toneOf = (status) => Object.keys(TONES).find((tone) => TONES[tone].includes(status)) ?? "neutral";
