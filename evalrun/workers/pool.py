@@ -5,6 +5,7 @@ import atexit
 import os
 import sys
 import threading
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
@@ -30,6 +31,7 @@ _MOST_APART = 4
 _MOST_FRESH = 8
 # Node cannot move its own stdin and stdout out of the app's way, so a shell does that first.
 _PIPES_ASIDE = ("/bin/sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >&2', "sh")
+_TIME_TO_MAKE_WAY = 15.0
 
 
 class Runtime(Struct, frozen=True, kw_only=True):
@@ -51,6 +53,7 @@ class _Process:
         self.busy = 0  # Calls under way.
         self.holds = 0  # Those, and the cases that have a conversation in it.
         self.retired = False  # It takes no new case, and ends with its last hold.
+        self.proven = False  # It has imported what a call needed.
         self.apart = self.reported = False
 
     @property
@@ -65,6 +68,8 @@ class _Group:
         self.runtime = runtime
         self.references = references
         self.shared: dict[int, dict[int, _Process]] = {}  # By `Call.fresh`, then by number.
+        self.one_at_a_time = False  # Its import takes a port or a lock, which only one can hold.
+        self.started: list[_Process] = []
         self.spare: list[_Process] = []  # Idle ones, for calls that are asked apart.
 
 
@@ -111,7 +116,7 @@ class Pool:
         self._groups: dict[tuple[str, tuple[tuple[str, str], ...]], _Group] = {}
         self._processes: list[_Process] = []
         self._warm: Worker | None = None
-        self._apart: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
+        self._semaphores: dict[tuple[asyncio.AbstractEventLoop, int], asyncio.Semaphore] = {}
         self._checked: set[tuple[str, Any]] = set()
         self._names: dict[str, list[str] | None] = {}
         self._imports: dict[Path, tuple[Path, ...]] = {}
@@ -268,18 +273,25 @@ class Pool:
         if stays and not call.conversation:
             living = (each for each in stays.values() if not each.process.worker.ended)
             stay = next((each for each in living if each.group is group), None)
-        with self._lock:
-            process = stay.process if stay else self._shared(group, call.processes, call.fresh)
-            process.holds += 1
+        if stay:
+            with self._lock:
+                process = stay.process
+                process.holds += 1
+        else:
+            process = await self._hold(group, call, apart=False)
+        held = True
         try:
             reply = await self._send(process, call)
             if reply.get("doubt"):
                 if not process.reported:
                     process.reported, how = True, reply.get("ended", "was held up")
                     self.notify(f"your code's process {how}; its calls are asked again, apart")
-                async with self._turn_apart():
-                    crowded, process = process, self._hold_apart(group, call)
-                    self._release(group, crowded)
+                self._release(group, process)
+                held = False
+                if stay and stays is not None and stays.get(call.conversation) is stay:
+                    self._release(group, stays.pop(call.conversation).process)
+                async with self._turns(_MOST_APART):
+                    process, held = await self._hold(group, call, apart=True), True
                     # What the app remembered of this conversation is gone, so it is told again.
                     for each in (*earlier, call):
                         if "value" not in (reply := await self._send(process, each)):
@@ -292,20 +304,64 @@ class Pool:
                 if before:
                     self._release(group, before.process)
         finally:
-            self._release(group, process)
+            if held:
+                self._release(group, process)
         return functions.returned(call.reference, reply)
 
     async def _send(self, process: _Process, call: Call) -> Message:
         process.busy += 1
         try:
-            loading = self._loading(process, call.reference)
-            # Imports come in order, and their time is not the call's.
-            if process.last_load and not process.last_load.done():
-                await asyncio.wrap_future(process.last_load)
-            loaded = loading.result() if loading.done() else await asyncio.wrap_future(loading)
+            loaded = await self._loaded(process, call.reference)
             return await process.worker.call(_request(call, loaded), call.timeout)
         finally:
             process.busy -= 1
+
+    async def _loaded(self, process: _Process, reference: str) -> Message:
+        loading = self._loading(process, reference)
+        # Imports come in order, and their time is not the call's.
+        if process.last_load and not process.last_load.done():
+            await asyncio.wrap_future(process.last_load)
+        return loading.result() if loading.done() else await asyncio.wrap_future(loading)
+
+    async def _hold(self, group: _Group, call: Call, *, apart: bool) -> _Process:
+        """A process for the call. If an import that worked once now fails, the others make way."""
+        if not group.one_at_a_time:
+            process = await self._try(group, call, apart)
+            if process.proven or call.processes > 1:
+                return process
+            group.one_at_a_time = process.retired = True
+            self._release(group, process)
+        async with self._turns(1):
+            usual = None if apart else group.shared.get(call.fresh, {}).get(0)
+            if not (usual and usual.usable and usual.proven):
+                with self._lock:
+                    for other in group.started:
+                        self._retire(other)
+                deadline = time.monotonic() + call.timeout + _TIME_TO_MAKE_WAY
+                while time.monotonic() < deadline and not all(p.worker.gone for p in group.started):
+                    await asyncio.sleep(0.01)
+            return await self._try(group, call, apart)
+
+    async def _try(self, group: _Group, call: Call, apart: bool) -> _Process:
+        with self._lock:
+            if apart:
+                group.spare = [process for process in group.spare if process.usable]
+                reuse = group.spare and not call.fresh
+                process = group.spare.pop() if reuse else self._start(group)
+                process.apart = True
+            else:
+                process = self._shared(group, call.processes, call.fresh)
+            process.holds += 1
+        if not process.proven:
+            process.busy += 1
+            try:
+                process.proven = "names" in await self._loaded(process, call.reference)
+            except BaseException:
+                self._release(group, process)
+                raise
+            finally:
+                process.busy -= 1
+        return process
 
     def _group(self, reference: str, env: tuple[tuple[str, str], ...]) -> _Group:
         if (reference, env) not in self._groups:
@@ -373,18 +429,11 @@ class Pool:
             assert chosen
             return chosen
 
-    def _turn_apart(self) -> asyncio.Semaphore:
-        loop = asyncio.get_running_loop()
-        self._apart = {known: each for known, each in self._apart.items() if not known.is_closed()}
-        return self._apart.setdefault(loop, asyncio.Semaphore(_MOST_APART))
-
-    def _hold_apart(self, group: _Group, call: Call) -> _Process:
-        """A process with no other call in it."""
-        with self._lock:
-            group.spare = [process for process in group.spare if process.usable]
-            process = group.spare.pop() if group.spare and not call.fresh else self._start(group)
-            process.apart, process.holds = True, 1
-            return process
+    def _turns(self, at_once: int) -> asyncio.Semaphore:
+        """A pool may outlast an event loop, which a semaphore cannot."""
+        known = {key: each for key, each in self._semaphores.items() if not key[0].is_closed()}
+        self._semaphores = known
+        return known.setdefault((asyncio.get_running_loop(), at_once), asyncio.Semaphore(at_once))
 
     def _release(self, group: _Group, process: _Process) -> None:
         with self._lock:
@@ -420,6 +469,7 @@ class Pool:
         )
         process = _Process(worker, runtime)
         self._processes = [*(each for each in self._processes if not each.worker.gone), process]
+        group.started = [*(each for each in group.started if not each.worker.gone), process]
         for reference in group.references:
             self._loading(process, reference)
         return process

@@ -185,6 +185,19 @@ def test_no_cache_in_memory_answers_a_fresh_call(pool, define):
     wait_until(lambda: gone(first))
 
 
+@posix
+def test_an_app_that_only_one_process_can_import_is_still_asked_afresh_and_apart(pool, define):
+    f = define(
+        "import fcntl\nlock = open('lock', 'w')\nfcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)\n"
+        "def f(code=''):\n  exec(code)\n  time.sleep(0.05)\n  return os.getpid()"
+    )
+    pids = ask(pool, *(Call(f, fresh=n) for n in (0, 1, 2, 3)))
+    assert len({pid for pid in pids if isinstance(pid, int)}) == 4
+    before, culprit, after = ask(pool, Call(f), Call(f, ("os._exit(7)",)), Call(f))
+    assert (type(before), type(after)) == (int, int)
+    assert "exited with 7" in culprit
+
+
 def test_functions_share_a_process_and_its_modules_unless_a_name_has_two_meanings(
     pool, define, project
 ):
