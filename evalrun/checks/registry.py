@@ -19,7 +19,7 @@ from evalrun.core.fragments import (
     typed,
 )
 from evalrun.core.plan import Case, CheckSpec
-from evalrun.core.templates import is_template, render_data
+from evalrun.core.templates import is_template, render_data, strings_in
 from evalrun.core.text import Variables
 
 # Each kind, and the file in kinds/ whose CHECKS declares it. A file is imported when it is used.
@@ -192,7 +192,7 @@ def render(spec: CheckSpec, variables: Variables) -> CheckSpec:
 
 def templates(spec: CheckSpec) -> Iterator[str]:
     """The template sources in a check and its children."""
-    yield from _sources(_templated(spec))
+    yield from filter(is_template, strings_in(_templated(spec)))
     for child in spec.children:
         yield from templates(child)
 
@@ -203,12 +203,3 @@ def _templated(spec: CheckSpec) -> tuple[Any, dict[str, Any], Any]:
     fixed = ("folder", "transform", *check.paths)
     options = {key: value for key, value in spec.options.items() if key not in fixed}
     return None if check.templates == "never" else spec.value, options, spec.extract
-
-
-def _sources(data: Any) -> Iterator[str]:
-    if isinstance(data, str):
-        if is_template(data):
-            yield data
-    elif isinstance(data, dict | list | tuple):
-        for item in data.values() if isinstance(data, dict) else data:
-            yield from _sources(item)

@@ -80,8 +80,17 @@ def check_variables(spec: CheckSpec, mistakes: Mistakes) -> frozenset[str]:
 def refuse_invalid(specs: Iterable[CheckSpec], mistakes: Mistakes) -> None:
     """For checks that hold no template, or whose templates are rendered."""
     for spec in walk(specs):
-        if problem := checks.validate(spec):
+        if problem := checks.validate(spec) or _narrows_nothing(spec):
             mistakes.add(problem, spec.place, like=row_like(problem, spec.place))
+
+
+def _narrows_nothing(group: CheckSpec) -> str:
+    if group.children and (group.field or group.extract not in (None, "none")):
+        inner = (spec for spec in walk(group.children) if not spec.children)
+        if all(checks.check_for(spec.kind).reads == "facts" for spec in inner):
+            option = "field" if group.field else "extract"
+            return f"no check in this '{group.kind}' looks at text, so '{option}' does not apply"
+    return ""
 
 
 def refuse_bad_extract(parent: Map, mistakes: Mistakes) -> Any:

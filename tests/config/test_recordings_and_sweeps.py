@@ -124,6 +124,7 @@ CACHED = [{"type": "text", "text": "a", "cache_control": {"type": "ephemeral"}}]
         (MODEL | {"params": {"user": "{{ input }}"}}, {}, "'params' is not a template"),
         (SERVICE | {"body": "{{ prompt }}"}, {"cases": [{"vars": {"prompt": "a"}}]}, "vars.prompt"),
         ("echo", {"cases": [{"input": "a", "tags": ["{{ x }}"]}]}, "tag is not a template"),
+        ("echo", {"expect": [{"not": {"latency": 1}, "field": "context"}]}, "'field' does not"),
         ("echo", {"cases": "expected.csv"}, "'__expected2' looks like checks"),
         ("echo", {"cases": "assert.csv"}, "'assert' looks like checks"),
         (MODEL, {"prompt": [{"role": "user", "content": CACHED}]}, "'cache_control' would not be"),
