@@ -44,6 +44,9 @@ analysis = Analysis(
         *own_data,
         (ROOT / "evalfile.schema.json", "evalrun"),
         (ROOT / "evalrun" / "workers" / "python.py", "evalrun/workers"),  # For `python:`.
+        # Workers read these as scripts.
+        (ROOT / "evalrun" / "workers" / "frameworks.py", "evalrun/workers"),
+        (ROOT / "evalrun" / "observe" / "in_python.py", "evalrun/observe"),
         *copy_metadata("genai-prices"),
     ],
     excludes=["tkinter", "pytest", "setuptools"],

@@ -4,18 +4,19 @@ from evalrun.checks.records import Ungradable
 from evalrun.core.calls import Answer
 from evalrun.core.steps import tool_steps
 
+_OR_OBSERVE = ", or call its model where `observe: true` sees it"
 _WHY = {
     "tool_calls": "the target did not report its tool calls: "
-    "it must give `tool_calls` ([] for none) or `messages` with every reply",
+    "it must give `tool_calls` ([] for none) or `messages` with every reply" + _OR_OBSERVE,
     "tool_results": "the target did not report the result of every tool call: "
     "it must give `messages`, or `tool_calls` with `result`",
     "context": "the target did not report its context: "
     "it must give `context` ([] for none) with every reply",
     "metadata": "the target gave no `metadata`",
     "model_calls": "the target did not report its model calls: "
-    "it must give `messages` with every reply",
+    "it must give `messages` with every reply" + _OR_OBSERVE,
     "steps": "the target did not report its steps: "
-    "it must give `messages` or `tool_calls` with every reply",
+    "it must give `messages` or `tool_calls` with every reply" + _OR_OBSERVE,
     "usage": "the target did not report its tokens: it must give `usage` with every reply",
     "cost": "the answer's cost is unknown: it needs the target's `cost`, or usage and `price`",
     "latency": "the answer's latency is unknown",

@@ -49,11 +49,26 @@ def open_book(
     remember_variables(os.environ)
     written, origin = sources.read_evalfile(evalfile, mistakes)
     python = _interpreter(written, origin.folder)
-    workers.current().prepare(workers.Runtime(python=python) if evalfile else None)
+    pool, runtime = workers.current(), workers.Runtime(python=python) if evalfile else None
+    if _observes_a_function(written):
+        from evalrun.observe.relay import relay_of
+
+        # An app makes its clients as it is imported, which reading its target does.
+        runtime = relay_of(pool, unused=True).in_workers(runtime or workers.Runtime())
+    pool.prepare(runtime)
     book = TargetReader(written, origin)
     if judge is not None:
         book.defaults["judge"] = book.for_model(judge, "openai"), None
     return written, book
+
+
+def _observes_a_function(written: Any) -> bool:
+    if isinstance(written, dict):
+        levels = (each for each in (written, written.get("matrix")) if isinstance(each, dict))
+        keys = {key for each in levels for key in each if each[key]}
+        inner = (value for key, value in written.items() if key != "cases")
+        return {"observe", "function"} <= keys or any(map(_observes_a_function, inner))
+    return isinstance(written, list) and any(map(_observes_a_function, written))
 
 
 def _interpreter(evalfile: Map, folder: Path) -> str:

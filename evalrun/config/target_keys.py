@@ -78,6 +78,8 @@ def idle_keys(spec: TargetSpec, written: Map, templates: Iterable[Template]) -> 
             hints["price"] = "there are no tokens to price: report `usage` with format: json"
         if spec.provider == "http" and settings.keys().isdisjoint(("usage", "messages")):
             hints["price"] = "there are no tokens to price: say where they are with 'usage'"
+        if settings.get("observe"):
+            hints.pop("price", None)
     for key, hint in hints.items():
         if written.get(key):  # None of them is at fault for being empty or 0.
             message = f"'{key}' would do nothing for this {spec.provider} target"

@@ -1,6 +1,7 @@
 """What goes to a target and what comes back, the same for every provider."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct
@@ -121,6 +122,16 @@ class Answer(Record, frozen=True, kw_only=True):
     unreported: tuple[str, ...] = ()
 
 
+class Watch(Protocol):
+    """What a provider passes to an observed app, so that its model calls are tied to the case."""
+
+    token: str  # For a worker.
+    traceparent: str  # For a service.
+
+    def variables(self, known: Mapping[str, str], folders: tuple[Path, ...]) -> dict[str, str]:
+        """For a command whose code lies in `folders`, to add to its environment, `known`."""
+
+
 class Request(Record, frozen=True, kw_only=True):
     """One question to a target."""
 
@@ -150,6 +161,8 @@ class Request(Record, frozen=True, kw_only=True):
     usable: Callable[[Answer], bool] | None = None
     # One dict per case and repeat, where `targets` keeps the calls that its askers share.
     shared: dict[str, Any] | None = None
+    sample: tuple[int, ...] = ()  # Tells an observed app's listings in a combo apart.
+    watch: Watch | None = None
 
     @property
     def last_user_text(self) -> str:
@@ -173,8 +186,8 @@ class Journal(Protocol):
 
     def record(self, key: str, answer: Answer) -> None: ...
 
-    def recall(self, key: str, max_age: float | None) -> Answer | None:
-        """This run's own answer (after a resume), else an earlier run's, marked `cached`.
+    def recall(self, key: str, max_age: float | None, *, own: bool = False) -> Answer | None:
+        """This run's answer (if resumed, or with `own`), else an earlier run's, marked `cached`.
 
         Earlier runs count only within `max_age` seconds, and not at all when it is None.
         """

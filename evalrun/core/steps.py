@@ -95,6 +95,8 @@ def open_calls(answer: Answer) -> tuple[ToolCall, ...]:
     """The tool calls that an answer ends on, which still wait for their results."""
     if not answer.steps:
         return answer.tool_calls
+    if answer.finish_reason == "stop":
+        return ()
     waiting = 0
     for step in reversed(answer.steps):
         if step.kind != "tool" or step.output is not None or step.error:

@@ -175,5 +175,6 @@ async def open_session(
             timing=timing_of(plan),
             code_slots=code_slots,
             paths_changed=plan.app.paths_changed,
+            paired={old.name: name for name, old in plan.old.targets.items()} if plan.old else {},
         )
         yield Session(plan, writer, await stack.enter_async_context(targets), observer)

@@ -1,5 +1,8 @@
 """The `python`, `javascript` and `exec` providers: the user's own function or command answers."""
 
+import os
+from pathlib import Path
+
 from msgspec.structs import replace
 
 from evalrun import workers
@@ -12,13 +15,13 @@ from evalrun.core.text import shorten
 from evalrun.providers.base import Problems, Provider
 from evalrun.providers.outputs import answer_from
 from evalrun.providers.replies import load
-from evalrun.workers.commands import find_program, run_command
+from evalrun.workers.commands import environment_in, find_program, run_command
 
 _OFFERED = ("messages", "vars", "case_id", "conversation_id", "params")
 
 
 class Function(Provider):
-    takes = ("function", "processes")
+    takes = ("function", "processes", "observe")
     requires = ("function",)
     keeps_time = True
 
@@ -33,8 +36,9 @@ class Function(Provider):
     @classmethod
     def validate(cls, spec: TargetSpec) -> Problems:
         reference = spec.settings["function"]
-        if "processes" in spec.settings and not workers.file_of(reference):
-            yield "processes", "a callable runs in your own process; name it as file.py:name"
+        for key in ("processes", "observe"):
+            if spec.settings.get(key) and not workers.file_of(reference):
+                yield key, "a callable runs in your own process; name it as file.py:name"
         try:
             workers.current().load(reference, _OFFERED)
         except UserCodeError as error:
@@ -53,6 +57,7 @@ class Function(Provider):
             conversation=request.conversation_id,
             processes=self._processes,
             fresh=request.repeat + 1 if request.fresh else 0,
+            context=request.watch and request.watch.token,
         )
         try:
             returned, seconds = await self._pool.call(call)
@@ -63,7 +68,7 @@ class Function(Provider):
 
 
 class Command(Provider):
-    takes = ("command", "format")
+    takes = ("command", "format", "observe")
     requires = ("command",)
 
     @classmethod
@@ -77,8 +82,14 @@ class Command(Provider):
         spec = self.spec
         command, as_json = spec.settings["command"], spec.settings.get("format") == "json"
         stdin = _json_line(request) if as_json else well_formed(request.last_user_text).encode()
+        env = None
+        if request.watch:
+            env = environment_in(spec.folder) or dict(os.environ)
+            files = (Path(spec.folder, part) for part in command)
+            folders = (Path(spec.folder), *(f.parent for f in files if os.path.isfile(f)))  # noqa: PTH113
+            env |= request.watch.variables(env, folders)
         try:
-            printed = await run_command(command, stdin, spec.folder, spec.timeout)
+            printed = await run_command(command, stdin, spec.folder, spec.timeout, env)
         except UserCodeError as error:
             raise TargetError(str(error)) from None
         source = f"`{shorten(' '.join(command), 80)}`"

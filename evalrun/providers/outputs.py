@@ -16,6 +16,7 @@ from evalrun.core.text import as_text, shorten
 from evalrun.providers import histories
 from evalrun.providers.replies import amount, at, count, finished, require_shallow, usage_in
 from evalrun.providers.thinking import Tags
+from evalrun.workers import frameworks
 from evalrun.workers.commands import MAX_ANSWER_BYTES
 
 ANSWER_KEYS = ("output", "tool_calls", "messages")  # A dict with one of these is an answer.
@@ -148,6 +149,7 @@ def _meant(key: str) -> str | None:
 def _plain(returned: Any, source: str) -> Any:
     """A copy made of JSON types only, which the user's code can no longer change."""
     try:
+        returned = frameworks.as_answer(returned)  # Of a callable in this process.
         data = encode(msgspec.to_builtins(returned, enc_hook=_stand_in, builtin_types=(bytes,)))
         _require_modest(len(data), source)
         return msgspec.json.decode(data)

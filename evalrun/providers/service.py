@@ -37,7 +37,7 @@ _FITS_HEADER = string.punctuation + " "
 
 
 class Service(Provider):
-    takes = ("url", "method", "headers", "api_key_env", "query", "body", *_PATHS)
+    takes = ("url", "method", "headers", "api_key_env", "query", "body", "observe", *_PATHS)
     requires = ("url",)
 
     def __init__(self, spec: TargetSpec) -> None:
@@ -74,6 +74,8 @@ class Service(Provider):
     def validate(cls, spec: TargetSpec) -> Problems:
         settings = spec.settings
         yield from _template_problems(spec)
+        if settings.get("observe") and "start" not in settings:
+            yield "observe", "only a service that evalrun starts can be observed: add 'start'"
         if "body" in settings and settings.get("method") == "GET":
             yield "body", "a GET request has no body: use 'query'"
         if not (settings.keys() & {"body", "query"} or any(cls.templates(spec))):
@@ -131,6 +133,8 @@ class Service(Provider):
             name: _filled(value, variables, "=" if name == "cookie" else _FITS_HEADER).strip()
             for name, value in self._varying.items()
         }
+        if request.watch:
+            headers["traceparent"] = request.watch.traceparent
         if held := cookies.header(url):
             written = headers.get("cookie", self._fixed.get("cookie", ""))
             names = {pair.partition("=")[0] for pair in held.split("; ")}

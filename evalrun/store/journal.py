@@ -22,7 +22,7 @@ Row = tuple[int, str, float, bytes]
 
 _RESERVE = 2 << 20  # Bytes: compressed, some 30 KB for each of 200 calls in flight.
 
-_answer = Decoder(Answer).decode
+decode = Decoder(Answer).decode
 
 
 def look_up(
@@ -36,7 +36,7 @@ def look_up(
         " ORDER BY own DESC, at DESC LIMIT 1",
         {"key": key, "run": run, "since": since, "resumed": resumed},
     ).fetchall()
-    return replace(_answer(found[0][0]), cached=not found[0][1]) if found else None
+    return replace(decode(found[0][0]), cached=not found[0][1]) if found else None
 
 
 class Reserve:
@@ -94,7 +94,7 @@ class LooseJournal:
         with explained(self._path):
             self._connection.execute(INSERT, (NO_RUN, key, time.time(), encode(answer)))
 
-    def recall(self, key: str, max_age: float | None) -> Answer | None:
+    def recall(self, key: str, max_age: float | None, *, own: bool = False) -> Answer | None:
         with explained(self._path):
             return look_up(self._connection, key, max_age, NO_RUN - 1, resumed=False)
 

@@ -110,12 +110,15 @@ class RunWriter:
         self._answers.append((self.stored.key, key, time.time(), body))
         self._added(len(body))
 
-    def recall(self, key: str, max_age: float | None) -> Answer | None:
-        if max_age is None and not self.resumed:
+    def recall(self, key: str, max_age: float | None, *, own: bool = False) -> Answer | None:
+        own = own or self.resumed
+        if max_age is None and not own:
             return None
+        if own and (unwritten := [row[3] for row in self._answers if row[1] == key]):
+            return journal.decode(unwritten[-1])
         with explained(self._path):
             run = self.stored.key
-            return journal.look_up(self._connection, key, max_age, run, resumed=self.resumed)
+            return journal.look_up(self._connection, key, max_age, run, resumed=own)
 
     def flush(self) -> None:
         if not (self._results or self._answers):

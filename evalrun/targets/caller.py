@@ -12,10 +12,12 @@ from evalrun import providers
 from evalrun.core.calls import Answer, Request, Usage
 from evalrun.core.errors import TargetError
 from evalrun.core.plan import TargetSpec
+from evalrun.core.steps import joined
 from evalrun.targets.failures import Breaker, Failure, Overdue
 from evalrun.targets.ledger import Context
 from evalrun.targets.pace import Pace
 from evalrun.targets.prices import PriceList, input_tokens
+from evalrun.targets.specs import is_observed
 
 FIRST_WAIT = 0.25  # Seconds; it doubles with each attempt.
 LONGEST_WAIT = 8.0
@@ -24,6 +26,7 @@ _THROTTLED = 3  # How much longer to wait for a rate limit than for a passing fa
 QUOTA_PERIOD = 62.0  # Seconds, after which a limit a minute has surely been renewed.
 _PATIENT = 4  # Retries, as by default. A target that is given fewer is meant to fail soon.
 _OUT_OF_QUOTA = 1.0  # Seconds of nothing but refusals, which a limit on slots would not cause.
+_UNKNOWN_DEEDS = Answer(unreported=("tool_calls",))
 
 
 class Caller:
@@ -41,6 +44,11 @@ class Caller:
         # By model, since cases may name their own.
         self._breakers: defaultdict[str, Breaker] = defaultdict(Breaker)
         self._usual_output = 0
+        self._observed = None
+        if is_observed(spec):
+            from evalrun.targets.observed import ObservedApp
+
+            self._observed = ObservedApp(spec, pace, context)
 
     async def aclose(self) -> None:
         if self._provider:
@@ -53,15 +61,20 @@ class Caller:
         attempts = timeouts = 0
         retries_left, answers = self._spec.retries, breaker.answers
         patient = retries_left >= _PATIENT
+        failed: list[TargetError] = []
         while True:
             self._check(breaker)
             await pace.acquire(number)
             try:
                 attempts += 1
-                ending = await self._attempt(request, breaker, keep)
+                if self._observed:
+                    ending = await self._observe(request, breaker, keep, failed)
+                else:
+                    ending = await self._attempt(request, breaker, keep)
                 if isinstance(ending, Answer):
                     return ending
                 error, latency = ending
+                failed.append(error)
                 timeouts += isinstance(error, Overdue)
                 if error.throttled and patient:
                     # Calls sent beside this one may have taken all that the limit had renewed.
@@ -72,7 +85,7 @@ class Caller:
                 answers = breaker.answers
                 # A second timeout is rarely chance, and each one is slow and may be billed.
                 if not error.retry or not retries_left or timeouts > 1:
-                    raise self._give_up(error, attempts, latency, breaker)
+                    raise self._give_up(failed, latency, breaker)
                 retries_left -= 1
                 since = breaker.throttled_since if patient and not retries_left else None
                 wait = self._wait_before_retry(error, attempts, since)
@@ -115,6 +128,27 @@ class Caller:
         finally:
             if reserved is not None:
                 ledger.release(self, reserved)
+
+    async def _observe(
+        self,
+        request: Request,
+        breaker: Breaker,
+        keep: Callable[[Answer], None],
+        failed: list[TargetError],
+    ) -> Answer | tuple[TargetError, float]:
+        """An attempt in which the app's model calls, and not the app, are paced and paid for."""
+        assert self._observed
+        self._check(breaker)
+        ending, latency, paid = await self._observed.ask(request, lambda r: self._send(r, breaker))
+        if isinstance(ending, TargetError):
+            if ending.billed and not paid:
+                ending.billed = await self._pay(ending.billed, request)
+            return ending, latency
+        answer = ending if paid else await self._pay(ending, request)
+        if earlier := [error.billed for error in failed if error.billed]:
+            answer = joined(answer, [*earlier, answer])
+        keep(answer := replace(answer, latency=latency))
+        return answer
 
     async def _send(self, request: Request, breaker: Breaker) -> tuple[Answer | TargetError, float]:
         if self._provider is None:
@@ -189,9 +223,8 @@ class Caller:
         self._context.say(f"retry of {name}", f"{name}: {error}; retrying in {wait:.1f}s")
         return wait
 
-    def _give_up(
-        self, error: TargetError, attempts: int, latency: float, breaker: Breaker
-    ) -> Failure:
+    def _give_up(self, failed: list[TargetError], latency: float, breaker: Breaker) -> Failure:
+        error, attempts = failed[-1], len(failed)
         message = str(error)
         if not error.billed:
             self._context.ledger.failed()
@@ -209,4 +242,14 @@ class Caller:
             billed=error.billed,
             lasting=lasting,
             passing=error.retry,
+            done=None if self._is_api else _done_before(failed),
         )
+
+
+def _done_before(failed: list[TargetError]) -> Answer | None:
+    """An app may have acted before it failed, unless it was not reached, or was too busy."""
+    begun = [
+        error for error in failed if error.billed or not (error.unreachable or error.throttled)
+    ]
+    parts = [e.billed if e.billed and e.billed.steps else _UNKNOWN_DEEDS for e in begun]
+    return joined(Answer(finish_reason="stop"), parts) if parts else None

@@ -122,18 +122,22 @@ class Panel:
         others.remove(served)
         if not others:
             return served
-        for n, other in enumerate(others):
-            if is_model_reply(other) or self.is_step(other):
-                steps = steps_of(other)
-                others[n] = with_steps(other, steps[: len(steps) - len(open_calls(other))])
-        whole = joined(served, [*others, served])
+        whole = joined(served, [*map(self._as_done, others), served])
         unreported = (n for n in whole.unreported if n != "context" or n in served.unreported)
         return replace(whole, context=served.context, unreported=tuple(unreported))
+
+    def _as_done(self, answer: Answer) -> Answer:
+        if not (is_model_reply(answer) or self.is_step(answer)):
+            return answer
+        steps = steps_of(answer)
+        return with_steps(answer, steps[: len(steps) - len(open_calls(answer))])
 
     def failure(self, reason: str, kind: type[Failure] = Failure) -> Failure:
         errors = dict.fromkeys(f"{call.name}: {call.error}" for call in self._calls if call.error)
         message = f"{reason} ({'; '.join(errors)})" if errors else reason
-        return kind(message, latency=self._latency, billed=self._total())
+        parts = [*map(self._as_done, self._answers)]
+        done = joined(Answer(), parts) if parts else None
+        return kind(message, latency=self._latency, billed=self._total(), done=done)
 
     async def _ask(self, member: int, request: Request) -> Answer | Failure:
         own = replace(
@@ -156,6 +160,8 @@ class Panel:
                 self._charges.append(billed)
             if isinstance(ending, Answer):
                 self._answers.append(ending)
+            elif ending.done:
+                self._answers.append(ending.done)
             self._calls.append(
                 MemberCall(
                     name=self.lineup.names[member],

@@ -22,11 +22,13 @@ class Failure(TargetError):
         billed: Answer | None = None,
         lasting: bool = False,
         passing: bool = False,
+        done: Answer | None = None,
     ) -> None:
         super().__init__(message, billed=billed)
         self.latency = latency
         self.lasting = lasting  # The same request would end the same way.
         self.passing = passing  # It was an outage, of a kind that ends by itself.
+        self.done = done  # The steps of an app that had begun, or that they are unknown.
 
 
 class Disagreement(Failure):

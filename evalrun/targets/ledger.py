@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Hashable
 from itertools import count
+from typing import TYPE_CHECKING
 
 from evalrun.core.calls import Answer, Journal
 from evalrun.core.errors import Stopped
@@ -11,6 +12,9 @@ from evalrun.core.numbers import dollars, limit_of
 from evalrun.core.options import Calling
 from evalrun.core.results import Spend
 from evalrun.core.secrets import mask_message
+
+if TYPE_CHECKING:
+    from evalrun.observe.watch import Observer
 
 _ROUNDING = 1e-12
 
@@ -113,6 +117,12 @@ class Context:
         self.paths_changed = 0.0  # See AppSources.
         self.call_numbers = count()
         self.resting = 0  # Calls that are waiting to be tried again.
+        self.observer: Observer | None = None
+        # Under --against: by the name of each old target, today's that it is compared with.
+        self.paired: dict[str, str] = {}
+        # Model calls that both halves of a pair get: those under way, and those that hold a secret.
+        self.buying: dict[str, asyncio.Event] = {}
+        self.unstorable: dict[str, Answer] = {}
         self._notify = notify
         self._quiet_until: dict[str, float] = {}
 

@@ -283,6 +283,10 @@ class Pace:
         accepted = int(self.refusals.limit)
         return min(accepted, self._throughput.limit) if self._throughput else accepted
 
+    @property
+    def is_spaced(self) -> bool:
+        return bool(self._rpm or self.tpm)
+
     async def acquire(self, number: int) -> None:
         """Take a slot. The lowest `number` goes first, so a retry never waits behind new calls."""
         if self._taken < self.slots and not self._queue:
@@ -307,7 +311,7 @@ class Pace:
 
     async def wait_turn(self, tokens: int, ledger: Ledger) -> None:
         """Spread calls evenly: servers enforce a limit a minute over much shorter spans."""
-        if not (self._rpm or self.tpm):
+        if not self.is_spaced:
             return
         clock = asyncio.get_running_loop().time
         async with self._turn:

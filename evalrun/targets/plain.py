@@ -17,7 +17,7 @@ from evalrun.targets.failures import Failure
 from evalrun.targets.ledger import Context
 from evalrun.targets.prices import PriceList
 from evalrun.targets.reuse import max_age
-from evalrun.targets.specs import identity, with_own_prompt, with_own_settings
+from evalrun.targets.specs import identity, is_observed, with_own_prompt, with_own_settings
 
 
 class FreeTarget:
@@ -58,6 +58,8 @@ class PaidTarget:
         self._caller = caller
         self._context = context
         self._is_code = is_code
+        self._is_observed = is_observed(spec)
+        self._sample = sample
         self._max_age = max_age(spec, context, is_app=is_code)
 
     async def ask(self, request: Request) -> Answer:
@@ -91,7 +93,9 @@ class PaidTarget:
         if stored and _is_usable(stored, request):
             context.ledger.cached += stored.cached
             return await self._caller.tariff.priced(stored, request.model)
-        if context.options.get("offline"):
+        if self._is_observed:
+            request = replace(request, sample=self._sample)
+        elif context.options.get("offline"):
             raise Failure(f"offline, and no answer of {self._spec.name} to this request is stored")
 
         def keep(answer: Answer) -> None:

@@ -34,9 +34,11 @@ class Targets:
         code_slots: int = 4,
         paths_changed: float = 0,
         timing: Timing | None = None,
+        paired: Mapping[str, str] | None = None,
     ) -> None:
         self._context = Context(journal, notify, options)
         self._context.paths_changed = paths_changed
+        self._context.paired = dict(paired or {})
         self._ledger = self._context.ledger
         self._code_slots = code_slots
         specs = list(specs)
@@ -57,6 +59,8 @@ class Targets:
     async def __aexit__(self, *_: object) -> None:
         for caller in self._callers.values():
             await caller.aclose()
+        if self._context.observer:
+            await self._context.observer.aclose()
 
     def get(self, spec: TargetSpec, sample: tuple[int, ...] = ()) -> Target:
         key = identity(spec), sample

@@ -86,3 +86,7 @@ async def with_own_prompt(spec: TargetSpec, request: Request) -> Request:
 
 def with_own_settings(spec: TargetSpec, request: Request) -> Request:
     return replace(request, model=spec.model or request.model, params=spec.params | request.params)
+
+
+def is_observed(spec: TargetSpec) -> bool:
+    return bool(spec.settings.get("observe")) and spec.provider in providers.NAMES

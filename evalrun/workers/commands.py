@@ -33,7 +33,13 @@ def environment_in(folder: str) -> dict[str, str] | None:
     return None
 
 
-async def run_command(command: Sequence[str], stdin: bytes, folder: str, timeout: float) -> str:
+async def run_command(
+    command: Sequence[str],
+    stdin: bytes,
+    folder: str,
+    timeout: float,
+    env: dict[str, str] | None = None,
+) -> str:
     """Run `command` with no shell and return its stdout. Raises UserCodeError."""
     name = shorten(" ".join(command), 80)
     try:
@@ -41,7 +47,7 @@ async def run_command(command: Sequence[str], stdin: bytes, folder: str, timeout
             find_program(command[0], folder) or command[0],
             *command[1:],
             cwd=folder,
-            env=environment_in(folder),
+            env=env or environment_in(folder),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,

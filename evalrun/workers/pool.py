@@ -44,6 +44,11 @@ class Runtime(Struct, frozen=True, kw_only=True):
     env: tuple[tuple[str, str], ...] = ()
     setup: tuple[str, ...] = ()  # Scripts that get `worker` before any import; .cjs ones in Node.
 
+    @property
+    def is_own(self) -> bool:
+        """Whether it is evalrun's interpreter, in evalrun's folder."""
+        return not (self.python or self.command or self.cwd)
+
 
 class _Process:
     def __init__(self, worker: Worker, runtime: Runtime) -> None:
@@ -111,6 +116,7 @@ class Pool:
         # Held by each of the user's checks, which would else be as many as a model's calls.
         self.check_slots: AbstractAsyncContextManager[Any] = nullcontext()
         self.has_spawned = False  # What a child process reads is out of sight.
+        self.attached: dict[str, Any] = {}  # What serves the processes, and is closed after them.
         self.closed = False
         self._lock = threading.RLock()
         self._groups: dict[tuple[str, tuple[tuple[str, str], ...]], _Group] = {}
@@ -170,6 +176,8 @@ class Pool:
             worker.close()
         for worker in workers:
             worker.wait()
+        while self.attached:
+            self.attached.popitem()[1].close()
 
     def drop(self, folder: Path) -> None:
         """End the processes of one of `runtimes`, so that its files can be removed."""
@@ -452,7 +460,7 @@ class Pool:
 
     def _start(self, group: _Group) -> _Process:
         runtime = group.runtime
-        if self._warm and runtime == Runtime():
+        if self._warm and runtime.is_own:
             worker, self._warm = self._warm, None
         else:
             worker = self._spawn(runtime)
@@ -464,7 +472,7 @@ class Pool:
                 "front": runtime.front,
                 "setup": [s for s in runtime.setup if s.endswith(".cjs") == bool(runtime.command)],
                 # A program that calls the Python API may have added to its path.
-                "path": sys.path if runtime == Runtime() else None,
+                "path": sys.path if runtime.is_own else None,
             }
         )
         process = _Process(worker, runtime)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextvars
 import faulthandler
+import functools
 import importlib.util
 import inspect
 import json
@@ -29,10 +30,10 @@ if TYPE_CHECKING:
 
 # What evalrun says of the call under way. It flows into the tasks that the call starts.
 call_context: contextvars.ContextVar[Any] = contextvars.ContextVar("call_context", default=None)
-# Each turns a framework's result object into plain data, and returns any other value as it is.
-ADAPTERS: list[Callable[[Any], Any]] = []
 
 _LONGEST_REPLY = 256 << 20
+_HERE = os.path.dirname(os.path.realpath(__file__))
+_FRAMEWORKS = ("pydantic_ai", "langchain_core", "agents")
 _QUICK = 0.0002
 _MOST_FILES = 100_000
 _WAIT_FOR_THREADS = 2.0
@@ -196,6 +197,19 @@ def raised(error: BaseException) -> Message:
     with suppress(Exception):
         said = str(error)
     return {"raised": f"{type(error).__name__}: {said}", "at": own[-1] if own else None}
+
+
+def _as_answer(value: Any) -> Any:
+    """What a framework's result object says, as a dict."""
+    return _adapter()(value) if any(map(sys.modules.get, _FRAMEWORKS)) else value
+
+
+@functools.cache
+def _adapter() -> Any:
+    names: dict[str, Any] = {}
+    with open(os.path.join(_HERE, "frameworks.py"), "rb") as source:
+        exec(compile(source.read(), source.name, "exec"), names)
+    return names["as_answer"]
 
 
 def _plain(value: Any) -> Any:
@@ -419,8 +433,8 @@ class _Worker:
 
     def _reply(self, reply: Message, encoder: json.JSONEncoder = _LENIENT) -> None:
         try:
-            for adapt in ADAPTERS if "value" in reply else ():
-                reply["value"] = adapt(reply["value"])
+            if encoder is _STRICT and not isinstance(reply.get("value", ""), str):
+                reply["value"] = _as_answer(reply["value"])
             try:
                 line = encoder.encode(reply)
             except TypeError:  # A key may be a date or an enum.
@@ -514,5 +528,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    sys.path[:] = [each for each in sys.path if each != os.path.dirname(os.path.realpath(__file__))]
+    sys.path[:] = [each for each in sys.path if each != _HERE]
     main()

@@ -108,6 +108,7 @@ KINDS = {"top": ["openai"], "target": list(TARGETS), "case_file": FILES, "thresh
 
 CALLED = (*APIS, *APPS)
 PLAIN = (*CALLED, *STAND_INS)
+OBSERVED = [kind for kind in APPS if not kind.startswith("http")]  # A service needs `start`.
 NO_MODEL = (*APPS, *STAND_INS)
 SAID = "<r>why</r> yes 7"
 PNG = "data:image/png;base64,AAAA"
@@ -147,6 +148,7 @@ KEYS = {
         "tpm": Shown(6000, "targets/test_pace.py", CALLED),
         "cache": Shown("7d", "targets/test_reuse.py", CALLED),
         "version": Shown("v2", "engine/test_app_changes.py", PLAIN),
+        "observe": Shown(True, "observe/test_apps.py", OBSERVED),
         "processes": Shown(2, "workers/test_unruly_code.py", ["python", "python, prompt only"]),
         "price": Try({"input": 3, "output": 5}, idle=["python, prompt only"]),  # It gives no usage.
         "system": Try("Be brief."),

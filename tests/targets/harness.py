@@ -21,7 +21,7 @@ class Notebook:
     def record(self, key, answer):
         self.answers[key] = answer
 
-    def recall(self, key, max_age):
+    def recall(self, key, max_age, *, own=False):
         found = None if max_age is None else self.answers.get(key)
         return found and replace(found, cached=True)
 

@@ -1,0 +1,251 @@
+"""Whose call is whose: the cases that are being watched, and the processes that they share."""
+
+import asyncio
+import os
+import re
+import secrets
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Protocol
+
+from evalrun.core.calls import Answer
+from evalrun.observe.calls import Call, Reply, with_calls
+from evalrun.observe.relay import Refusal, Relay, in_dotenv_files, new_token
+from evalrun.observe.server import Visit
+
+_TRACE_ID = re.compile(r"[\da-f]{2}-([\da-f]{32})-")
+_LAST_CALLS = 1.0  # Seconds for the relay to finish with calls that the app is done with.
+
+
+class Meter(Protocol):
+    """Pays for calls, or replays them."""
+
+    async def admit(self, call: Call) -> Reply | None:
+        """Raises Refusal."""
+
+    async def settle(self, call: Call) -> None:
+        """`call` has been read. This prices its answer."""
+
+
+class Watch:
+    """All that is seen of one ask of the app. Everything here runs on the run's own loop."""
+
+    def __init__(self, observer: "Observer", meter: Meter) -> None:
+        self.loop = observer.loop
+        self.token = new_token()
+        self.trace_id = secrets.token_hex(16)
+        self.traceparent = f"00-{self.trace_id}-{secrets.token_hex(8)}-01"
+        self.calls: list[Call] = []  # In the order of their coming.
+        self.complete = True  # No call that may be this case's went unseen or untied.
+        self.failure = ""  # Why the app's answer cannot stand, whatever it made of that.
+        self.waited = 0.0  # Seconds for which evalrun held calls back.
+        self._observer, self._meter = observer, meter
+        self._open: set[Call] = set()
+        self._idle = asyncio.Event()
+        self._waited_until = 0.0
+
+    def variables(self, known: Mapping[str, str], folders: tuple[Path, ...]) -> dict[str, str]:
+        """For a process that serves this case alone, and whose code lies in `folders`."""
+        added = self._observer.variables(self.token, known, folders)
+        return added | {"TRACEPARENT": self.traceparent}
+
+    async def admit(self, call: Call) -> Reply | None:
+        self._open.add(call)
+        self.calls.append(call)
+        began = time.perf_counter()
+        try:
+            return await self._meter.admit(call)
+        except Exception as error:
+            why = str(error) if isinstance(error, Refusal) else f"the relay failed: {error!r}"
+            self.failure = self.failure or why
+            self.calls.remove(call)
+            self._close(call)
+            raise Refusal(why) from None
+        finally:
+            now = time.perf_counter()
+            self.waited += now - max(began, self._waited_until)
+            self._waited_until = now
+
+    def settle(self, call: Call) -> None:
+        self._observer.spawn(self._settle(call))
+
+    async def finish(self) -> None:
+        """Wait for the calls that are still open. Those that go on are not this answer's."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_CALLS):
+                while self._open:
+                    self._idle.clear()
+                    await self._idle.wait()
+        while any(call.reply and call.reply.whole for call in self._open):
+            self._idle.clear()
+            await self._idle.wait()  # For its price alone.
+        self.complete &= not self._open
+        self.calls = [call for call in self.calls if call not in self._open]
+        if not self._observer.relay.serving:
+            self.failure = "the relay failed: it has stopped"
+
+    def seen(self, answer: Answer) -> Answer:
+        """`answer` with its steps and its bill. If nothing was seen, it stays as it is."""
+        return with_calls(answer, self.calls, complete=self.complete)
+
+    async def _settle(self, call: Call) -> None:
+        try:
+            try:
+                call.read()
+            finally:
+                await self._meter.settle(call)
+        except Exception as error:
+            call.error, call.relay_broke = repr(error), True
+        finally:
+            if call.relay_broke:
+                self.failure = self.failure or f"the relay failed: {call.error}"
+            self._close(call)
+
+    def _close(self, call: Call) -> None:
+        self._open.discard(call)
+        self._idle.set()
+
+
+class Shared:
+    """Processes that serve many cases at one address: the workers, or a service.
+
+    A call that comes with no case's token is tied by its trace context, or else to the only case
+    that is there. If there are several it is nobody's, and from then on they go in one at a time.
+    """
+
+    def __init__(self, observer: "Observer", token: str, *, alone: bool) -> None:
+        self.loop = observer.loop
+        self.token = token
+        self.alone = alone
+        self.watches: set[Watch] = set()
+        self._observer = observer
+        self._proven_blind = False
+        self._owners: dict[Call, Watch] = {}
+        self._changed = asyncio.Event()
+        observer.relay.listeners[token] = self
+
+    @asynccontextmanager
+    async def serving(self, watch: Watch) -> AsyncIterator[None]:
+        while self.alone and self.watches:
+            self._changed.clear()
+            await self._changed.wait()
+        self.watches.add(watch)
+        try:
+            yield
+        finally:
+            self.watches.discard(watch)
+            self._changed.set()
+
+    def carries_traces(self) -> None:
+        """The trace context has come through, so the cases can go in together."""
+        self.alone = self._proven_blind
+        self._changed.set()
+
+    async def admit(self, call: Call) -> Reply | None:
+        owner = self._owner_of(call)
+        reply = await owner.admit(call)
+        self._owners[call] = owner
+        return reply
+
+    def settle(self, call: Call) -> None:
+        self._owners.pop(call).settle(call)
+
+    def _owner_of(self, call: Call) -> Watch:
+        traced = _TRACE_ID.match(call.header("traceparent"))
+        if traced and (watch := self._observer.by_trace.get(traced[1])):
+            self.carries_traces()
+            return watch
+        if call.is_paid and self.watches:
+            self.alone = self._proven_blind = True
+        if len(self.watches) == 1:
+            return next(iter(self.watches))
+        if call.is_paid and self.watches:
+            for watch in self.watches:
+                watch.complete = False
+            self._observer.say(
+                "a model call did not say which case it was for, so the steps of the cases under"
+                " way are unknown; later ones go one at a time, as `concurrency: 1` makes all do"
+            )
+        return self._observer.stray()
+
+
+class Observer:
+    """What one run watches. `stray_meter` pays for the calls that are no case's."""
+
+    def __init__(
+        self, relay: Relay, stray_meter: Callable[[], Meter], say: Callable[[str], None]
+    ) -> None:
+        self.loop = asyncio.get_running_loop()
+        self.relay, self.say = relay, say
+        self.by_trace: dict[str, Watch] = {}
+        self.workers = Shared(self, relay.workers_token, alone=False)
+        self._stray_meter = stray_meter
+        self._strays: dict[Call, Watch] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._dotenv = lru_cache(maxsize=None)(in_dotenv_files)
+        relay.latecomers, relay.used = self, True
+        relay.routes["unseen"] = self._unseen
+        relay.runs += 1
+
+    async def aclose(self) -> None:
+        self.relay.runs -= 1
+        if self.relay.latecomers is self:
+            self.relay.latecomers = None
+            self.relay.listeners.pop(self.workers.token, None)
+        await asyncio.gather(*self._tasks)
+
+    def service(self) -> Shared:
+        """For a service that evalrun starts, with `variables` for its token."""
+        return Shared(self, new_token(), alone=True)
+
+    def variables(
+        self, token: str, known: Mapping[str, str] | None, folders: tuple[Path, ...]
+    ) -> dict[str, str]:
+        """What to add to the environment `known` of a process whose code lies in `folders`."""
+        return self.relay.variables(token, {**self._dotenv(folders), **(known or os.environ)})
+
+    @asynccontextmanager
+    async def watching(self, meter: Meter, shared: Shared | None) -> AsyncIterator[Watch]:
+        """Ask the app within this block. On leaving it, the watch has all that it will get."""
+        watch = Watch(self, meter)
+        self.relay.listeners[watch.token] = self.by_trace[watch.trace_id] = watch
+        try:
+            if shared:
+                async with shared.serving(watch):
+                    yield watch
+            else:
+                yield watch
+            await watch.finish()
+        finally:
+            del self.relay.listeners[watch.token], self.by_trace[watch.trace_id]
+
+    def spawn(self, work: Awaitable[None]) -> None:
+        self._tasks.add(task := asyncio.ensure_future(work))
+        task.add_done_callback(self._tasks.discard)
+
+    def stray(self) -> Watch:
+        return Watch(self, self._stray_meter())
+
+    async def admit(self, call: Call) -> Reply | None:
+        """A call of a case that has ended still costs money."""
+        watch = self.stray()
+        reply = await watch.admit(call)
+        self._strays[call] = watch
+        return reply
+
+    def settle(self, call: Call) -> None:
+        self._strays.pop(call).settle(call)
+
+    async def _unseen(self, visit: Visit, token: str, rest: str) -> None:
+        """A worker's hook tells of a model call that is going past the relay."""
+        if isinstance(watch := self.relay.listeners.get(token), Watch):
+            watch.complete = False
+            why = (
+                "your app calls a model at an address that the relay does not stand for, so those"
+                " steps are unknown: give it the address in OPENAI_BASE_URL or the like"
+            )
+            self.loop.call_soon_threadsafe(self.say, why)
+        visit.reply(200, b"")
