@@ -20,7 +20,7 @@ import pytest
 import evalrun
 from evalrun import checks, config
 from evalrun.api.workspace import Workspace
-from evalrun.config.document.schema import COMMON_OPTIONS, schema_text
+from evalrun.config.document.schema import schema_text
 from evalrun.core.calls import Answer, Step, ToolCall, Usage
 from evalrun.core.errors import UsageError
 from evalrun.core.plan import Selection
@@ -84,6 +84,7 @@ APIS = {
 APPS = {
     "python": {"provider": "python", "function": "app.py:whole"},
     "python, prompt only": {"provider": "python", "function": "app.py:plain"},
+    "javascript, prompt only": {"provider": "javascript", "function": "app.mjs:plain"},
     "exec": EXEC | {"format": "json"},
     "exec, prompt only": EXEC,
     "http": HTTP | {"body": WHOLE, "usage": "usage", "tool_calls": "called"},
@@ -102,7 +103,9 @@ COMBOS = {
 }
 TARGETS = APIS | APPS | STAND_INS | COMBOS
 # What a suite asks reaches a vendor through its wire, and a combo through its members.
+# JavaScript's functions are called by the provider that calls Python's.
 ASKED = ["openai", "anthropic", "gemini", "bedrock", *APPS, *STAND_INS, "vote"]
+ASKED.remove("javascript, prompt only")
 FILES = ["cases.csv", "cases.jsonl", "cases.json", "cases.yaml", "cases.xlsx", "cases.parquet"]
 KINDS = {"top": ["openai"], "target": list(TARGETS), "case_file": FILES, "threshold": ["openai"]}
 
@@ -149,8 +152,8 @@ KEYS = {
         "cache": Shown("7d", "targets/test_reuse.py", CALLED),
         "version": Shown("v2", "engine/test_app_changes.py", PLAIN),
         "observe": Shown(True, "observe/test_apps.py", OBSERVED),
-        "processes": Shown(2, "workers/test_unruly_code.py", ["python", "python, prompt only"]),
-        "price": Try({"input": 3, "output": 5}, idle=["python, prompt only"]),  # It gives no usage.
+        "processes": Shown(2, "workers/test_unruly_code.py", [k for k in APPS if "function" in APPS[k]]),
+        "price": Try({"input": 3, "output": 5}, idle=["python, prompt only", "javascript, prompt only"]),  # No usage.
         "system": Try("Be brief."),
         "prompt": Try("Please: {{ prompt }}"),
         "matrix": Try({"prompt": ["One: {{ prompt }}", "Two: {{ prompt }}"]}),
@@ -184,7 +187,7 @@ KEYS = {
         "id": Shown("other", "config/test_selection.py"),
         "name": Shown("A title", "reports/test_suites.py", ASKED),
         "description": Shown("What for.", "reports/test_suites.py", ASKED),
-        "paths": Shown(["app.py"], "config/test_selection.py", APPS, idle=ASKED),
+        "paths": Shown(["app.py"], "config/test_selection.py", APPS.keys() & ASKED, idle=ASKED),
         "system": Try("Be brief.", idle=[kind for kind in APPS if "only" in kind]),
         "prompt": Try("Please: {{ input }}"),
         "expect": Try([FAILS]),
@@ -262,6 +265,7 @@ CHECKS = {
     "similar": "Yes", "tool_called": "look", "tool_sequence": ["look", "buy"], "tool_errors": 0,
     "loops": False, "judge": "Kind?", "factual": "Yes", "faithful": True, "relevant": True,
     "context_recall": "Yes", "context_precision": True,
+    "javascript": "FOLDER/app.mjs:score",
     "python": "FOLDER/app.py:score", "exec": [*EXEC["command"], "score"], "todo": "Write it.",
     "not": {"exact": "Yes"}, "any": [{"exact": "Yes"}], "all": [{"exact": "Yes"}, {"length": 9}],
 }
@@ -269,7 +273,7 @@ CHECKS = {
 OPTIONS = {
     "name": ["mine"], "weight": [3], "gate": [False], "field": ["context"],
     "extract": [{"regex": r"\[(.*)\]"}],
-    "ignore_typography": [True, False],
+    "ignore_typography": [True, False], "transform": ["FOLDER/app.py:other"],
     "trim": [False], "ignore_case": [True, False], "unit": ["words"], "flavor": ["javascript"],
     "dotall": [True], "tolerance": [5], "relative": [0.1], "decimal_mark": [","],
     "options": [{"A": "No", "B": "Yes"}], "strict": [True, False], "min": [0.01, 0.99], "max": [2],
@@ -311,6 +315,17 @@ if __name__ == "__main__":
         print(json.dumps(whole(sent["messages"][-1]["content"], *given)))
     else:
         print(plain(text), sys.argv)
+"""
+SCRIPT = """
+export async function plain(prompt) {
+  if (prompt === "slow") await new Promise((done) => setTimeout(done, 50));
+  return "<r>why</r> yes 7 " + prompt;
+}
+
+export async function score(output, { options }) {
+  await new Promise((done) => setTimeout(done, 2));
+  return options.score ?? (output === "Yes" ? 1 : 0.3);
+}
 """
 USAGE = {"input": 10, "output": 5}
 DATA = {"calls": [{"name": "look"}], "history": [{"role": "assistant", "content": "Hi"}]}
@@ -358,6 +373,7 @@ class Bench:
         table = [list(rows[0]), *(list(row.values()) for row in rows)]
         files = {
             "app.py": APP,
+            "app.mjs": SCRIPT,
             "answers.json": json.dumps({"c": [SAID, "é"]}, ensure_ascii=False),
             "others.json": {"c": "other"},
             "others.csv": "input\nelse\n",
@@ -590,7 +606,7 @@ def test_each_option_of_a_check_takes_effect_or_is_refused(bench, kind):
     own = set(DEFINED["check"]["dependentSchemas"][kind]["propertyNames"]["enum"]) - {kind}
     assert own <= OPTIONS.keys(), "add a value for the new option to OPTIONS in this file"
     before = graded(plain, folder)
-    for option in sorted(own - set(COMMON_OPTIONS) if kind == "todo" else own):
+    for option in sorted(() if kind == "todo" else own):  # It is an error, whatever it has.
         variants = [plain | {option: value} for value in OPTIONS[option]]
         if valid := [each for each in variants if not checks.validate(spec(placed(each, folder)))]:
             assert any(graded(each, folder) != before for each in valid), f"{option} does nothing"
