@@ -3,6 +3,8 @@
 from functools import cached_property
 from typing import Literal
 
+from msgspec import field
+
 from evalrun.core.calls import Record, Usage
 from evalrun.core.errors import Place
 from evalrun.core.results import Run
@@ -19,6 +21,31 @@ class Cases(Record, frozen=True, kw_only=True):
     ids: tuple[str, ...] = ()  # At most MOST_CASES_LISTED.
 
 
+class ClassScore(Record, frozen=True, kw_only=True):
+    label: str = field(name="class")
+    precision: float  # 0 for a class that is never given.
+    recall: float
+    f1: float
+    support: int
+
+
+class Classes(Record, frozen=True, kw_only=True):
+    """What a `class` check found. The classes are those that some case expects."""
+
+    check: str  # Its name, if it has one.
+    macro_f1: float
+    confusion: dict[str, dict[str, int]]  # By the expected class, then the given; no zeros.
+    per_class: tuple[ClassScore, ...]
+
+
+class AtK(Record, frozen=True, kw_only=True):
+    """Over k asks of a case, the chance that some ask passes, and that every one does."""
+
+    k: int
+    pass_at_k: float
+    pass_all_k: float
+
+
 class Slice(Record, frozen=True, kw_only=True):
     """The results of one tag, or of one named check."""
 
@@ -30,6 +57,7 @@ class Slice(Record, frozen=True, kw_only=True):
     pass_rate: float
     interval: tuple[float, float]
     score: float | None = None
+    classes: Classes | None = None  # Of a named class check.
 
 
 class MemberShare(Record, frozen=True, kw_only=True):
@@ -74,6 +102,8 @@ class Score(Record, frozen=True, kw_only=True):
     # With repeats, for k = repeats: some ask passes; every ask passes.
     pass_at_k: float | None = None
     pass_all_k: float | None = None
+    by_k: tuple[AtK, ...] = ()  # From 1 to `repeats`.
+    classes: Classes | None = None  # Of its class check without a name, else of the first.
     flaky: Cases = Cases()  # With repeats: both passed and failed,
     failing: Cases = Cases()  # and never passed.
     tags: tuple[Slice, ...] = ()
@@ -107,6 +137,8 @@ class Gate(Record, frozen=True, kw_only=True):
     reason: str  # A sentence for people, with the counts; it does not repeat suite or target.
     tags: tuple[str, ...] = ()
     check: str = ""
+    k: int | None = None
+    label: str = field(default="", name="class")
     default: bool = False  # No threshold asked for it.
     cases: Cases = Cases()  # Those that it holds against the run, where its rule names them.
     regressions: tuple[Regression, ...] = ()  # Those of them that are confirmed to be worse.
@@ -137,6 +169,32 @@ class BaselineChanges(Record, frozen=True, kw_only=True):
     could_miss: float | None = None  # A thinly spread fall that passes about one time in ten.
 
 
+class Level(Record, frozen=True, kw_only=True):
+    """One value of a key of a matrix, averaged over the other keys."""
+
+    value: str
+    pass_rate: float
+    worse: bool  # Than the best value, beyond chance.
+
+
+class Factor(Record, frozen=True, kw_only=True):
+    name: str
+    levels: tuple[Level, ...]  # Best first.
+    spread: float  # The best pass rate less the worst.
+    p_value: float  # Two-sided, allowing for every key and pair of values.
+    matters: bool
+
+
+class Sweep(Record, frozen=True, kw_only=True):
+    """One suite on the targets of one `matrix`."""
+
+    suite: str
+    matrix: str
+    targets: tuple[str, ...]
+    cases: int  # Those that every target has every grade for.
+    factors: tuple[Factor, ...]  # None without such cases, or with a combination left out.
+
+
 class Report(Record, frozen=True, kw_only=True, dict=True):
     """What `check` and `run` come to. Every output format and the exit code show this."""
 
@@ -145,6 +203,7 @@ class Report(Record, frozen=True, kw_only=True, dict=True):
     scores: tuple[Score, ...]
     gates: tuple[Gate, ...] = ()
     changes: tuple[BaselineChanges, ...] = ()
+    sweeps: tuple[Sweep, ...] = ()
     baseline: str = ""  # What it was compared with, as the user named it.
     against: bool = False  # Whether that was a version that was asked, and not a baseline.
 

@@ -5,8 +5,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from math import fsum
 
+from msgspec.structs import replace
+
+from evalrun.analysis.classes import Confusion
 from evalrun.analysis.counting import CaseList, Counts, counted, listed, narrowed
-from evalrun.analysis.records import MemberShare, Report, Score, Scorecard, Slice, Verdict
+from evalrun.analysis.factors import sweeps
+from evalrun.analysis.records import AtK, MemberShare, Report, Score, Scorecard, Slice, Verdict
 from evalrun.analysis.selecting import suites_and_targets
 from evalrun.core.calls import Usage, total_cost
 from evalrun.core.results import CaseRow, Outcome, Run, RunRows, SuiteInfo, share_of
@@ -28,6 +32,7 @@ class Scorer:
         self._target_spend, self._judge_spend = _Spend(), _Spend()
         self._cached = self._lasting = 0
         self._known_failures, self._known_passing = CaseList(), CaseList()
+        self._confusion = Confusion()
         self.not_asked = 0
 
     def add(self, row: CaseRow, counts: Counts, score: float) -> None:
@@ -44,6 +49,8 @@ class Scorer:
         if case.check_names:
             for name in dict.fromkeys(case.check_names):
                 self._checks[name].add(*counted(narrowed(row, name)))
+        if case.classes:
+            self._confusion.add(row)
         for outcome in row.outcomes:
             if outcome.latency is not None:
                 self._latencies.append(outcome.latency)
@@ -77,10 +84,8 @@ class Scorer:
         whole = _slice("", cases, self._score, repeats)
         count = sum(cases.values())
         latencies = sorted(self._latencies)
-        at_k = all_k = None
-        if repeats > 1 and count:
-            at_k = sum(pass_at_k(c[0], repeats, repeats) * n for c, n in cases.items()) / count
-            all_k = sum(pass_all_k(c[0], repeats, repeats) * n for c, n in cases.items()) / count
+        by_k = tuple(_at_k(cases, repeats, k) for k in range(1, repeats + 1) if count)
+        classes = {name: self._confusion.classes(name) for name in self._confusion.checks}
         repeated = self._cases.items() if repeats > 1 else ()
         return Score(
             suite=self._suite.name,
@@ -106,8 +111,10 @@ class Scorer:
             p50_latency=percentile(latencies, 50),
             p95_latency=percentile(latencies, 95),
             p50_first_token=percentile(sorted(self._first_tokens), 50),
-            pass_at_k=at_k,
-            pass_all_k=all_k,
+            pass_at_k=by_k[-1].pass_at_k if len(by_k) > 1 else None,
+            pass_all_k=by_k[-1].pass_all_k if len(by_k) > 1 else None,
+            by_k=by_k,
+            classes=classes.get("") or next(iter(classes.values()), None),
             flaky=listed(each for counts, each in repeated if counts[0] and counts[1]),
             failing=listed(each for counts, each in repeated if counts[1] and not counts[0]),
             tags=tuple(
@@ -115,7 +122,8 @@ class Scorer:
                 for name, part in sorted(self._tags.items())
             ),
             checks=tuple(
-                _slice(name, part.cases, part.score, repeats) for name, part in self._checks.items()
+                replace(_slice(name, part.cases, part.score, repeats), classes=classes.get(name))
+                for name, part in self._checks.items()
             ),
             members=tuple(each.share(name, whole.total) for name, each in self._members.items()),
             not_asked=self.not_asked,
@@ -174,6 +182,14 @@ class _Member:
         )
 
 
+def _at_k(cases: Mapping[Counts, int], repeats: int, k: int) -> AtK:
+    one, every = (
+        sum(chance(counts[0], repeats, k) * n for counts, n in cases.items()) / sum(cases.values())
+        for chance in (pass_at_k, pass_all_k)
+    )
+    return AtK(k=k, pass_at_k=one, pass_all_k=every)
+
+
 def _slice(name: str, cases: Mapping[Counts, int], score: float, repeats: int) -> Slice:
     by_passes: Counter[int] = Counter()
     for counts, count in cases.items():
@@ -212,7 +228,7 @@ def summarize(rows: RunRows) -> Report:
                 scorer.add(row, *counted(row))
         scores.append(scorer.score())
     verdict: Verdict = "undecided" if any(score.errors for score in scores) else "pass"
-    return Report(run=run, verdict=verdict, scores=tuple(scores))
+    return Report(run=run, verdict=verdict, scores=tuple(scores), sweeps=sweeps(rows))
 
 
 def scorecard(reports: Sequence[Report]) -> Scorecard:

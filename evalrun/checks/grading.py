@@ -220,6 +220,7 @@ def _result(
     elif score is None and not children:
         score = float(passed)
     actual = narrowed if verdict.actual is None else verdict.actual
+    check = check_for(spec.kind)
     return CheckResult(
         name=spec.name or spec.kind,
         kind=spec.kind,
@@ -233,7 +234,8 @@ def _result(
         score=score,
         reason=_UNASKED.reason if skipped else verdict.reason,
         expected=verdict.expected,
-        value=spec.value if check_for(spec.kind).stores_value else "",
+        value=spec.value if check.stores_value else "",
+        labels=(check.label(spec), verdict.label) if check.label and passed is not None else None,
         actual=actual and shorten(actual, _LONGEST_KEPT),
         named=bool(spec.name),
         gate=spec.gate,

@@ -59,6 +59,7 @@ class CheckVerdict(Struct, frozen=True):
     usage: Usage | None = None
     cost: float | None = 0.0
     replies: tuple[str, ...] = ()
+    label: str = ""  # The class that the answer gives, for a kind that has `label`.
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,7 @@ class Check:
     # What a text states, in one spelling, for votes. It gets whether the text was extracted, and
     # the check's options, but never the right answer.
     states: Callable[[str, bool, Mapping[str, Any]], str | None] | None = None
+    label: Callable[[CheckSpec], str] | None = None  # The class that it expects, for the metrics.
     counts_repeats: bool = False  # Written n times in one list, it gets the option `least`: n.
     stores_value: bool = False  # Its result keeps its value, which is text.
 

@@ -35,6 +35,7 @@ _FILES = {
     "number": "number",
     "choice": "choice",
     "math": "math",
+    "class": "label",
     "json": "json",
     "json_schema": "json",
     "json_subset": "json",
@@ -120,6 +121,15 @@ def _sought(specs: Iterable[CheckSpec]) -> Iterator[CheckSpec]:
         elif spec.gate and spec.kind != "not" and not spec.field:
             for child in _sought(spec.children):
                 yield replace(child, extract=child.extract or spec.extract)
+
+
+def expected_classes(specs: Iterable[CheckSpec], name: str = "") -> Iterator[tuple[str, str]]:
+    """The name and the label of each check that feeds the class metrics."""
+    for spec in specs:
+        if spec.kind == "all":
+            yield from expected_classes(spec.children, spec.name or name)
+        elif spec.kind in _FILES and (label := check_for(spec.kind).label):
+            yield spec.name or name, label(spec)
 
 
 def stated(text: str, check: dict[str, Any], case_extract: Any) -> str | None:

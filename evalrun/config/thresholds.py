@@ -3,6 +3,8 @@
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
+from msgspec.structs import replace
+
 from evalrun.config.checks import as_number
 from evalrun.config.document.nodes import Map, Mistakes, Seq, entries
 from evalrun.config.document.schema import keys_of
@@ -44,16 +46,27 @@ def read_thresholds(
         ]
         with mistakes.gathering():
             _require_cases(entry, selected, facts_of)
-        for rule in rules:
+        check = entry.get("check", "")
+        for each in (each for rule in rules for each in _limits(entry, rule)):
+            yield replace(each, suites=suites, targets=chosen, tags=tags, check=check)
+
+
+def _limits(entry: Map, rule: str) -> Iterator[Threshold]:
+    """A rule has one limit, a rate with its k, or a rate for each class."""
+    written, place = entry[rule], entry.where_key(rule)
+    if not isinstance(written, Map):
+        yield Threshold(rule=rule, limit=as_number("threshold", rule, written), place=place)
+    elif "properties" in keys_of("threshold")[rule]:
+        yield Threshold(rule=rule, limit=_rate(written["rate"]), k=int(written["k"]), place=place)
+    else:
+        for label, rate in written.items():
             yield Threshold(
-                rule=rule,
-                limit=as_number("threshold", rule, entry[rule]),
-                suites=suites,
-                targets=chosen,
-                tags=tags,
-                check=entry.get("check", ""),
-                place=entry.where_key(rule),
+                rule=rule, limit=_rate(rate), label=label, place=written.where_key(label)
             )
+
+
+def _rate(written: object) -> float:
+    return float(as_number("threshold", "min_pass_rate", written))
 
 
 def _known(

@@ -161,6 +161,8 @@ class Threshold(Record, frozen=True, kw_only=True):
     targets: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()  # A case with any of them.
     check: str = ""
+    k: int = 0  # For a rule on k asks of a case,
+    label: str = ""  # and for one on a class.
     place: Place | None = None
 
 

@@ -23,6 +23,7 @@ class CheckResult(Record, frozen=True, kw_only=True):
     expected: str = ""  # Such as "text containing '30 days'".
     value: str = ""  # As written, for the three kinds whose value OmniRoute's replies give back.
     actual: str | None = None  # What it looked at, when that is not the whole answer.
+    labels: tuple[str, str] | None = None  # Of a class check: expected, and given or "".
     named: bool = False
     gate: bool = True
     weight: float = 1.0
@@ -92,6 +93,7 @@ class Result(Record, frozen=True, kw_only=True):
             reused_cost(self.checks),
             self.lasting,
             self.sweep,
+            tuple(_classes(self.checks)),
         )
 
 
@@ -113,6 +115,14 @@ def _named(checks: tuple[CheckResult, ...]) -> "Iterator[CheckOutcome]":
             yield CheckOutcome(check.name, check.status, check.score)
         if check.children:
             yield from _named(check.children)
+
+
+def _classes(checks: tuple[CheckResult, ...], outer: str = "") -> Iterator[tuple[str, str, str]]:
+    for check in checks:
+        if check.labels:
+            yield check.name if check.named else outer, *check.labels
+        elif check.kind == "all":
+            yield from _classes(check.children, check.name if check.named else outer)
 
 
 class CheckOutcome(Struct, frozen=True, array_like=True, gc=False):
@@ -140,6 +150,7 @@ class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
     reused_judge_cost: float | None = 0.0  # Beside `judge_cost`: that of cached replies.
     lasting: bool = False
     sweep: bool = False
+    classes: tuple[tuple[str, str, str], ...] = ()  # A check's name, the expected and the given.
 
     @property
     def tokens(self) -> int | None:
@@ -169,6 +180,7 @@ class CaseInfo(Struct, frozen=True, array_like=True, gc=False):
     place: Place | None = None
     known_failure: str = ""
     judged: bool = False  # A model grades it, so the same answer may get another grade.
+    classes: tuple[tuple[str, str], ...] = ()  # The name and the label of each class check.
 
 
 class CaseInput(Record, frozen=True, kw_only=True):

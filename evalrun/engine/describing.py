@@ -7,9 +7,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from evalrun.checks import votes_on
+from evalrun.checks.registry import expected_classes
 from evalrun.core.codec import digest
 from evalrun.core.errors import Mistake
-from evalrun.core.plan import Case, Plan, Suite, TargetSpec, all_checks
+from evalrun.core.plan import Case, Plan, Suite, TargetSpec, all_checks, every_check
 from evalrun.core.results import CaseInfo, CaseInput, Run, SuiteInfo, TargetInfo
 from evalrun.core.version import __version__
 from evalrun.store import StoredRun
@@ -59,6 +60,7 @@ def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseI
         case.place,
         case.known_failure,
         judged=any(spec.judges for spec in specs),
+        classes=tuple(expected_classes(every_check(case.checks, case.turns))),
     )
     variables = {} if case.messages else case.vars
     traits = {

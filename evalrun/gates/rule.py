@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Literal, NamedTuple
 
 from evalrun.analysis.records import Cases, GateStatus, Regression
+from evalrun.core.errors import Mistake
 from evalrun.core.fragments import Fragment
 from evalrun.core.results import CaseRow
 from evalrun.core.text import plural
@@ -66,6 +67,9 @@ class Rule(NamedTuple):
     # The cases that reports show under a failed gate: all that failed, or those that it lists.
     blames: Literal["failures", "listed"] | None = None
     quality: bool = True  # It is about grades, so a `known_failure` does not count.
+    only_classes: bool = False  # It selects no case without a class check.
+    # Why it cannot judge these cases, before any is asked. It is told whether a filter is on.
+    misfit: Callable[[Selected, bool], Mistake | None] | None = None
     tolerates_errors: bool = False  # It never fails, and takes errors out of the other gates.
     needs_scores: bool = False  # Judges are paid even for a case that has failed already.
     asks_all_old: bool = False  # An old version is asked every case, not only those that fail.

@@ -65,7 +65,9 @@ class SuiteGates:
     def selecting(self, row: CaseRow) -> tuple[int, ...]:
         case = row.case
         paired = bool(self.pairing and self.pairing.before(case))
-        return self._selecting(case.tags, case.check_names, paired, bool(case.known_failure))
+        return self._selecting(
+            case.tags, case.check_names, paired, bool(case.known_failure), bool(case.classes)
+        )
 
     def indexes(self) -> list[int]:
         """The gates that select some case."""
@@ -105,6 +107,8 @@ class SuiteGates:
             reason=judged.reason,
             tags=threshold.tags,
             check=threshold.check,
+            k=threshold.k or None,
+            label=threshold.label,
             default=index >= self.written,
             cases=judged.cases,
             regressions=judged.regressions,
@@ -127,7 +131,9 @@ class SuiteGates:
         case, pairing = row.case, self.pairing
         before = pairing.before(case) if pairing else None
         known = bool(case.known_failure)
-        indexes = self._selecting(case.tags, case.check_names, before is not None, known)
+        indexes = self._selecting(
+            case.tags, case.check_names, before is not None, known, bool(case.classes)
+        )
         for check, tally in self._tallies[indexes].items():
             if check:
                 seen = narrowed(row, check)
@@ -136,13 +142,19 @@ class SuiteGates:
                 yield tally, row, counts, score, before
 
     def _find_selecting(
-        self, tags: tuple[str, ...], check_names: tuple[str, ...], paired: bool, known_failure: bool
+        self,
+        tags: tuple[str, ...],
+        check_names: tuple[str, ...],
+        paired: bool,
+        known_failure: bool,
+        has_class: bool,
     ) -> tuple[int, ...]:
         chosen = [
             index
             for index, each in enumerate(self.thresholds[: self.written])
             if (not each.tags or any(tag in tags for tag in each.tags))
             and (not each.check or each.check in check_names)
+            and (has_class or not self.rules[index].only_classes)
         ]
         lifted = {self.rules[index].lifts for index in chosen if not self.thresholds[index].check}
         if ("no regression" if paired else "must pass") not in lifted:
@@ -163,7 +175,9 @@ class SuiteGates:
             limits = [] if rule.tolerates_errors else self.error_rules(group, check)
             excused = bool(limits) and not any(self._exceeded(each, check) for each in limits)
             tallies.append((self._tallies[group][check], excused))
-        return Selected(tallies, paired_only=rule.compares, alpha=alpha)
+        seen = Selected(tallies, paired_only=rule.compares, alpha=alpha)
+        seen.threshold = self.thresholds[index]
+        return seen
 
     def _too_many_errors(self, index: int) -> bool:
         check = self.thresholds[index].check

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, TypeVar, cast
 
 from evalrun.analysis.counting import CaseList, Counts
+from evalrun.core.plan import Threshold
 from evalrun.core.results import CaseRow
 from evalrun.gates.pairing import Before
 
@@ -51,6 +52,8 @@ class Selected:
 
     `alpha` is the gate's share of the false alarms that a run may raise.
     """
+
+    threshold: Threshold  # Set by whoever hands it to a rule.
 
     def __init__(
         self, tallies: Iterable[tuple[Tally, bool]], *, paired_only: bool = False, alpha: float = 0

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 
+from msgspec.structs import replace
+
 from evalrun.analysis.counting import counted
+from evalrun.analysis.factors import sweeps
 from evalrun.analysis.records import BaselineChanges, Gate, Report, Verdict
 from evalrun.analysis.scores import scorers
 from evalrun.analysis.selecting import applying, is_filtered, suites_and_targets
@@ -28,7 +31,8 @@ def require_gates(rows: RunRows, thresholds: Sequence[Threshold], other: OtherSi
     """Raise UsageError, before any call is made, if the run could not be judged."""
     gates = Gates(rows.run, thresholds, other)
     every_row = chain.from_iterable(rows.rows(*key) for key in gates.suites)
-    if other is not None or all(row.case.known_failure for row in every_row):
+    picky = any(RULES[each.rule].misfit for each in thresholds)
+    if other is not None or picky or all(row.case.known_failure for row in every_row):
         gates.read(rows).validate()
     if isinstance(other, Baseline) and other.is_file:
         _refuse(_out_of_date(rows, gates, other))
@@ -70,6 +74,7 @@ class Gates:
             _refuse(self._baseline_mistakes(self._other))
         if not is_filtered(self._run):
             _refuse(self._idle_thresholds())
+        _refuse(dict.fromkeys(self._misfits()))
 
     @cached_property
     def alpha(self) -> float:
@@ -148,6 +153,14 @@ class Gates:
             return f"its targets are: {', '.join(targets)}; pick one with {pick}, or {mend}"
         return f"the ids of the cases differ; {mend}"
 
+    def _misfits(self) -> Iterator[Mistake]:
+        for (suite, _), gates in self.suites.items():
+            for index in gates.indexes():
+                misfit = gates.rules[index].misfit
+                if found := misfit and misfit(gates.selected(index), is_filtered(self._run)):
+                    rule = gates.thresholds[index].rule
+                    yield replace(found, message=f"{rule} on suite '{suite}': {found.message}")
+
     def _idle_thresholds(self) -> Iterator[Mistake]:
         used = {
             gates.thresholds[index]
@@ -159,7 +172,8 @@ class Gates:
             if each in used:
                 continue
             if not RULES[each.rule].compares:
-                yield Mistake(f"{each.rule} selects no case of this run", each.place)
+                hint = "it needs a class check" if RULES[each.rule].only_classes else ""
+                yield Mistake(f"{each.rule} selects no case of this run", each.place, hint)
             elif isinstance(self._other, Baseline):
                 message = f"{each.rule} selects no case that the baseline has"
                 yield Mistake(message, each.place, _SAVE)
@@ -245,6 +259,7 @@ class Assessment:
             scores=scores,
             gates=judged,
             changes=tuple(self._all_changes(judged)),
+            sweeps=sweeps(self._rows),
             baseline=other.source if other else "",
             against=isinstance(other, OldVersion),
         )
@@ -273,4 +288,5 @@ def evaluate(
 
 
 def _identity(gate: Gate) -> tuple[object, ...]:
-    return gate.suite, gate.target, gate.rule, gate.limit, gate.tags, gate.check, gate.default
+    rule = gate.rule, gate.limit, gate.k, gate.label
+    return gate.suite, gate.target, rule, gate.tags, gate.check, gate.default

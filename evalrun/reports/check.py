@@ -7,7 +7,7 @@ from typing import Any
 from evalrun.analysis import causes
 from evalrun.analysis.records import Gate, Report
 from evalrun.core.results import RunRows
-from evalrun.reports import findings, scores, tables, wording
+from evalrun.reports import findings, scores, sweeps, tables, wording
 from evalrun.reports.cases import remark, subject
 from evalrun.reports.findings import WORST_FIRST
 from evalrun.reports.formats import plain
@@ -53,12 +53,16 @@ def sections(report: Report, stored: RunRows, suffix: str) -> Iterator[Iterable[
     groups = findings.error_groups(report, stored)[:_MOST_ERROR_GROUPS]
     yield from map(findings.error_lines, groups)
 
+    unswept, detailed = sweeps.unswept(report), sweeps.detailed(report)
     if len(report.scores) == 1:
         yield map(line, scores.sentences(report.scores[0]))
-    elif report.scores:
-        yield tables.render(*scores.for_people(report), "table")
-    yield from (tables.render(*table, "table") for table in scores.breakdowns(report))
-    yield (line(text) for score in report.scores for text in wording.repeats(score))
+    elif unswept:
+        yield tables.render(*scores.for_people(report, unswept), "table")
+    for sweep in report.sweeps:
+        yield [line(sweeps.title(sweep)), *tables.render(*sweeps.table(report, sweep), "table")]
+        yield map(line, sweeps.findings(sweep))
+    yield from (tables.render(*table, "table") for table in scores.breakdowns(detailed))
+    yield (line(text) for score in detailed for text in wording.repeats(score))
     yield (line(text) for found in report.changes for text in wording.changes(report, found))
 
     notes = [wording.receipt(report), *wording.circumstances(report, suffix)]

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import asdict
+from msgspec.structs import astuple
 
 from evalrun.analysis.records import Cases
 from evalrun.core import numbers
@@ -79,7 +79,7 @@ def plain(value: Any) -> Any:
         return [plain(item) for item in value]
     if not isinstance(value, Struct):
         return value
-    fields = asdict(value)
+    fields = dict(zip(value.__struct_encode_fields__, astuple(value), strict=True))
     if isinstance(value, Run):
         del fields["app"]  # Hashes of files, which only evalrun has a use for.
     ids = {name: field.ids for name, field in fields.items() if isinstance(field, Cases)}

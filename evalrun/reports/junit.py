@@ -12,12 +12,13 @@ from typing import NamedTuple
 from xml.sax.saxutils import escape, quoteattr
 
 import click
+from click import unstyle
 
 from evalrun.analysis import causes
 from evalrun.analysis.records import Gate, Report
 from evalrun.core.results import CaseRow, RunRows
 from evalrun.core.text import printable, shorten
-from evalrun.reports import cases, findings, wording
+from evalrun.reports import cases, classes, findings, tables, wording
 from evalrun.reports.findings import Blame, selects
 
 _GATE_ELEMENTS = {"pass": "", "fail": "failure", "undecided": "error", "skipped": "skipped"}
@@ -47,7 +48,9 @@ def render(report: Report, stored: RunRows) -> Iterator[str]:
     yield f'<testsuites name="evalrun" {_totals(total)} time="{seconds:.3f}">\n'
     for group, (count, took) in zip(groups, tallies, strict=True):
         name = cases.subject(group.suite, group.target)
-        yield from _suite(report, name, count, took, _tests(group, stored))
+        yield from _suite(
+            report, name, count, took, chain(_tests(group, stored), _classes(report, group))
+        )
     for suite in skipped:
         test = _test(suite.name, "all cases", "skipped", suite.skipped)
         yield from _suite(report, suite.name, Counter(skipped=1), 0, [test])
@@ -64,6 +67,13 @@ def _suite(
     )
     yield from tests
     yield "  </testsuite>\n"
+
+
+def _classes(report: Report, group: _Group) -> Iterator[str]:
+    own = [s for s in report.scores if (s.suite, s.target) == (group.suite, group.target)]
+    shown = tables.paragraphs(tables.render(*table, "table") for table in classes.tables(own))
+    if text := unstyle("".join(shown)):
+        yield f"    <system-out>{escape(_legal(text))}</system-out>\n"
 
 
 def _totals(count: Counter[str]) -> str:

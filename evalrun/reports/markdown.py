@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from evalrun.analysis.records import Gate, Report
 from evalrun.core.results import RunRows
 from evalrun.core.text import plural, shorten
-from evalrun.reports import findings, literal, scores, tables, wording
+from evalrun.reports import findings, literal, scores, sweeps, tables, wording
 from evalrun.reports.cases import subject
 from evalrun.reports.findings import WORST_FIRST
 
@@ -43,10 +43,14 @@ def _sections(report: Report, stored: RunRows, suffix: str) -> Iterator[Iterable
         t for found in changed[:_MOST_GATES] for t in wording.changes(report, found)
     )
 
-    columns, rows = scores.for_people(report)
+    columns, rows = scores.for_people(report, sweeps.unswept(report))
     if report.gates:
         rows.sort(key=lambda row: WORST_FIRST.index(row[-1] or "skipped"))
     yield from _table(columns, rows)
+    for sweep in report.sweeps:
+        yield [f"### {literal.markdown(sweeps.title(sweep))}"]
+        yield literal.bullets(sweeps.findings(sweep))
+        yield from _table(*sweeps.table(report, sweep))
 
     failures = findings.failures(report, stored, _MOST_FAILURES)
     if failures:
@@ -62,9 +66,10 @@ def _sections(report: Report, stored: RunRows, suffix: str) -> Iterator[Iterable
             for group in groups[:_MOST_ERROR_GROUPS]
         )
 
-    for table in scores.breakdowns(report):
+    detailed = sweeps.detailed(report)
+    for table in scores.breakdowns(detailed):
         yield from _table(*table)
-    yield literal.bullets(text for score in report.scores for text in wording.repeats(score))
+    yield literal.bullets(text for score in detailed for text in wording.repeats(score))
     if calm := [g for status in ("pass", "skipped") for g in report.gates if g.status == status]:
         title = plural(len(calm), "other gate" if bad else "gate")
         yield [f"<details><summary>{title}</summary>", "", *_gates(calm), "", "</details>"]

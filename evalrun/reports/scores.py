@@ -1,15 +1,13 @@
-"""The tables of a run: its scores, its named checks and its combos' members."""
+"""The tables of a run: its scores, its named checks, its classes and its combos' members."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from evalrun.analysis.records import Report, Score
 from evalrun.core.text import plural
-from evalrun.reports import formats
+from evalrun.reports import classes, formats
 from evalrun.reports.cases import subject
 from evalrun.reports.findings import Blame, worst
-from evalrun.reports.tables import Column, Row, without_blanks
-
-Table = tuple[list[Column], list[Row]]
+from evalrun.reports.tables import Column, Row, Table, without_blanks
 
 COUNTS = [
     Column("passed", formats.count),
@@ -33,19 +31,24 @@ def for_programs(report: Report) -> Table:
         *RATE,
         *map(Column, ("score", "cost", "target_cost", "judge_cost", "cached", "missing")),
         *map(Column, ("p50_latency", "p95_latency", "pass_at_k", "pass_all_k", "not_asked")),
-        *map(Column, ("p50_first_token", "skipped", "known_failures")),
+        *map(Column, ("p50_first_token", "skipped", "known_failures", "macro_f1")),
     ]
-    rows = (formats.plain(score) | {"status": _status(report, score)} for score in report.scores)
+    rows = (
+        formats.plain(score)
+        | {"status": _status(report, score), "macro_f1": _cell(score, "macro_f1")}
+        for score in report.scores
+    )
     return columns, [[row[column.name] for column in columns] for row in rows]
 
 
-def for_people(report: Report) -> Table:
-    """Only the columns that say something about this run."""
-    scores = report.scores
+def for_people(report: Report, scores: Sequence[Score]) -> Table:
+    """Only the columns that say something about these scores."""
     judged = any(score.judge_cost != 0 for score in scores)
     columns = [*_WHERE, *COUNTS, Column("not_asked", formats.count), *RATE]
     if any(map(_has_partial_scores, scores)):
         columns.append(Column("score", formats.score))
+    if any(score.classes for score in scores):
+        columns.append(Column("macro_f1", formats.score, "macro F1"))
     if any(score.target_cost for score in scores):
         columns.append(Column("target_cost", formats.dollars, "" if judged else "cost"))
     if any(score.judge_cost for score in scores):
@@ -57,7 +60,7 @@ def for_people(report: Report) -> Table:
         columns.append(Column("p50_first_token", formats.duration, "first token"))
     columns.append(Column("cached", formats.count))
     rows = [
-        [*(getattr(score, column.name) for column in columns), _status(report, score)]
+        [*(_cell(score, column.name) for column in columns), _status(report, score)]
         for score in scores
     ]
     optional = ("not_asked", "cached", "status")
@@ -78,6 +81,8 @@ def sentences(score: Score) -> Iterator[str]:
     ]
     if _has_partial_scores(score):
         facts.append(f"mean score {formats.score(score.score)}")
+    if score.classes:
+        facts.append(f"macro F1 {formats.score(score.classes.macro_f1)}")
     if _took_time(score):
         p50, p95 = formats.duration(score.p50_latency), formats.duration(score.p95_latency)
         facts.append(f"latency p50 {p50}, p95 {p95}")
@@ -91,15 +96,16 @@ def sentences(score: Score) -> Iterator[str]:
         yield f"  {plural(score.cached, 'answer')} cached from an earlier run"
 
 
-def breakdowns(report: Report) -> Iterator[Table]:
-    """Those that this run has."""
+def breakdowns(scores: Sequence[Score]) -> Iterator[Table]:
+    """Those that these scores have."""
     checks: list[Row] = [
         [s.suite, s.target, c.name, c.passed, c.failed, c.errors, c.pass_rate, c.interval, c.score]
-        for s in report.scores
+        for s in scores
         for c in s.checks
     ]
     if checks:
         yield [*_WHERE, Column("check"), *COUNTS, *RATE, Column("score", formats.score)], checks
+    yield from classes.tables(scores)
     members: list[Row] = [
         [
             s.suite,
@@ -113,7 +119,7 @@ def breakdowns(report: Report) -> Iterator[Table]:
             m.cost,
             m.latency,
         ]
-        for s in report.scores
+        for s in scores
         for m in s.members
     ]
     if members:
@@ -130,6 +136,10 @@ def breakdowns(report: Report) -> Iterator[Table]:
             Column("latency", formats.duration, "mean latency"),
         ]
         yield without_blanks(columns, members, ("errors", "cost", "latency"))
+
+
+def _cell(score: Score, name: str) -> object:
+    return score.classes and score.classes.macro_f1 if name == "macro_f1" else getattr(score, name)
 
 
 def _status(report: Report, score: Score) -> str | None:

@@ -38,6 +38,9 @@ class Column(NamedTuple):
         return self.title or self.name.replace("_", " ")
 
 
+Table = tuple[list[Column], list[Row]]
+
+
 def render(columns: Sequence[Column], rows: Iterable[Row], format: str) -> Iterator[str]:
     """`format` is table, csv or markdown. The last two stream."""
     return {"table": _table, "csv": _csv, "markdown": _markdown}[format](columns, rows)

@@ -74,6 +74,8 @@ def bad_gates(report: Report) -> list[Gate]:
 def gate_name(gate: Gate) -> str:
     selectors = [f"tag {' or '.join(gate.tags)}"] if gate.tags else []
     selectors += [f"check {gate.check}"] if gate.check else []
+    selectors += [f"class {gate.label}"] if gate.label else []
+    selectors += [f"k {gate.k}"] if gate.k else []
     selectors += ["default"] if gate.default else []
     return gate.rule + (f" ({', '.join(selectors)})" if selectors else "")
 
@@ -92,6 +94,12 @@ def repeats(score: Score) -> Iterator[str]:
         f"{subject(score.suite, score.target)}, {plural(score.cases, 'case')} asked {k} times: "
         f"pass@{k} {formats.rate(score.pass_at_k)}, pass^{k} {formats.rate(score.pass_all_k)}"
     )
+    if fewer := [each for each in score.by_k[:-1] if each.k in (2, 3, 4, 5, 8, 10, 16, 32, 64)]:
+        yield "  with fewer asks: " + "; ".join(
+            f"pass@{each.k} {formats.rate(each.pass_at_k)}, "
+            f"pass^{each.k} {formats.rate(each.pass_all_k)}"
+            for each in fewer
+        )
     for label, cases in (("flaky", score.flaky), ("never passed", score.failing)):
         if cases.count:
             yield f"  {cases.count:,} {label}: {some(cases.ids, cases.count)}"

@@ -272,17 +272,16 @@ def picked(text: str, options: Mapping[str, Any]) -> Reading:
 
 
 def choice(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
-    options = _options(spec.options)
-    wanted, (pick, doubt) = _wanted(spec, options), _reader(options).read(seen.text)
+    wanted, (pick, doubt) = right_option(spec), picked(seen.text, spec.options)
     expected = f"the choice {quoted(wanted)}"
     if pick is None:
         return unclear(expected, doubt)
     return CheckVerdict(pick == wanted, expected, f"it picks {quoted(pick)}")
 
 
-def _wanted(spec: CheckSpec, options: Options) -> str:
+def right_option(spec: CheckSpec) -> str:
     """The label that the check's value names, by itself or by its text."""
-    value = spec.value.strip().lower()
+    value, options = spec.value.strip().lower(), _options(spec.options)
     for column in (0, 1):
         for option in options:
             if value and option[column].lower() == value:
@@ -304,7 +303,7 @@ def _validate(spec: CheckSpec) -> str:
     labels = {label.lower() for label, _ in options}
     if len(labels) < max(2, len(options)) or "" in labels:
         return "'options' needs two or more labels, all different and none empty"
-    _wanted(spec, options)
+    right_option(spec)
     return ""
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from evalrun.core.fragments import SOME_TEXT, defined, mapping
 from evalrun.gates.rule import Rule
-from evalrun.gates.rules import cost, latency, means, rates, regressions
+from evalrun.gates.rules import classes, cost, latency, means, rates, regressions, repeats
 
-_MODULES = (rates, latency, cost, regressions, means)
+_MODULES = (rates, repeats, classes, latency, cost, regressions, means)
 
 RULES: dict[str, Rule] = {name: rule for each in _MODULES for name, rule in each.RULES.items()}
 

@@ -1,7 +1,8 @@
-"""`max_p95_latency`."""
+"""The rules on the 95th percentile of a time: to the whole answer, or to its first token."""
 
 from array import array
 from fractions import Fraction
+from functools import partial
 from itertools import chain
 
 from evalrun.core.fragments import defined
@@ -14,30 +15,38 @@ from evalrun.gates.tally import Meter, Selected
 from evalrun.stats.summaries import percentile, rank
 
 
-class Latencies(Meter):
+class _Latencies(Meter):
+    field = "latency"  # Of an Outcome.
+    if_none = "No result has a latency."
+
     def __init__(self) -> None:
         self.times = array("d")
         self.untimed = self.untimed_errors = 0
 
     def add(self, row: CaseRow, before: Before | None, random: bool) -> None:
         for outcome in row.outcomes:
-            if outcome.latency is not None:
-                self.times.append(outcome.latency)
+            if (time := getattr(outcome, self.field)) is not None:
+                self.times.append(time)
             elif outcome.status == "error":
                 self.untimed_errors += 1
             else:
                 self.untimed += 1
 
 
-def max_p95_latency(seen: Selected, limit: Fraction) -> Judgement:
-    times = sorted(chain.from_iterable(meter.times for meter in seen.meters(Latencies)))
+class _FirstTokens(_Latencies):
+    field = "first_token"
+    if_none = "No result has a time to its first token: a target needs stream: true for that."
+
+
+def _judge(kind: type[_Latencies], seen: Selected, limit: Fraction) -> Judgement:
+    times = sorted(chain.from_iterable(meter.times for meter in seen.meters(kind)))
     untimed = seen.missing + sum(
         meter.untimed + (0 if excused else meter.untimed_errors)
-        for meter, excused in seen.excusing(Latencies)
+        for meter, excused in seen.excusing(kind)
     )
     observed = percentile(times, 95)
     if observed is None:
-        return Judgement("undecided", None, "No result has a latency.")
+        return Judgement("undecided", None, kind.if_none)
     at = rank(len(times) + untimed, 95) - 1
     status = status_of(
         worst_holds=at < len(times) and exact(times[at]) <= limit,
@@ -49,13 +58,14 @@ def max_p95_latency(seen: Selected, limit: Fraction) -> Judgement:
     )
     if untimed:
         effect = "could" if status == "undecided" else "cannot"
-        reason += f" {plural(untimed, 'result')} with no latency {effect} change the verdict."
+        what = kind.field.replace("_", " ")
+        reason += f" {plural(untimed, 'result')} with no {what} {effect} change the verdict."
     return Judgement(status, observed, reason)
 
 
-def _quick(row: CaseRow, limit: float) -> tuple[float, int, int]:
-    times = [each.latency for each in row.outcomes if each.latency is not None]
-    errors = sum(each.latency is None and each.status == "error" for each in row.outcomes)
+def _quick(field: str, row: CaseRow, limit: float) -> tuple[float, int, int]:
+    times = [time for each in row.outcomes if (time := getattr(each, field)) is not None]
+    errors = sum(getattr(each, field) is None and each.status == "error" for each in row.outcomes)
     return sum(time <= limit for time in times), errors, row.repeats - len(times)
 
 
@@ -64,12 +74,17 @@ def _described(quick: float, unknown: float, limit: float) -> tuple[None, str]:
     return None, f"the share of slower answers is {slower}; 5% may take over {most}"
 
 
-RULES = {
-    "max_p95_latency": Rule(
-        defined("duration", "Fails when the 95th percentile of latency is above this."),
-        max_p95_latency,
-        meters=(Latencies,),
+def _rule(kind: type[_Latencies], time: str) -> Rule:
+    return Rule(
+        defined("duration", f"Fails when the 95th percentile of {time} is above this."),
+        partial(_judge, kind),
+        meters=(kind,),
         quality=False,
-        sampling=Sampling(lambda _: 0.95, _quick, _described),
+        sampling=Sampling(lambda _: 0.95, partial(_quick, kind.field), _described),
     )
+
+
+RULES = {
+    "max_p95_latency": _rule(_Latencies, "latency"),
+    "max_p95_first_token": _rule(_FirstTokens, "the time to the first token"),
 }

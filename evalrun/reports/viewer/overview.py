@@ -7,7 +7,7 @@ from evalrun.analysis import causes
 from evalrun.analysis.records import Gate, Report, Score
 from evalrun.core.results import RunRows
 from evalrun.core.text import plural
-from evalrun.reports import cases, findings, formats, scores, wording
+from evalrun.reports import cases, findings, formats, scores, sweeps, wording
 from evalrun.reports.findings import WORST_FIRST
 from evalrun.reports.tables import Column, Row
 from evalrun.reports.viewer import details, grid
@@ -49,7 +49,9 @@ def document(report: Report, stored: RunRows) -> dict[str, Any]:
             }
             for g in findings.error_groups(report, stored)[:_MOST_ERROR_GROUPS]
         ],
-        "scores": _progress(report.scores) if live else table(*scores.for_people(report)),
+        "scores": _progress(report.scores)
+        if live
+        else table(*scores.for_people(report, report.scores)),
         "breakdowns": [] if live else [*_breakdowns(report)],
         "changes": [*_changes(report)],
         "suites": [{"name": suite.name, "targets": suite.targets} for suite in run.suites],
@@ -120,8 +122,10 @@ def _failure(failure: findings.Failure, stored: RunRows) -> dict[str, Any]:
 
 
 def _breakdowns(report: Report) -> Iterator[tuple[str, dict[str, Any]]]:
-    for columns, rows in scores.breakdowns(report):
-        yield f"By {columns[2].name}", table(columns, rows)
+    if (by_factor := sweeps.by_factor(report))[1]:
+        yield "By key of a matrix", table(*by_factor)
+    for columns, rows in scores.breakdowns(report.scores):
+        yield f"By {columns[2].name.replace('_', ' ')}", table(columns, rows)
     tags = [
         [s.suite, s.target, t.name, t.passed, t.failed, t.errors, t.pass_rate, t.interval]
         for s in report.scores
