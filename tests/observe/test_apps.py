@@ -1,0 +1,146 @@
+"""Unchanged apps on real SDKs and frameworks. Each run serves many targets, as imports are slow."""
+
+import json
+import shutil
+import sys
+import threading
+
+import pytest
+
+from tests.observe.model import respond
+from tests.observe.support import KEY, observed, set_up, story, told, variables
+
+IN_FLIGHT = 64
+CROWDED = ("plain", "asynchronous", "pooled", "threaded", "queued")
+OTHERS = ("streamed", "azure", "with_claude", "claude_streamed", "with_gemini", "gemini_streamed")
+
+
+def results_of(project, env):
+    ran = project.run("run", env=env)
+    assert ran.code == 0, ran.out + ran.err
+    return project.json("results")
+
+
+def test_the_sdks_calls_land_on_their_own_cases_with_64_in_flight(project, serve):
+    # No first call of a crowded target is answered until all 64 are there.
+    together = {name: threading.Barrier(IN_FLIGHT) for name in CROWDED}
+
+    def when_all_are_there(call):
+        messages = call.json.get("messages", ())
+        if len(messages) == 1 and (name := messages[0]["content"].partition(" ")[0]) in together:
+            together[name].wait(90)
+        return respond(call)
+
+    server = serve(when_all_are_there)
+    names = (*CROWDED, *OTHERS)
+    targets = {name: observed(f"sdks.py:{name}", concurrency=IN_FLIGHT) for name in names}
+    suites = {
+        name: {
+            "targets": [name],
+            "cases": [{"input": f"{name} {n}"} for n in range(IN_FLIGHT if name in CROWDED else 2)],
+            "expect": [{"steps": 2}, {"tool_errors": 0}],
+        }
+        for name in names
+    }
+    set_up(project, targets, suites=suites)
+    results = results_of(project, variables(server) | {"THREADS": str(IN_FLIGHT)})
+    assert len(results) == IN_FLIGHT * len(CROWDED) + 2 * len(OTHERS) == len(server.calls) / 2
+    for result in results:
+        assert (result["status"], told(result)) == ("pass", story(result["input"]))
+        assert (result["usage"]["input"], result["cost"]) == (200, pytest.approx(0.004))
+    stored = b"".join(f.read_bytes() for f in (project.folder / ".evalrun").glob("runs.db*"))
+    assert KEY.encode() not in stored and all(KEY in str(c.headers) for c in server.calls)
+
+
+def test_frameworks_show_the_same_steps_by_their_results_and_by_the_relay(project, serve):
+    functions = ("pydantic_agent.run", "with_langgraph", "with_agents_sdk", "agents_sdk_streamed")
+    targets = {
+        f"{name}-{observe}".replace(".", "-"): observed(f"frameworks.py:{name}", observe=observe)
+        for name in (*functions, "shaped_agent.run")
+        for observe in (True, False)
+    }
+    set_up(project, targets, cases=4, expect=[{"steps": 2}, {"tool_errors": 0}])
+    results = results_of(project, variables(serve(respond)))
+    assert len(results) == 40
+    for result in results:
+        steps, expected = told(result), story(result["input"])
+        if result["target"].startswith("shaped"):
+            expected[-1] = {"said": f"{result['input']} shipped"}
+            steps[-1], result["output"] = json.loads(steps[-1]), json.loads(result["output"])
+        assert (result["status"], steps, result["output"]) == ("pass", expected, expected[-1])
+        assert (result["usage"]["input"], result["cost"]) == (200, pytest.approx(0.004))
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="Node is not installed")
+def test_node_is_observed_as_a_function_and_as_a_command(project, serve):
+    together = threading.Barrier(IN_FLIGHT)
+
+    def when_all_are_there(call):
+        if call.prompt.startswith("f") and len(call.json["messages"]) == 1:
+            together.wait(90)
+        return respond(call)
+
+    targets = {
+        "f": observed("agent.mjs:answer", concurrency=IN_FLIGHT),
+        "c": {"provider": "exec", "command": ["node", "agent.mjs", "--stdin"], "observe": True},
+    }
+    suites = {
+        name: {
+            "targets": [name],
+            "cases": [{"input": f"{name}{n}"} for n in range(count)],
+            "expect": [{"steps": 2}],
+        }
+        for name, count in (("f", IN_FLIGHT), ("c", 3))
+    }
+    set_up(project, targets, suites=suites)
+    results = results_of(project, variables(serve(when_all_are_there)))
+    assert len(results) == IN_FLIGHT + 3
+    assert [told(result) for result in results] == [story(result["input"]) for result in results]
+
+
+def test_an_address_in_the_apps_own_dotenv_file_is_where_its_calls_go(project, serve):
+    own, outer = serve(respond), serve(respond)
+    loads = "import dotenv; dotenv.load_dotenv('app/.env', override={})\n"
+    app = (project.folder / "app").name
+    command = {"provider": "exec", "command": [sys.executable, f"{app}/bare.py"], "observe": True}
+    for override, env in ((False, {}), (True, {"OPENAI_BASE_URL": outer.url})):
+        targets = {"f": observed("app/bare.py:answer")} | ({} if override else {"c": command})
+        set_up(project, targets)
+        source = (project.folder / "bare.py").read_text()
+        project.write("app/bare.py", loads.format(override) + source)
+        project.write("app/.env", f"OPENAI_BASE_URL={own.url}\nOPENAI_API_KEY={KEY}\n")
+        assert [told(result) for result in results_of(project, env)] == [story("o0")] * len(targets)
+    assert (len(own.calls), outer.calls) == (6, [])
+
+
+@pytest.mark.live
+def test_an_agent_on_a_real_model_is_seen_and_replayed(project, live_url):
+    project.write(
+        "app.py",
+        '''
+        from pydantic_ai import Agent
+
+        settings = {"temperature": 0, "max_tokens": 60}
+        agent = Agent("openai-chat:local", model_settings=settings)
+
+        @agent.tool_plain
+        def order_status(order_id: str) -> str:
+            """Look up where an order is."""
+            return "shipped"
+
+        async def answer(question):
+            return (await agent.run(question)).output
+        ''',
+    )
+    case = {
+        "input": "Use order_status to look up order A17.",
+        "expect": [{"tool_called": {"name": "order_status", "result": "shipped"}}],
+    }
+    project.evalfile(
+        {"targets": {"a": observed("app.py:answer")}, "suites": {"s": {"cases": [case]}}}
+    )
+    env = {"OPENAI_BASE_URL": live_url, "OPENAI_API_KEY": "none"}
+    [first] = results_of(project, env)
+    assert first["status"] == "pass" and first["usage"]["output"] > 0
+    assert project.run("run", "--offline", env=env).code == 0
+    assert told(project.json("results")[0]) == told(first)
