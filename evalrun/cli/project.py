@@ -97,7 +97,9 @@ def promptfoo(config: str, output: str, force: bool) -> None:
     notes = [finding for finding in imported.findings if not finding.todo]
     lines = []
     for word, findings in (("todo", todos), ("note", notes)):
-        lines += [f"{found.place}: {word}: {found.message}" for found in findings[:_MOST_SHOWN]]
+        for found in findings[:_MOST_SHOWN]:
+            count = f" ({found.count:,} places)" if found.count > 1 else ""
+            lines.append(f"{found.place}: {word}: {found.message}{count}")
         if len(findings) > _MOST_SHOWN:
             lines.append(f"... and {len(findings) - _MOST_SHOWN:,} more")
     evalfile, *beside = map(shown_path, imported.files)
@@ -106,7 +108,7 @@ def promptfoo(config: str, output: str, force: bool) -> None:
     lines.append(f"Wrote {', '.join([evalfile, *beside])}: {sizes}.")
     if todos:
         lines.append(
-            f"{plural(len(todos), 'thing')} could not be carried. "
+            f"{plural(sum(todo.count for todo in todos), 'thing')} could not be carried. "
             "Each is a `todo` check, which is an error until you replace it."
         )
     option = "" if evalfile == "evalfile.yaml" else f" -f {shell_word(evalfile)}"

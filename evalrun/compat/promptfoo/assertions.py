@@ -13,21 +13,23 @@ from msgspec import Struct
 from evalrun import checks
 from evalrun.compat.promptfoo import graded
 from evalrun.compat.promptfoo import values as js
-from evalrun.compat.promptfoo.adapter import Adapter
+from evalrun.compat.promptfoo.adapter import Adapters
 from evalrun.compat.promptfoo.files import (
     Files,
     entries,
     field,
     is_code,
+    javascript_function,
     parse_yaml,
     place_of,
     python_function,
     shaped,
-    transform_function,
+    transform_step,
 )
 from evalrun.compat.promptfoo.findings import Check, Findings, NotCarried, quoted
 from evalrun.compat.promptfoo.graded import share
 from evalrun.compat.promptfoo.names import Keys
+from evalrun.compat.promptfoo.providers import Provider
 from evalrun.compat.promptfoo.testcases import Test
 from evalrun.core.errors import Place, UsageError
 from evalrun.core.plan import CheckSpec
@@ -41,6 +43,26 @@ _APPROXIMATE = {
 }
 
 _SHARED_KEYS = ("name", "weight", "gate", "by")
+_CODE = {"python", "javascript"}
+_SCORED = {*_CODE, *_APPROXIMATE, *graded.TYPES, "assert-set", "levenshtein", "latency", "cost"}
+# The other keys of an assertion, and the types for which each counts.
+_KEYS = {"threshold": _SCORED, "config": _CODE, "assert": {"assert-set"}}
+_KEYS |= dict.fromkeys(("provider", "rubricPrompt", "factuality"), set(graded.TYPES))
+_KEYS["contextTransform"] = {kind for kind in graded.TYPES if kind.startswith("context-")}
+_COMMON_KEYS = ("type", "value", "weight", "metric", "transform", "normalizeUnicode")
+
+# As a key, as a property that is not called, or among the names that are taken apart.
+_READS_TEST = re.compile(r"""["']test["']|\.test\b(?!\s*\()|[{,]\s*test\s*[,}:]""")
+_READS_PROVIDER = re.compile(
+    r"""\b(context|ctx)(\??\.|\[["']|\.get\(["'])provider\b|[{,]\s*provider\s*[,}]"""
+)
+_NOT_GIVEN = re.compile(
+    r"""\bcontext(?:\??\.(trace|logProbs)\b|(?:\[|\.get\()["'](trace|logProbs)["'])"""
+)
+_CALLS_AS_DATA = """\
+const calls = output.tool_calls ?? output;
+const given = (text) => { try { return JSON.parse(text) } catch { return text } };
+return calls.map?.(({ function: f }) => ({ name: f.name, given: given(f.arguments) })) ?? [];"""
 
 
 def _plain_check(kind: str, value: Any, threshold: Any, findings: Findings, place: Place) -> Check:
@@ -139,10 +161,11 @@ class Translator(Struct, frozen=True, kw_only=True):
 
     test: Test
     render: Callable[[str], str]  # Fills a template in, or rewords it.
-    transforms: tuple[str, ...]  # Python functions that the output goes through first.
-    parse_json: bool
+    provider: Provider
+    transform: str  # The test's own.
+    varies: list[str] = []  # It gains each kind of assertion that reads which provider answered.
     files: Files
-    adapter: Adapter
+    adapters: Adapters
     graders: graded.Graders
     findings: Findings
 
@@ -152,6 +175,9 @@ class Translator(Struct, frozen=True, kw_only=True):
         kind = field(assertion, "type", str, place)
         weight = field(assertion, "weight", float, place)
         field(assertion, "threshold", float, place)
+        base = kind.removeprefix("not-")
+        idle = [k for k in assertion if k not in _COMMON_KEYS and base not in _KEYS.get(k, ())]
+        self.findings.left_out("an assertion's", idle, place)
         try:
             if weight is not None and weight < 0:
                 raise NotCarried("a negative weight")
@@ -183,36 +209,39 @@ class Translator(Struct, frozen=True, kw_only=True):
     def _one(self, assertion: dict[str, Any], place: Place) -> Check:
         written = assertion.get("type") or ""
         kind, negated = written.removeprefix("not-"), written.startswith("not-")
-        if kind in ("javascript", "ruby"):
+        if kind == "ruby":
             raise NotCarried(f"a {written} assertion")
-        options: dict[str, Any] = {}
-        own = [transform_function(assertion.get("transform"), self.files, place)]
-        if transforms := [*self.transforms, *filter(None, own)]:
-            options["transforms"] = transforms
-        if self.parse_json:
-            options["parse_json"] = True
-        if kind == "python":
-            options = self._python(assertion, negated, place) | options
-            return {"python": self.adapter.helper("assertion"), "with": options}
+        own = transform_step(assertion.get("transform"), self.files, place)
+        steps = list(filter(None, [self.provider.transform, self.transform, own]))
+        if kind in ("python", "javascript"):
+            return self._code(kind, assertion, negated, steps, place)
         if assertion.get("normalizeUnicode"):
             raise NotCarried(f"{written} with normalizeUnicode")
-        value = self._value(assertion.get("value"), place)
+        value, context = self._value(assertion.get("value"), place), None
         if kind in graded.TYPES:
+            if kind.startswith("context-") and assertion.get("contextTransform"):
+                step = transform_step(assertion["contextTransform"], self.files, place)
+                context = {"step": step, "after": len(self.provider.transform[:1])}
             check = self.graders.check(kind, value, assertion, self.test, self.render, place)
+        elif kind == "is-valid-openai-tools-call":
+            self.varies.append(kind)
+            check, steps = _valid_calls(self.provider.target), [*steps, _CALLS_AS_DATA]
         else:
             check = _plain_check(kind, value, assertion.get("threshold"), self.findings, place)
         if problem := checks.validate(spec_of(check)):
             raise NotCarried(f"{written} is refused here ({problem})")
-        if negated:
-            check = {"not": check}
-        if transforms and kind not in ("latency", "cost", "finish-reason"):
-            if kind in graded.TYPES:
-                raise NotCarried(f"{written} after a transform")
-            return {
-                "python": self.adapter.helper("transformed"),
-                "with": {"check": check} | options,
-            }
-        return check
+        if kind not in ("latency", "cost", "finish-reason"):
+            for each in check.get("any", [check]):
+                each |= self._through(steps, context=context)
+        return {"not": check} if negated else check
+
+    def _through(self, steps: list[str], **options: Any) -> Check:
+        """The `transform` that gives a check what promptfoo's assertion got, if it needs one."""
+        provider = self.provider
+        if not (steps or provider.calls or options.get("context")):
+            return {}
+        options |= {"parse_json": provider.gives_json, "calls": provider.calls}
+        return {"transform": self.adapters.transform(steps, **options)}
 
     def _value(self, value: Any, place: Place) -> Any:
         if isinstance(value, list):
@@ -226,18 +255,24 @@ class Translator(Struct, frozen=True, kw_only=True):
         loaded = self.files.loaded(value, place)
         return loaded.strip() if isinstance(loaded, str) else loaded
 
-    def _python(self, assertion: dict[str, Any], negated: bool, place: Place) -> dict[str, Any]:
-        written = text_of(assertion.get("value"), "python")
+    def _code(
+        self, kind: str, assertion: dict[str, Any], negated: bool, steps: list[str], place: Place
+    ) -> Check:
+        written = text_of(assertion.get("value"), kind)
         options: dict[str, Any]
         if written.startswith("file://"):
-            if not (function := python_function(written, "get_assert")):
-                raise NotCarried("a python assertion whose file is not Python")
+            function = python_function(written, "get_assert") or javascript_function(written)
+            if not function:
+                raise NotCarried(f"a {kind} assertion whose file is neither JavaScript nor Python")
             code = self.files.text(self.files.require(function, place))
-            options = {"function": function}
+            options, adapter = {"function": function}, self.adapters.of(function)
+        elif written.startswith("package:"):
+            raise NotCarried("an assertion from a package")
         else:
             code = self.render(written)
             options = {"code": code}
-            if "{{" not in code and "{%" not in code:
+            adapter = self.adapters.python if kind == "python" else self.adapters.node
+            if kind == "python" and "{{" not in code and "{%" not in code:
                 _parse_python(code)
         if negated:
             options["negate"] = True
@@ -246,10 +281,34 @@ class Translator(Struct, frozen=True, kw_only=True):
         if assertion.get("config"):
             keys = Keys("check", {}, self.findings, place)
             options["config"] = keys.settings(assertion["config"])
-        if re.search(r"""["']test["']""", code):
+        if _READS_TEST.search(code):
             description = self.test.settings.get("description")
             options["test"] = {"description": description, "metadata": self.test.metadata}
-        return options
+        if _READS_PROVIDER.search(code):
+            self.varies.append(kind)
+            options["provider"] = self.provider.identity
+        if unknown := _NOT_GIVEN.search(code):
+            raise NotCarried(f"an assertion that reads `{unknown[1] or unknown[2]}` of its context")
+        through = self._through(steps, as_json=True)
+        if through or self.provider.gives_json:
+            options["parse_json"] = True
+        on_usage = adapter is self.adapters.node and "tokenUsage" in code
+        helper = adapter.helper("usage_assertion" if on_usage else "assertion")
+        return {adapter.language: helper, "with": options, **through}
+
+
+def _valid_calls(target: dict[str, Any]) -> Check:
+    """Each call is of a tool that the model was given, with arguments that fit it."""
+    tools = target.get("params", {}).get("tools")
+    declared = [tool.get("function") for tool in tools or () if isinstance(tool, dict)]
+    shapes = [
+        {"properties": {"name": {"const": tool.get("name")}, "given": tool.get("parameters", {})}}
+        for tool in declared
+        if isinstance(tool, dict)
+    ]
+    if not shapes:
+        raise NotCarried("is-valid-openai-tools-call on a provider with no `tools`")
+    return {"json_schema": {"type": "array", "minItems": 1, "items": {"anyOf": shapes}}}
 
 
 def spec_of(check: Check) -> CheckSpec:

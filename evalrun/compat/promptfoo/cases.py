@@ -10,10 +10,11 @@ from evalrun import checks
 from evalrun.compat.promptfoo import graded, models, nunjucks
 from evalrun.compat.promptfoo import templates as variables
 from evalrun.compat.promptfoo import values as js
-from evalrun.compat.promptfoo.adapter import Adapter
+from evalrun.compat.promptfoo.adapter import Adapters
 from evalrun.compat.promptfoo.assertions import Translator, spec_of
-from evalrun.compat.promptfoo.files import Files, transform_function
+from evalrun.compat.promptfoo.files import Files, transform_step
 from evalrun.compat.promptfoo.findings import Check, Findings, NotCarried
+from evalrun.compat.promptfoo.providers import Provider
 from evalrun.compat.promptfoo.templates import Untrimmed, to_jinja
 from evalrun.compat.promptfoo.testcases import Test
 from evalrun.core.errors import TemplateError
@@ -21,7 +22,7 @@ from evalrun.core.errors import TemplateError
 # A test's options that are read here or elsewhere in the import.
 _OPTIONS = (
     *("transform", "postprocess", "prefix", "suffix", "repeat", "provider", "rubricPrompt"),
-    *("factuality", "contextTransform", "disableDefaultAsserts", "disableVarExpansion"),
+    *("factuality", "disableDefaultAsserts", "disableVarExpansion"),
 )
 _NOT_CARRIED = ("transformVars", "storeOutputAs", "assertScoringFunction")
 
@@ -61,21 +62,31 @@ class Case(Struct, kw_only=True):
 
 class Cases(Struct, frozen=True, kw_only=True):
     files: Files
-    adapter: Adapter
+    adapters: Adapters
     graders: graded.Graders
     findings: Findings
-    transform: str  # What every provider's output goes through, if anything.
-    parse_json: bool
+    made: dict[int, dict[Any, Case]] = {}  # For each test, by what sets a provider apart.
 
-    def of(self, test: Test) -> Case:
+    def of(self, test: Test, provider: Provider) -> Case:
+        """One case serves all the providers on which its checks are the same."""
+        made = self.made.setdefault(id(test), {})
+        varies = any(case.translator.varies for case in made.values())
+        form = (provider.transform, provider.gives_json, provider.calls)
+        if (key := provider.name if varies else form) not in made:
+            new = self._translated(test, provider)
+            key = provider.name if new.translator.varies else key
+            made[key] = next((case for case in made.values() if case.checks == new.checks), new)
+        return made[key]
+
+    def _translated(self, test: Test, provider: Provider) -> Case:
         findings = self.findings
         resolved = variables.resolve(test.vars, self.files, test.place)
         todos = [findings.todo(problem, test.place) for problem in resolved.problems]
         transform = test.options.get("transform") or test.options.get("postprocess")
         try:
-            function = transform_function(transform, self.files, test.options_place)
+            step = transform_step(transform, self.files, test.options_place)
         except NotCarried as error:
-            function = ""
+            step = ""
             todos.append(findings.todo(error, test.options_place, js.text(transform)))
         for key in _NOT_CARRIED:
             if source := test.options.get(key) or test.settings.get(key):
@@ -85,13 +96,16 @@ class Cases(Struct, frozen=True, kw_only=True):
             todos.append(findings.todo(models.TOOLS_GAP, test.options_place))
         unknown = models.not_params(test.options, *_OPTIONS, *_NOT_CARRIED)
         findings.left_out("a test's", [f"options.{key}" for key in unknown], test.options_place)
+        lost = [k for k, v in test.metadata.items() if v not in (None, "") and not _tags({k: v})]
+        for key in lost:
+            findings.note(f"`metadata.{key}` is too long or too deep for a tag", test.place)
         translator = Translator(
             test=test,
             render=partial(self._render, test, resolved.values),
-            transforms=tuple(filter(None, (self.transform, function))),
-            parse_json=self.parse_json,
+            provider=provider,
+            transform=step,
             files=self.files,
-            adapter=self.adapter,
+            adapters=self.adapters,
             graders=self.graders,
             findings=findings,
         )

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from evalrun import datasets
+from evalrun import datasets, workers
 from evalrun.compat.promptfoo import values as js
 from evalrun.compat.promptfoo.findings import Check, Findings, NotCarried
 from evalrun.config.document.nodes import MAX_DEPTH, Map, Mistakes, Plain, Seq, located, too_deep
@@ -20,20 +20,20 @@ from evalrun.config.document.parsing import (
     read_text,
 )
 from evalrun.config.document.scalars import yaml_value
-from evalrun.core.errors import Place, UsageError, did_you_mean
+from evalrun.core.errors import Place, UsageError, UserCodeError, did_you_mean
 
 _KINDS: dict[Any, str] = {dict: "a mapping", list: "a list", str: "text", float: "a number"}
 
 DATA_SUFFIXES = (".json", ".yaml", ".yml")
 
 _PYTHON = re.compile(r"(?:file://)?(.+\.py)(?::([\w.]+))?")
+_JAVASCRIPT = re.compile(r"(?:file://)?(([^\n]+\.[cm]?[jt]s)(?::([\w.$]+))?)")
 
 _CARRIED = {"prompts", "providers", "targets", "tests", "defaultTest", "scenarios", "env"}
 _CARRIED |= {"description", "evaluateOptions", "commandLineOptions"}
+_ONLY_REFERRED_TO = ("assertionTemplates", "definitions", "$schema", "x-", "_", ".")
 _NO_PART_OF_A_VERDICT = {"outputPath", "sharing", "writeLatestResults", "tags", "metadata"}
-_NO_PART_OF_A_VERDICT |= {"assertionTemplates", "definitions", "nunjucksFilters", "$schema"}
-_NO_PART_OF_A_VERDICT |= {"cache", "showProgressBar", "progressBar", "table", "share", "verbose"}
-_NO_PART_OF_A_VERDICT |= {"output", "write"}
+_NO_PART_OF_A_VERDICT |= {"nunjucksFilters", "derivedMetrics", "tracing", "cache", "output"}
 _OPTIONS = {"repeat", "maxConcurrency", "delay", "timeoutMs", "grader"}
 _PASS_RATE = "PROMPTFOO_PASS_RATE_THRESHOLD"
 
@@ -77,7 +77,10 @@ class Files:
         """Paths in the project start at `root`, and those that are written at `destination`."""
         self.root, self._destination = root, destination
         self.read: set[Path] = set()
-        self.code: dict[Path, None] = {}  # The Python files that the adapter calls.
+        self.code: dict[Path, None] = {}  # The files that the adapters call.
+        self.node = workers.Pool()  # For the JavaScript that makes a config or its tests.
+        self.node.runtime = workers.Runtime(cwd=str(root))
+        self._required: dict[str, Path] = {}
         self._copied = 0
         self._extents: dict[int, tuple[Any, int, int]] = {}
         self._targets: dict[tuple[Path, str], Any] = {}
@@ -89,10 +92,27 @@ class Files:
         return [Path(os.path.normpath(path)) for path in found]
 
     def require(self, function: str, place: Place) -> Path:
-        """The file of `file.py:name`. Raises UsageError if there is none."""
-        path = self.find(function.rpartition(":")[0], place)[0]
-        self.code[path] = None
-        return path
+        """The file of `file:name`. Raises UsageError if there is none."""
+        if function not in self._required:
+            self._required[function] = self.find(re.sub(r":[\w.$]+$", "", function), place)[0]
+            self.code[self._required[function]] = None
+        return self._required[function]
+
+    def generated(self, reference: str, config: Any, place: Place) -> Any:
+        """The data that a JavaScript file exports or makes. Raises UserCodeError."""
+        found = _JAVASCRIPT.fullmatch(reference)
+        assert found
+        self.read.add(self.find(found[2], place)[0])
+        data = self.run("generated", found[2], found[3] or "default", config)
+        return _typed(located(self._counted(data, place), place, loose=False))
+
+    def run(self, name: str, *values: Any) -> Any:
+        """Call a function of the JavaScript adapter now. Raises UserCodeError."""
+        reference = f"{Path(__file__).with_name('adapter.mjs')}:{name}"
+        try:
+            return self.node.call_now(reference, *values, str(self.root))
+        except UserCodeError as error:
+            raise UserCodeError(str(error).replace(workers.shown(reference), "it")) from None
 
     def relative(self, path: Path) -> str:
         try:
@@ -202,15 +222,24 @@ class Files:
         return node, file
 
 
-def transform_function(transform: Any, files: Files, place: Place) -> str:
-    """`file.py:name`, or "" for no transform. Raises NotCarried."""
+def javascript_function(text: Any) -> str:
+    """`file.js` or `file.js:name` if that is what `text` refers to, else ""."""
+    found = _JAVASCRIPT.fullmatch(text.strip()) if isinstance(text, str) else None
+    return found[1] if found else ""
+
+
+def transform_step(transform: Any, files: Files, place: Place) -> str:
+    """JavaScript, `file://` and a function, or "" for no transform. Raises NotCarried."""
     if not transform:
         return ""
-    function = python_function(transform, "get_transform")
-    if not function or not transform.startswith("file://"):
-        raise NotCarried("a JavaScript transform")
-    files.require(function, place)
-    return function
+    if not isinstance(transform, str):
+        raise NotCarried("a transform that is not text")
+    if not transform.startswith("file://"):
+        return transform
+    if not (name := python_function(transform, "get_transform") or javascript_function(transform)):
+        raise NotCarried("a transform whose file is neither JavaScript nor Python")
+    files.require(name, place)
+    return f"file://{name}"
 
 
 def parse_yaml(text: str) -> Any:
@@ -219,7 +248,7 @@ def parse_yaml(text: str) -> Any:
 
 
 def is_code(reference: str) -> bool:
-    return re.sub(r":[\w.]+$", "", reference).endswith((".py", ".rb", *js.SUFFIXES))
+    return re.sub(r":[\w.$]+$", "", reference).endswith((".py", ".rb", *js.SUFFIXES))
 
 
 def _typed(value: Any) -> Any:
@@ -245,12 +274,16 @@ class Options(Struct, frozen=True, kw_only=True):
     thresholds: list[dict[str, str]]
 
 
-def read(path: Path, files: Files) -> dict[str, Any]:
+def read(path: Path, files: Files, findings: Findings) -> dict[str, Any]:
     top = Place(str(path))
     if path.suffix in js.SUFFIXES:
-        hint = "print it as JSON with node, and import that"
-        raise UsageError("a config in JavaScript cannot be imported", top, hint)
-    config = files.data(path)
+        try:
+            config = files.generated(path.name, None, top)
+        except UserCodeError as error:
+            raise UsageError(f"this config cannot be read: {error}", top) from None
+        findings.note("the config was run, and what it exports is written out", top)
+    else:
+        config = files.data(path)
     if not isinstance(config, dict) or not config.keys() & {"providers", "targets"}:
         raise UsageError("this is not a promptfoo config: it has no `providers`", top)
     return config
@@ -261,13 +294,13 @@ def not_carried(config: dict[str, Any], top: Place, findings: Findings) -> list[
     todos = []
     for key, value in config.items():
         place, hint = place_of(config, key, top), did_you_mean(key, _CARRIED)
-        if key in _CARRIED or key in _NO_PART_OF_A_VERDICT or not value:
+        if key in _CARRIED or key.startswith(_ONLY_REFERRED_TO):
             continue
-        if key in ("extensions", "redteam"):
+        if value and key in ("extensions", "redteam"):
             todos.append(findings.todo(f"`{key}` is not carried", place))
-        elif hint.startswith("did"):
+        elif value and hint.startswith("did") and key not in _NO_PART_OF_A_VERDICT:
             todos.append(findings.todo(f"`{key}` is unknown to promptfoo; {hint}", place))
-        elif not key.startswith(("x-", "_", ".")):
+        else:
             findings.note(f"`{key}` is left out", place)
     return todos
 
@@ -278,7 +311,7 @@ def options(config: dict[str, Any], top: Place, findings: Findings) -> Options:
         section = field(config, key, dict, top)
         given |= section
         for name in section:
-            if name not in _OPTIONS | _NO_PART_OF_A_VERDICT:
+            if name not in _OPTIONS:
                 findings.note(f"`{key}.{name}` is left out", place_of(section, name, top))
     limits: dict[str, Any] = {}
     if (most := js.number(given.get("maxConcurrency"))) >= 1:

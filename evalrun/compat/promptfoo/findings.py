@@ -15,6 +15,7 @@ class Finding(Struct, frozen=True):
     message: str
     place: Place
     todo: bool  # Not carried, so marked by a `todo` check. Otherwise a note.
+    count: int = 1  # Of the places with this cause. `place` is the first.
 
 
 class Imported(Struct, frozen=True, kw_only=True):
@@ -30,15 +31,13 @@ class NotCarried(Exception):
 
 
 class Findings:
+    """Each message is kept once, at its first place, with the number of its places."""
+
     def __init__(self) -> None:
-        self._found: dict[Finding, None] = {}
-        self._noted: set[str] = set()
+        self._places: dict[tuple[str, bool], dict[Place, None]] = {}
 
     def note(self, message: str, place: Place) -> None:
-        """Each message is kept once, at its first place."""
-        if message not in self._noted:
-            self._noted.add(message)
-            self._found[Finding(message, place, todo=False)] = None
+        self._places.setdefault((message, False), {})[place] = None
 
     def left_out(self, whose: str, keys: list[str], place: Place) -> None:
         for key in keys:
@@ -46,13 +45,17 @@ class Findings:
 
     def todo(self, problem: object, place: Place, source: str = "") -> Check:
         """List the problem, and return the check that marks it. `source` goes into the check."""
-        self._found[Finding(str(problem), place, todo=True)] = None
+        self._places.setdefault((str(problem), True), {})[place] = None
         source = source.strip()
         gap = "\n" if "\n" in source else " "
         return {"todo": f"{problem}:{gap}{source}" if source else str(problem)}
 
     def all(self) -> tuple[Finding, ...]:
-        return tuple(sorted(self._found, key=lambda f: (not f.todo, f.place.file, f.place.line)))
+        found = (
+            Finding(message, next(iter(places)), todo, len(places))
+            for (message, todo), places in self._places.items()
+        )
+        return tuple(sorted(found, key=lambda f: (not f.todo, f.place.file, f.place.line)))
 
 
 def quoted(value: object) -> str:

@@ -1,9 +1,13 @@
 """Model-graded assertions as judged checks, and the models that grade them."""
 
+import json
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from evalrun.compat.promptfoo import values as js
+from evalrun.compat.promptfoo.files import Files, entries
 from evalrun.compat.promptfoo.findings import Check, Findings, NotCarried
 from evalrun.compat.promptfoo.prompts import given_as_json
 from evalrun.compat.promptfoo.providers import Providers
@@ -30,11 +34,15 @@ _ON_CONTEXT = {
     "context_recall": "Whatever the answer says, the context supports this statement: ",
     "context_precision": "Whatever the answer says, the context is needed for this question: ",
 }
+_OUTPUT, _RUBRIC = (re.compile(rf"\{{\{{\s*{name}\b[^}}]*\}}\}}") for name in ("output", "rubric"))
 _USUAL = {"text": "openai:chat:gpt-6-sol", "embedding": "openai:embedding:text-embedding-3-large"}
 
 
 class Graders:
-    def __init__(self, providers: Providers, default: Any, findings: Findings) -> None:
+    def __init__(
+        self, providers: Providers, default: Any, files: Files, findings: Findings
+    ) -> None:
+        self._files = files
         self._providers, self._default, self._findings = providers, default, findings
         self.judge: dict[str, Any] | None = None
         self.embedder: dict[str, Any] | None = None
@@ -50,10 +58,11 @@ class Graders:
     ) -> Check:
         """Raises NotCarried."""
         name, least = TYPES[kind]
-        custom = ["rubricPrompt"] * (name != "similar") + ["factuality"] * (name == "factual")
-        for key in (*custom, "contextTransform"):
-            if assertion.get(key) or test.options.get(key):
-                raise NotCarried(f"{kind} with its own `{key}`")
+        own = assertion.get("rubricPrompt") or test.options.get("rubricPrompt")
+        if own and name != "similar" and kind != "llm-rubric":
+            raise NotCarried(f"{kind} with its own `rubricPrompt`")
+        if name == "factual" and (assertion.get("factuality") or test.options.get("factuality")):
+            raise NotCarried(f"{kind} with its own `factuality`")
         if name != "factual" and kind != "model-graded-closedqa":
             least = share(assertion.get("threshold", least))
         texts = value if isinstance(value, list) else [value]
@@ -65,11 +74,16 @@ class Graders:
             options = [{"similar": text, "min": least} for text in texts or [""]]
             return options[0] if len(options) == 1 else {"any": options}
         if name in _ON_CONTEXT:
-            if not test.vars.get("context"):
+            if not (assertion.get("contextTransform") or test.vars.get("context")):
                 raise NotCarried(f"{kind} with no `context` variable")
             subject = {"context_recall": "\n".join(texts), "context_precision": render("{{query}}")}
             rubric = _ON_CONTEXT[name] + subject.get(name, "")
-            check = {"judge": f"{rubric}\n\nContext:\n{render('{{context}}')}"}
+            if assertion.get("contextTransform"):
+                check = {"judge": f"{rubric}\n\nThe context follows the answer."}
+            else:
+                check = {"judge": f"{rubric}\n\nContext:\n{render('{{context}}')}"}
+        elif own:
+            check = {"judge": self._own_rubric(own, "\n".join(texts), render, place)}
         elif name == "relevant":
             check = {name: True}
         else:
@@ -80,6 +94,18 @@ class Graders:
         judge = self._target(declared, "text", place)
         self.judge = self.judge or judge
         return check if judge == self.judge else {**check, "by": judge}
+
+    def _own_rubric(self, own: Any, rubric: str, render: Callable[[str], str], place: Place) -> str:
+        """The answer is never pasted into a judge's instructions, so they only point to it."""
+        own = self._files.filled(own, place)
+        if isinstance(own, str) and own.startswith("file://"):
+            raise NotCarried("a `rubricPrompt` that code builds")
+        with suppress(ValueError, TypeError):
+            own = json.loads(own)
+        parts = [p.get("content") if isinstance(p, dict) else p for p, _ in entries(own, place)]
+        source = _OUTPUT.sub("(the answer, which is given apart)", "\n\n".join(map(js.text, parts)))
+        self._findings.note("a `rubricPrompt` is now its judge's rubric", place)
+        return rubric.join(map(render, _RUBRIC.split(source)))
 
     def _use_embedder(self, declared: Any, place: Place) -> None:
         embedder = self._target(declared, "embedding", place)
@@ -96,7 +122,7 @@ class Graders:
             role = "judge" if use == "text" else "embedder"
             self._findings.note(f"the {role} is promptfoo's default with an OpenAI key", place)
         provider = self._providers.named(declared or _USUAL[use], place)
-        if provider.todo:
+        if provider.todo or provider.transform:
             raise NotCarried("its grader is not carried")
         target = provider.target
         return target if provider.takes_messages else given_as_json(target, always=True)

@@ -27,10 +27,37 @@ _VENDORS: dict[str, tuple[str, dict[str, Any]]] = {
     "openrouter": ("openrouter", _USUAL),
     "togetherai": ("together", _USUAL),
     "xai": ("xai", _USUAL),
+    "palm": ("gemini", {}),
+    "vertex": ("vertex", {}),
 }
+# Vendors that speak OpenAI's API: where, and the variable with their key.
+_LIKE_OPENAI = {
+    "ai21": ("https://api.ai21.com/studio/v1", "AI21_API_KEY"),
+    "aimlapi": ("https://api.aimlapi.com/v1", "AIML_API_KEY"),
+    "cerebras": ("https://api.cerebras.ai/v1", "CEREBRAS_API_KEY"),
+    "cohere": ("https://api.cohere.ai/compatibility/v1", "COHERE_API_KEY"),
+    "fireworks": ("https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY"),
+    "github": ("https://models.github.ai/inference", "GITHUB_TOKEN"),
+    "hyperbolic": ("https://api.hyperbolic.xyz/v1", "HYPERBOLIC_API_KEY"),
+    "llamaapi": ("https://api.llama.com/compat/v1", "LLAMA_API_KEY"),
+    "localai": ("http://localhost:8080/v1", ""),
+    "minimax": ("https://api.minimax.io/v1", "MINIMAX_API_KEY"),
+    "moonshot": ("https://api.moonshot.ai/v1", "MOONSHOT_API_KEY"),
+    "nscale": ("https://inference.api.nscale.com/v1", "NSCALE_SERVICE_TOKEN"),
+    "nvidia": ("https://integrate.api.nvidia.com/v1", "NVIDIA_API_KEY"),
+    "perplexity": ("https://api.perplexity.ai", "PERPLEXITY_API_KEY"),
+    **dict.fromkeys(("huggingface", "hf"), ("https://router.huggingface.co/v1", "HF_TOKEN")),
+    **dict.fromkeys(
+        ("alibaba", "alicloud", "aliyun", "dashscope"),
+        ("https://dashscope-intl.aliyuncs.com/compatible-mode/v1", "DASHSCOPE_API_KEY"),
+    ),
+}
+_VENDORS |= dict.fromkeys(_LIKE_OPENAI, ("openai", _USUAL))
 _CARRIED_APIS = {"chat", "messages", "responses", "converse", "embedding", "embeddings"}
 _OTHER_APIS = {"completion", "assistant", "image", "video", "realtime", "moderation", "live"}
 _OTHER_APIS |= {"agents", "transcription", "tts", "kb", "codex-sdk", "claude-agent-sdk"}
+_OTHER_APIS |= {"claude-code", "codex", "text-generation", "text-classification", "chatkit"}
+_OTHER_APIS |= {"token-classification", "feature-extraction", "sentence-similarity"}
 _PARAMS = {
     *("temperature", "max_tokens", "max_completion_tokens", "top_p", "top_k", "seed", "stop"),
     *("presence_penalty", "frequency_penalty", "response_format", "reasoning_effort", "reasoning"),
@@ -41,8 +68,16 @@ _RENAMED = {"max_output_tokens": "max_tokens", "maxOutputTokens": "max_tokens", 
 _RENAMED |= {"num_predict": "max_tokens", "maxTokens": "max_tokens", "topK": "top_k"}
 _RENAMED |= {"stopSequences": "stop"}
 _SETTINGS = {"apiKey", "apiKeyEnvar", "apiKeyRequired", "apiBaseUrl", "apiHost", "apiVersion"}
-_SETTINGS |= {"headers", "organization", "region", "omitDefaults", "passthrough", "extra_body"}
-_SETTINGS |= {"maxRetries", "showThinking", "inputCost", "outputCost", "cost"}
+_SETTINGS |= {
+    "headers",
+    "organization",
+    "region",
+    "projectId",
+    "omitDefaults",
+    "passthrough",
+    "extra_body",
+}
+_SETTINGS |= {"maxRetries", "inputCost", "outputCost", "cost"}
 _TOOLS = {"tools", "functions", "mcp", "tool_choice", "function_call", "functionToolCallbacks"}
 
 _REASONING = re.compile(r"(^|/)(ft:)?(o[134]|gpt-[5-9])")
@@ -69,6 +104,10 @@ def model_target(
     if vendor not in _VENDORS or other_api or not model.strip():
         raise NotCarried(f"evalrun has no provider like {quoted(without_keys(identifier))}")
     provider, _ = _VENDORS[vendor]
+    if vendor in _LIKE_OPENAI:
+        url, variable = _LIKE_OPENAI[vendor]
+        key = {"apiKeyEnvar": variable} if variable else {}
+        config = {"apiBaseUrl": env.get(f"{vendor.upper()}_BASE_URL", url), **key, **config}
     target: dict[str, Any] = {"provider": provider, "model": keys.settings(model, "model")}
     by_default = vendor == "openai" and not api and _RESPONSES_BY_DEFAULT.match(model)
     if api == "responses" or by_default:
@@ -88,6 +127,10 @@ def model_target(
             params.pop("max_tokens", None)
     for extra in ("passthrough", "extra_body"):
         params |= config[extra] if isinstance(config.get(extra), dict) else {}
+    tools = {key: config[key] for key in _TOOLS & config.keys()}
+    shows_calls = provider not in ("gemini", "vertex", "bedrock") and "api" not in target
+    is_plain = tools.keys() <= {"tools", "tool_choice"} and isinstance(tools.get("tools"), list)
+    params |= tools if shows_calls and is_plain else {}
     if params:
         target["params"] = keys.settings(params)
     prices: list[Any] = [
@@ -95,7 +138,7 @@ def model_target(
     ]
     if all(js.is_number(price) and price >= 0 for price in prices):
         target["price"] = {"input": round(prices[0] * 1e6, 9), "output": round(prices[1] * 1e6, 9)}
-    gap = TOOLS_GAP if wants_tools(config) else ""
+    gap = "" if tools.keys() <= params.keys() else TOOLS_GAP
     return target, gap, not_params(config, *_SETTINGS, "model")
 
 
@@ -157,7 +200,8 @@ def _connection(
     settings = {
         "base_url": url,
         "api_version": js.text(config.get("apiVersion")) if prefix in ("AZURE", "GOOGLE") else "",
-        "region": js.text(config.get("region")) if vendor == "bedrock" else "",
+        "region": js.text(config.get("region")) if vendor in ("bedrock", "vertex") else "",
+        "project": js.text(config.get("projectId")) if vendor == "vertex" else "",
         "headers": {name: js.text(value) for name, value in headers.items()},
     }
     kept: dict[str, Any] = keys.settings({key: value for key, value in settings.items() if value})

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -10,32 +11,35 @@ from evalrun.compat.promptfoo import files as settings
 from evalrun.compat.promptfoo import nunjucks, prompts
 from evalrun.compat.promptfoo import suites as grouping
 from evalrun.compat.promptfoo import values as js
-from evalrun.compat.promptfoo.adapter import Adapter
+from evalrun.compat.promptfoo.adapter import Adapters
 from evalrun.compat.promptfoo.cases import Case, Cases
 from evalrun.compat.promptfoo.files import Files, field, place_of
 from evalrun.compat.promptfoo.findings import Check, Findings, Imported
 from evalrun.compat.promptfoo.graded import Graders
 from evalrun.compat.promptfoo.providers import Providers
-from evalrun.compat.promptfoo.suites import Suite
-from evalrun.compat.promptfoo.testcases import Tests, within_limit
+from evalrun.compat.promptfoo.testcases import Test, Tests, within_limit
 from evalrun.compat.promptfoo.writing import lay_out
 from evalrun.core.errors import Place, UsageError, shown_path
 from evalrun.core.files import write_file
 
-_CONFIG_NAMES = ("promptfooconfig.yaml", "promptfooconfig.yml", "promptfooconfig.json")
+_CONFIG_NAMES = [f"promptfooconfig{end}" for end in (".yaml", ".yml", ".json", *js.SUFFIXES)]
+_NEEDS_NODE = re.compile(
+    r"javascript'|'(transform|postprocess|contextTransform)': .(?!file://.*\.py)"
+)
 
 
 def translate(path: Path, output: Path) -> Imported:
     """Read the project, and write nothing. Both paths are absolute. Raises UsageError."""
-    top, findings, files = Place(str(path)), Findings(), Files(path.parent, output.parent)
-    config = settings.read(path, files)
-    options = settings.options(config, top, findings)
-    adapter_path = output.with_name(re.sub(r"\W", "_", output.stem) + "_adapter.py")
-    adapter = Adapter(adapter_path.name, files.relative(path.parent))
+    files = Files(path.parent, output.parent)
+    with closing(files.node):
+        return _translate(path, output, files)
 
-    providers = Providers(files, field(config, "env", dict, top), adapter, findings)
-    key = "targets" if "targets" in config else "providers"
-    providers.read_tested(config[key], place_of(config, key, top))
+
+def _translate(path: Path, output: Path, files: Files) -> Imported:
+    top, findings = Place(str(path)), Findings()
+    config = settings.read(path, files, findings)
+    options = settings.options(config, top, findings)
+    adapters = Adapters(output, files.relative(path.parent))
     all_prompts = prompts.read(
         config.get("prompts"), files, place_of(config, "prompts", top), findings
     )
@@ -44,19 +48,17 @@ def translate(path: Path, output: Path) -> Imported:
     tests = source.read(config, top)
     within_limit(len(tests) * len(all_prompts), top)
 
-    graders = Graders(providers, options.grader, findings)
-    maker = Cases(
-        files=files,
-        adapter=adapter,
-        graders=graders,
-        findings=findings,
-        transform=providers.transform,
-        parse_json=all(provider.gives_json for provider in providers.tested),
-    )
-    cases = [maker.of(test) for test in tests]
-    suites = grouping.suites_of(all_prompts, cases, providers, options.repeats, files)
+    providers = Providers(files, field(config, "env", dict, top), adapters, findings)
+    key = "targets" if "targets" in config else "providers"
+    in_node = any(_NEEDS_NODE.search(repr([test.assertions, test.options])) for test in tests)
+    in_node = in_node or bool(_NEEDS_NODE.search(repr(config[key])))
+    providers.read_tested(config[key], place_of(config, key, top), keep_types=in_node)
+    graders = Graders(providers, options.grader, files, findings)
+    maker = Cases(files=files, adapters=adapters, graders=graders, findings=findings)
+    suites = grouping.suites_of(all_prompts, tests, maker, providers, options.repeats)
+    cases = list({id(case): case for suite in suites for case in suite.cases}.values())
     # Code and request bodies would see the line break at the end of a variable's file.
-    exact = bool(files.code or adapter.source()) or any(p.variables for p in providers.tested)
+    exact = bool(files.code or adapters.sources([])) or any(p.variables for p in providers.tested)
     for case in cases:
         case.link_files(files, trimmed_only=exact)
     for suite in suites:
@@ -64,7 +66,7 @@ def translate(path: Path, output: Path) -> Imported:
 
     targets = grouping.targets_of(suites, options.limits)
     lost = settings.not_carried(config, top, findings) + source.lost
-    lost += _never_run(cases, suites, findings)
+    lost += _never_run(tests, cases, findings)
     written: dict[str, dict[str, Any]] = {}
     if lost:
         targets[placeholder := providers.names.new("placeholder", "")] = "echo"
@@ -72,9 +74,11 @@ def translate(path: Path, output: Path) -> Imported:
     for suite in suites:
         names = [provider.name for provider in suite.providers]
         written[suite.name] = {} if set(names) == targets.keys() else {"targets": names}
-        if files.code:
+        # A suite that runs an app is run after any change, but the adapter hides a check's files.
+        is_app = any("function" in p.target or "url" in p.target for p in suite.providers)
+        if files.code and not (is_app or suite.prompt.function):
             written[suite.name]["paths"] = [files.relative(file) for file in files.code]
-        written[suite.name] |= suite.written(defaults, files, adapter, findings)
+        written[suite.name] |= suite.written(defaults, files, adapters, findings)
     if lost:
         marks = [{"input": "TODO", "expect": [check]} for check in lost]
         written[grouping.TODO_SUITE] = {"targets": [placeholder], "cases": marks}
@@ -88,8 +92,7 @@ def translate(path: Path, output: Path) -> Imported:
     }
     comment = f"{js.text(config.get('description')).strip()}\nImported from {files.relative(path)}."
     texts = lay_out(evalfile, output, comment.strip())
-    if code := adapter.source():
-        texts[adapter_path] = code
+    texts |= adapters.sources([Path(os.path.relpath(f, files.root)).as_posix() for f in files.code])
     theirs = {file.resolve() for file in (*files.read, *files.code)}
     if clash := next((file for file in texts if file.resolve() in theirs), None):
         problem = f"{shown_path(clash)} is part of the promptfoo project"
@@ -99,13 +102,13 @@ def translate(path: Path, output: Path) -> Imported:
         findings=findings.all(),
         targets=len(targets),
         suites=len(written),
-        cases=len(cases),
+        cases=len(tests),
     )
 
 
-def _never_run(cases: list[Case], suites: list[Suite], findings: Findings) -> list[Check]:
-    used = {id(case) for suite in suites for case in suite.cases}
-    places = {case.test.place: None for case in cases if id(case) not in used}
+def _never_run(tests: list[Test], cases: list[Case], findings: Findings) -> list[Check]:
+    used = {id(case.test) for case in cases}
+    places = {test.place: None for test in tests if id(test) not in used}
     problem = "a test that no prompt and provider is selected for"
     return [findings.todo(problem, at, f"{Path(at.file).name}, line {at.line}") for at in places]
 

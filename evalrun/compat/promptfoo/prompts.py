@@ -29,9 +29,11 @@ from evalrun.core.errors import Place, UsageError
 
 _FILE_NAME = re.compile(
     r"(?:file://)?(?P<path>[^\n{]+\.(?:txt|md|j2|jsonl?|ya?ml|csv|py|[cm]?[jt]s|sh|rb|pl))"
-    r"(?::(?P<function>[\w.]+))?"
+    r"(?::(?P<function>[\w.$]+))?"
 )
+_SOURCES = ("function", "raw", "id")
 _ELSEWHERE = ("exec:", "portkey://", "langfuse://", "helicone://")
+_PROVIDER = re.compile(r"""\bprovider(\??\.(id|label)\b|\[)|["']provider["'][\])]""")
 _DIVIDER = re.compile(r"^[ \t]*---[ \t]*$", re.MULTILINE)
 
 Sent = str | list[dict[str, Any]]  # Text, or messages.
@@ -47,8 +49,9 @@ class Prompt(Struct, frozen=True, kw_only=True):
     place: Place
     source: str = ""  # A Nunjucks template,
     file: Path | None = None  # perhaps from a file;
-    function: str = ""  # or Python code;
+    function: str = ""  # or code;
     problem: str = ""  # or something that cannot be carried.
+    reads_provider: bool = False
 
 
 def read(declared: Any, files: Files, near: Place, findings: Findings) -> list[Prompt]:
@@ -58,11 +61,11 @@ def read(declared: Any, files: Files, near: Place, findings: Findings) -> list[P
     prompts: list[Prompt] = []
     for item, place in items:
         item = shaped({"raw": item} if isinstance(item, str) else item, dict, "a prompt", place)
-        raw = field(item, "raw", str, place) or field(item, "id", str, place)
+        raw = next(filter(None, (field(item, key, str, place) for key in _SOURCES)), "")
         if not raw.strip():
             raise UsageError("this prompt is empty", place, "give it text, a `raw` or an `id`")
         config = shaped(files.filled(item.get("config") or {}, place), dict, "`config`", place)
-        unknown = [key for key in item if key not in ("raw", "id", "label", "config")]
+        unknown = [key for key in item if key not in (*_SOURCES, "label", "config")]
         findings.left_out(
             "a prompt's", [*unknown, *(f"config.{key}" for key in models.not_params(config))], place
         )
@@ -95,16 +98,21 @@ def _parts(raw: str, files: Files, place: Place) -> Iterator[tuple[str, str, dic
         shown = path.relative_to(files.root) if path.is_relative_to(files.root) else path
         name = shown.as_posix() + (f":{function}" if function else "")
         suffix = path.suffix.lower()
-        if suffix == ".py":
+        if suffix in (".py", *js.SUFFIXES):
             files.code[path] = None
-            yield function or path.stem, name, {"function": name}
+            parts = {"function": name, "reads_provider": bool(_PROVIDER.search(files.text(path)))}
+            yield path.stem if "." in (function or ".") else function or "", name, parts
         elif suffix in (".txt", ".md", ".j2", ".jsonl", ".csv", *DATA_SUFFIXES):
             for label, source in _in_file(path, files, place):
                 if source.strip():
                     content = {"source": source, "file": path}
                     yield label or path.stem, label or f"{name}: {source}", content
         else:
-            yield path.stem, name, {"problem": f"the prompt {quoted(name)} is not text or Python"}
+            yield (
+                path.stem,
+                name,
+                {"problem": f"the prompt {quoted(name)} is not text, JavaScript or Python"},
+            )
 
 
 def _in_file(path: Path, files: Files, place: Place) -> list[tuple[str, str]]:

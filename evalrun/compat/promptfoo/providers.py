@@ -2,26 +2,25 @@
 
 import json
 import re
-from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 from urllib.parse import parse_qsl
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from evalrun import providers
 from evalrun.compat.promptfoo import files as settings
 from evalrun.compat.promptfoo import models, nunjucks
 from evalrun.compat.promptfoo import values as js
-from evalrun.compat.promptfoo.adapter import Adapter
+from evalrun.compat.promptfoo.adapter import Adapters
 from evalrun.compat.promptfoo.files import (
     Files,
     entries,
     field,
+    javascript_function,
     python_function,
     shaped,
-    transform_function,
+    transform_step,
 )
 from evalrun.compat.promptfoo.findings import Check, Findings, NotCarried, quoted
 from evalrun.compat.promptfoo.names import Keys, Names, without_keys
@@ -32,13 +31,17 @@ from evalrun.core.plan import TargetSpec
 _STEP = r"""\??\.([A-Za-z_]\w*)|(?:\?\.)?\[(?:(\d+)|'([^'\\]*)'|"([^"\\]*)")\]"""
 _PATH = re.compile(rf"(?:json|data)((?:{_STEP})*)")
 _CARRIED = {"url", "method", "headers", "body", "queryParams", "maxRetries"}
-_CARRIED |= {"transformResponse", "responseParser"}
+_CARRIED |= {"transformResponse", "responseParser", "request", "useHttps", "auth"}
+_SHAPE_THE_REQUEST = ("transformRequest", "signatureAuth", "auth", "tls", "multipart", "session")
+_REQUEST = ("url", "headers", "query", "body")
 
 _COMMAND_WORD = re.compile(r"""([^\s"']+)|"([^"]*)"|'([^']*)'""")
 
 
-def http_target(url: str, config: dict[str, Any], keys: Keys) -> tuple[dict[str, Any], str]:
-    """The target, and what it still lacks. Raises NotCarried."""
+def http_target(url: str, config: dict[str, Any], keys: Keys) -> dict[str, Any]:
+    """The request. Raises NotCarried."""
+    if isinstance(config.get("request"), str):
+        config = config | _raw_request(config["request"], bool(config.get("useHttps")))
     url = keys.settings(js.text(config.get("url")) or url, "url")
     method = js.text(config.get("method") or "GET").upper()
     if not url or method not in ("GET", "POST", "PUT", "PATCH"):
@@ -48,25 +51,34 @@ def http_target(url: str, config: dict[str, Any], keys: Keys) -> tuple[dict[str,
         url, _, written = url.partition("?")
         query = dict(parse_qsl(re.sub(r"\s*\|\s*urlencode", "", written))) | query
     headers = _texts(config.get("headers"), keys)
-    if any("{{" in text for text in (url, *headers.values())):
-        raise NotCarried("an HTTP provider with variables in its path or headers")
-    target: dict[str, Any] = {"provider": "http", "url": url, "method": method}
+    if _is_bearer(auth := config.get("auth")):
+        headers |= _texts({"Authorization": f"Bearer {auth.get('token')}"}, keys)
+    target: dict[str, Any] = {"provider": "http", "url": _templates(url), "method": method}
     if headers:
-        target["headers"] = headers
+        target["headers"] = _templates(headers)
     if query:
         target["query"] = _templates(query)
     if method != "GET" and isinstance(body := config.get("body"), dict | list | str):
         target["body"] = _templates(keys.settings(_parsed(body)))
-    gaps = [f"`{key}` is not carried" for key in config if key not in _CARRIED]
-    parser = js.text(config.get("transformResponse") or config.get("responseParser")).strip()
-    if (path := _PATH.fullmatch(parser)) and not parser.endswith(".length"):
-        if path[1]:
-            target["answer"] = _jmespath(path[1])
-    elif parser not in ("", "text"):
-        gaps.append(f"write the JavaScript {quoted(parser)} as `answer`, a JMESPath")
     if type(retries := config.get("maxRetries")) is int and retries >= 0:
         target["retries"] = retries
-    return target, "; ".join(gaps)
+    return target
+
+
+def _is_bearer(auth: Any) -> TypeGuard[dict[str, Any]]:
+    return isinstance(auth, dict) and auth.get("type") == "bearer"
+
+
+def _raw_request(text: str, secure: bool) -> dict[str, Any]:
+    """The settings that a request, written out as it is sent, stands for."""
+    head, _, body = text.replace("\r\n", "\n").strip().partition("\n\n")
+    first, *lines = head.split("\n")
+    method, _, path = re.sub(r"\s+HTTP/\S+$", "", first.strip()).partition(" ")
+    pairs = (line.partition(":") for line in lines)
+    headers = {name.strip().lower(): value.strip() for name, _, value in pairs}
+    host, _ = headers.pop("host", ""), headers.pop("content-length", "")
+    url = path if "://" in path else f"{'https' if secure else 'http'}://{host}{path}"
+    return {"url": url, "method": method, "headers": headers, "body": body or None}
 
 
 def _parsed(body: Any) -> Any:
@@ -90,8 +102,7 @@ def _templates(value: Any) -> Any:
         return [_templates(item) for item in value]
     if not isinstance(value, str):
         return value
-    if "sessionId" in nunjucks.names_in(value):
-        raise NotCarried("an HTTP provider with sessions")
+    nunjucks.names_in(value)  # It raises if the template cannot be translated.
     return to_jinja(value, ())
 
 
@@ -107,7 +118,8 @@ class Provider(Struct, frozen=True, kw_only=True):
     labels: tuple[str, ...]  # What a test's `providers` may call it.
     target: dict[str, Any]
     prompts: list[Any] | None = None  # The only prompts that it gets.
-    transform: Any = None
+    transform: str = ""  # What its output goes through.
+    gives_json: bool = False  # Whether promptfoo hands code its output parsed.
     todo: Check | None = None  # Why it is not, or not fully, carried.
     place: Place
 
@@ -119,37 +131,37 @@ class Provider(Struct, frozen=True, kw_only=True):
     @property
     def variables(self) -> set[str]:
         """The variables that an HTTP request reads."""
-        return nunjucks.printed_names(repr([self.target.get("body"), self.target.get("query")]))
+        return nunjucks.printed_names(repr([self.target.get(key) for key in _REQUEST]))
 
     @property
-    def gives_json(self) -> bool:
-        """Whether promptfoo hands Python assertions its output parsed."""
-        wanted = self.target.get("params", {}).get("response_format")
-        whole_reply = self.target["provider"] == "http" and "answer" not in self.target
-        return whole_reply or (isinstance(wanted, dict) and wanted.get("type") == "json_schema")
+    def calls(self) -> str:
+        """In whose form promptfoo gives its tool calls as the output, if it has tools."""
+        if not self.target.get("params", {}).get("tools"):
+            return ""
+        return "anthropic" if self.target["provider"] == "anthropic" else "openai"
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """As the user's code sees it."""
+        return dict(zip(("id", "label"), map(without_keys, self.labels), strict=False))
 
 
 class Providers:
     def __init__(
-        self, files: Files, env: dict[str, Any], adapter: Adapter, findings: Findings
+        self, files: Files, env: dict[str, Any], adapters: Adapters, findings: Findings
     ) -> None:
-        self._files, self._env, self._adapter, self._findings = files, env, adapter, findings
+        self._files, self._env, self._adapters, self._findings = files, env, adapters, findings
         self._named: dict[str, Provider] = {}
+        self._keeps_types = False
         self.names = Names()
         self.tested: list[Provider] = []
-        self.transform = ""  # The Python function that all their output goes through.
 
-    def read_tested(self, declared: Any, place: Place) -> None:
+    def read_tested(self, declared: Any, place: Place, *, keep_types: bool) -> None:
+        """With `keep_types`, JavaScript will look at outputs, and tell an object from its JSON."""
+        self._keeps_types = keep_types
         self.tested = self._read(declared, place)
         if not self.tested:
             raise UsageError("this config has no `providers`", place)
-        first = self.tested[0]
-        # Checks are the same on every target, so only a transform that all share can join them.
-        if all(provider.transform == first.transform for provider in self.tested):
-            with suppress(NotCarried):
-                self.transform = transform_function(first.transform, self._files, first.place)
-        if not self.transform:
-            self.tested = [self._without_transform(provider) for provider in self.tested]
 
     @cached_property
     def recorded(self) -> Provider:
@@ -157,13 +169,6 @@ class Providers:
         target = {"provider": "recorded", "output": "{{ provider_output }}"}
         name = self.names.new("recorded", "")
         return Provider(name=name, labels=(), target=target, place=self.tested[0].place)
-
-    def _without_transform(self, provider: Provider) -> Provider:
-        if not provider.transform or provider.todo:
-            return provider
-        problem = f"target {provider.name}: its `transform` is not carried"
-        todo = self._findings.todo(problem, provider.place, js.text(provider.transform))
-        return replace(provider, todo=todo)
 
     def _read(self, declared: Any, near: Place) -> list[Provider]:
         found = []
@@ -180,7 +185,7 @@ class Providers:
         """A grader, or a test's own provider: the same one each time that it is named."""
         if (key := repr(declared)) not in self._named:
             found = self._read(declared, place) or [self._one("", place)]
-            self._named[key] = self._without_transform(found[0])
+            self._named[key] = found[0]
         return self._named[key]
 
     def _one(self, item: Any, place: Place) -> Provider:
@@ -199,9 +204,12 @@ class Providers:
         shaped(config, dict, "`config`", place)
         known = ("id", "label", "config", "env", "delay", "prompts", "transform")
         self._findings.left_out("a provider's", [key for key in item if key not in known], place)
-        todo = None
+        if names := ", ".join(field(item, "env", dict, place)):
+            self._findings.note(f"a provider's `env` is not copied; put it in .env: {names}", place)
+        todo, transform = None, ""
         try:
-            target, gap = self._target(name, identifier, config, env, keys, place)
+            transform = transform_step(item.get("transform"), self._files, place)
+            target, gap = self._target(name, identifier, label, config, env, keys, place)
             _refuse_if_invalid(target)
         except NotCarried as error:
             target, gap = {"provider": "echo"}, f"{error}; `echo` stands in for it"
@@ -214,7 +222,8 @@ class Providers:
             labels=(identifier, label),
             target=target,
             prompts=field(item, "prompts", list, place) if "prompts" in item else None,
-            transform=item.get("transform"),
+            transform=transform,
+            gives_json=_gives_json(target, config),
             todo=todo,
             place=place,
         )
@@ -223,6 +232,7 @@ class Providers:
         self,
         name: str,
         identifier: str,
+        label: str,
         config: dict[str, Any],
         env: dict[str, Any],
         keys: Keys,
@@ -231,29 +241,69 @@ class Providers:
         """The target, and what it still lacks. Raises NotCarried."""
         kind, _, rest = identifier.partition(":")
         if identifier == "echo":
+            self._findings.left_out("echo's", list(config), place)
             return {"provider": "echo"}, ""
         if kind in ("http", "https") or (identifier.startswith("{{") and "/" in identifier):
-            return http_target(identifier if rest or "{{" in kind else "", config, keys)
+            return self._service(
+                name, identifier if rest or "{{" in kind else "", config, keys, place
+            )
+        if kind == "webhook":
+            body = {"prompt": "{{prompt}}", "config": config}
+            return http_target(rest, {"method": "POST", "body": body}, keys) | {
+                "answer": "output"
+            }, ""
+        python = self._adapters.python
         if kind == "exec":
             command = ["".join(word) for word in _COMMAND_WORD.findall(rest)]
             if not command:
                 raise NotCarried("an `exec` provider with no command")
-            function = self._adapter.provider(
-                name, "exec", keys.command(command), keys.settings(config)
-            )
+            function = python.provider(name, "exec", keys.command(command), keys.settings(config))
             return {"provider": "python", "function": function}, ""
         if reference := python_function(identifier.removeprefix("python:"), "call_api"):
             self._files.require(reference, place)
             if "pythonExecutable" in config:
-                self._findings.note("Python providers now run in evalrun's own Python", place)
-            function = self._adapter.provider(name, "python", reference, keys.settings(config))
+                self._findings.note("to choose a provider's Python, set `python`", place)
+            function = python.provider(name, "python", reference, keys.settings(config))
             return {"provider": "python", "function": function}, ""
-        if kind == "file" or identifier.endswith(js.SUFFIXES):
-            raise NotCarried(f"the provider {quoted(identifier)} is not written in Python")
+        if reference := javascript_function(identifier):
+            self._files.require(reference, place)
+            options = {"id": identifier, "label": label or None, "config": keys.settings(config)}
+            function = self._adapters.node.define(name, "provider", reference, options)
+            return {"provider": "javascript", "function": function}, ""
+        if kind == "file":
+            raise NotCarried(f"the provider {quoted(identifier)} is neither JavaScript nor Python")
         target, gap, dropped = models.model_target(identifier, config, env, keys)
         if dropped:
             self._findings.note(f"target {name} does without: {', '.join(dropped)}", place)
         return target, gap
+
+    def _service(
+        self, name: str, url: str, config: dict[str, Any], keys: Keys, place: Place
+    ) -> tuple[dict[str, Any], str]:
+        target = http_target(url, config, keys)
+        parser = js.text(config.get("transformResponse") or config.get("responseParser")).strip()
+        path = None if parser.endswith(".length") else _PATH.fullmatch(parser)
+        if path and path[1] and not self._keeps_types:
+            target["answer"] = _jmespath(path[1])
+        elif parser not in ("", "text", "json"):
+            step = transform_step(parser, self._files, place)
+            if step.startswith("file://") and not javascript_function(step):
+                raise NotCarried("a `transformResponse` in Python")
+            target["transform"] = self._adapters.node.define(name, "response", step)
+        shaping = [key for key in _SHAPE_THE_REQUEST if config.get(key)]
+        gaps = [key for key in shaping if not _is_bearer(config[key])]
+        idle = [key for key in config if key not in _CARRIED and key not in shaping]
+        idle += ["body"] * ("body" in config and target["method"] == "GET")
+        self._findings.left_out("an HTTP provider's", idle, place)
+        return target, "; ".join(f"`{key}` is not carried" for key in gaps)
+
+
+def _gives_json(target: dict[str, Any], config: dict[str, Any]) -> bool:
+    if target["provider"] == "http":
+        is_text = js.text(config.get("transformResponse")).strip() == "text"
+        return not (is_text or target.keys() & {"answer", "transform"})
+    wanted = target.get("params", {}).get("response_format")
+    return isinstance(wanted, dict) and wanted.get("type") == "json_schema"
 
 
 def is_named(labels: tuple[str, ...], references: list[Any] | None) -> bool:
@@ -274,7 +324,7 @@ def _refuse_if_invalid(target: dict[str, Any]) -> None:
     given = {key: target[key] for key in checked if key in target}
     for key in ("url", "base_url"):
         if "${" in given.get(key, ""):  # It is known only at run time.
-            given[key] = "http://localhost"
+            given[key] = "http://localhost/" + "".join(re.findall(r"\{\{.*?\}\}", given[key]))
     spec = TargetSpec(name="", provider=target["provider"], settings=given)
     for key, problem in providers.validate(spec):
         if key in given:

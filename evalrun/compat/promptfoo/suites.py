@@ -1,22 +1,25 @@
 """A suite for each prompt, or several where its tests do not all run in the same way."""
 
+import re
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from evalrun.compat.promptfoo import files as settings
 from evalrun.compat.promptfoo import models, nunjucks, prompts
 from evalrun.compat.promptfoo import values as js
-from evalrun.compat.promptfoo.adapter import Adapter
-from evalrun.compat.promptfoo.cases import Case, note_empty, shared_checks
+from evalrun.compat.promptfoo.adapter import Adapters
+from evalrun.compat.promptfoo.cases import Case, Cases, note_empty, shared_checks
 from evalrun.compat.promptfoo.files import Files
 from evalrun.compat.promptfoo.findings import Check, Findings, NotCarried
-from evalrun.compat.promptfoo.names import Names
+from evalrun.compat.promptfoo.names import Keys, Names
 from evalrun.compat.promptfoo.prompts import Prompt, Sent, each_text, given_as_json
 from evalrun.compat.promptfoo.providers import Provider, Providers, is_named
 from evalrun.compat.promptfoo.templates import literal
+from evalrun.compat.promptfoo.testcases import Test
 from evalrun.core import templates
 from evalrun.core.errors import TemplateError
 
@@ -58,6 +61,8 @@ class Suite(Struct, kw_only=True):
                 rows = [case.seen for case in self.cases]
                 candidates = list(prompts.templates(self._with_ends(), rows))
                 self.template = min(candidates, key=lambda each: self._fit(each).count(None))
+            if self._would_be_refused():
+                self.template = ""
         requested = {name for provider in self.providers for name in provider.variables}
         for case, lacking in zip(self.cases, self._fit(self.template), strict=True):
             for name in sorted(
@@ -67,7 +72,7 @@ class Suite(Struct, kw_only=True):
                 note_empty(name, case.test, findings)
 
     def written(
-        self, defaults: list[Any], files: Files, adapter: Adapter, findings: Findings
+        self, defaults: list[Any], files: Files, adapters: Adapters, findings: Findings
     ) -> dict[str, Any]:
         prompt = self.prompt
         shared, expect = shared_checks(self.cases, defaults)
@@ -80,14 +85,17 @@ class Suite(Struct, kw_only=True):
                 cases[index]["pass_score"] = case.pass_score
             if fit[index] != []:
                 cases[index] = _with_input(cases[index], self.sent[index], as_text=[] not in fit)
-                message = "its `input` is written out, as no Jinja template gives the same"
+                message = "its `input` is written out, as no suite's prompt gives the same"
                 if not isinstance(self.sent[index], dict):
                     findings.note(
                         f"suite {self.name}, this test and any like it: {message}", case.test.place
                     )
         suite: dict[str, Any] = {}
         if prompt.function:
-            suite["prompt"] = {"python": adapter.prompt(self.name, prompt.function, prompt.config)}
+            adapter, asked = adapters.of(prompt.function), self.providers[0].identity
+            config = Keys(self.name, {}, findings, prompt.place).settings(prompt.config)
+            function = adapter.prompt(self.name, prompt.function, config, asked)
+            suite["prompt"] = {adapter.language: function}
         elif prompt.file and self.sent and self._fit(_linked(files, prompt)) == fit and [] in fit:
             suite["prompt"] = {"file": files.relative(prompt.file)}
         elif [] in fit:
@@ -101,6 +109,14 @@ class Suite(Struct, kw_only=True):
         if len(scores) == 1 and None not in scores:
             suite["pass_score"] = scores.pop()
         return {**suite, "cases": cases}
+
+    def _would_be_refused(self) -> bool:
+        """evalrun takes a prompt that ignores the variables, or holds {name}, for a mistake."""
+        text, first = repr(self.template), self.cases[0].seen
+        if not templates.is_template(text) and any(case.seen != first for case in self.cases):
+            return True
+        braced = set(re.findall(r"(?<!\{)\{(\w+)\}", text)) - nunjucks.printed_names(text)
+        return any(braced & case.seen.keys() for case in self.cases)
 
     def _sent(self, case: Case, findings: Findings) -> Sent | Check:
         prefix, suffix = (js.text(case.test.options.get(end)) for end in _ENDS)
@@ -165,18 +181,18 @@ def _with_input(case: dict[str, Any], sent: Sent | Check, *, as_text: bool) -> d
 
 
 def suites_of(
-    prompts: list[Prompt], cases: list[Case], providers: Providers, repeats: int, files: Files
+    prompts: list[Prompt], tests: list[Test], cases: Cases, providers: Providers, repeats: int
 ) -> list[Suite]:
     names = Names(taken=[TODO_SUITE])
     suites: list[Suite] = []
     for number, prompt in enumerate(prompts, 1):
         title = prompt.title or ("main" if len(prompts) == 1 else f"prompt-{number}")
         groups: dict[str, Suite] = {}
-        for case in cases:
-            options = case.test.options
-            params = files.filled(models.params_of(prompt.config | options), case.test.place)
+        for test in tests:
+            options = test.options
+            params = cases.files.filled(models.params_of(prompt.config | options), test.place)
             count = settings.repeats(options.get("repeat")) or repeats
-            for group in _answerers(prompt, case, providers):
+            for case, group in _answerers(prompt, test, cases, providers):
                 key = repr(([provider.name for provider in group], params, count))
                 if key not in groups:
                     apart = groups and group != next(iter(groups.values())).providers
@@ -203,9 +219,11 @@ def targets_of(suites: list[Suite], limits: dict[str, Any]) -> dict[str, Any]:
     return targets
 
 
-def _answerers(prompt: Prompt, case: Case, providers: Providers) -> list[list[Provider]]:
-    """Those that answer the case. One that is marked `todo` stands apart from the others."""
-    own = case.test.settings
+def _answerers(
+    prompt: Prompt, test: Test, cases: Cases, providers: Providers
+) -> list[tuple[Case, list[Provider]]]:
+    """Those that answer the test. One stands apart if its checks or prompt are its own."""
+    own = test.settings
     chosen = [
         provider
         for provider in providers.tested
@@ -215,9 +233,19 @@ def _answerers(prompt: Prompt, case: Case, providers: Providers) -> list[list[Pr
     if not chosen or not is_named(prompt.labels, own.get("prompts")):
         return []
     if output := own.get("providerOutput"):
-        case.seen["provider_output"] = output if isinstance(output, str) else js.stringify(output)
-        return [[providers.recorded]]
+        is_text = isinstance(output, str)
+        stand_in = replace(
+            providers.recorded, transform=chosen[0].transform, gives_json=not is_text
+        )
+        case = cases.of(test, stand_in)
+        case.seen["provider_output"] = output if is_text else js.stringify(output)
+        return [(case, [providers.recorded])]
     if own.get("provider"):
-        chosen = [providers.named(own["provider"], case.test.place)]
-    whole = [provider for provider in chosen if not provider.todo]
-    return [group for group in (whole, *([p] for p in chosen if p.todo)) if group]
+        chosen = [providers.named(own["provider"], test.place)]
+    groups: dict[Any, tuple[Case, list[Provider]]] = {}
+    for provider in sorted(chosen, key=lambda provider: bool(provider.todo)):
+        case, apart = cases.of(test, provider), provider.todo or prompt.reads_provider
+        groups.setdefault((id(case), provider.name if apart else ""), (case, []))[1].append(
+            provider
+        )
+    return list(groups.values())

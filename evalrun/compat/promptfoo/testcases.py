@@ -15,9 +15,17 @@ from msgspec.structs import replace
 
 from evalrun import datasets
 from evalrun.compat.promptfoo import values as js
-from evalrun.compat.promptfoo.files import Files, entries, field, place_of, python_function, shaped
+from evalrun.compat.promptfoo.files import (
+    Files,
+    entries,
+    field,
+    javascript_function,
+    place_of,
+    python_function,
+    shaped,
+)
 from evalrun.compat.promptfoo.findings import Check, Findings, quoted
-from evalrun.core.errors import Place, UsageError
+from evalrun.core.errors import Place, UsageError, UserCodeError
 from evalrun.core.text import shorten
 
 # A cell that starts with any other word is an `equals`, so all of promptfoo's types are here.
@@ -80,7 +88,9 @@ def test_in(row: dict[str, Any]) -> dict[str, Any]:
             thresholds[int(found[1] or 1)] = _number(cell)
         elif column == "__metric":
             metric = cell
-        elif not column.startswith(("__metadata", "__config:")):
+        elif column.startswith("__config:"):
+            test |= {header: cell} if cell.strip() else {}  # As an unknown key, it gets a note.
+        elif not column.startswith("__metadata"):
             test["vars"][header] = cell
     for position, assertion in enumerate(test["assert"], 1):
         if metric:
@@ -96,7 +106,7 @@ def assertion_in(cell: str) -> dict[str, Any]:
         return {"type": _ALIASES[prefix], "value": rest.strip()}
     if cell.startswith("file://") and (cell.endswith(".py") or ".py:" in cell):
         return {"type": "python", "value": cell}
-    if cell.startswith("file://") and cell.endswith(js.SUFFIXES):
+    if cell.startswith("file://") and javascript_function(cell):
         return {"type": "javascript", "value": cell}
     if not (found := _CELL.fullmatch(cell)):
         return {"type": "equals", "value": cell}
@@ -146,7 +156,7 @@ class Tests:
             own = [self._test({}, top)]
         within_limit(len(own) + sum(len(rows) * len(tests) for rows, tests in scenarios), top)
         own += [_over(row, test) for rows, tests in scenarios for row in rows for test in tests]
-        tests = [self._over_default(test) for test in own]
+        tests = [self._with_transformed_vars(self._over_default(test)) for test in own]
         choices = [self._choices(test) for test in tests]
         within_limit(sum(math.prod(map(len, each.values())) for each in choices), top)
         return [
@@ -161,6 +171,8 @@ class Tests:
             loaded = self._files.loaded(item, place) if isinstance(item, str) else item
             for scenario, where in entries(loaded, place):
                 shaped(scenario, dict, "a scenario", where)
+                unknown = [key for key in scenario if key not in ("config", "tests")]
+                self._findings.left_out("a scenario's", unknown, where)
                 rows, tests = (
                     self._listed(scenario.get(key) or [{}], place_of(scenario, key, where))
                     for key in ("config", "tests")
@@ -185,7 +197,10 @@ class Tests:
         if reference := python_function(name, "generate_tests"):
             generated = self._generate(reference, self._files.filled(config, place), place)
             yield from (self._test(test, place) for test, _ in entries(generated, place))
-        elif "://" in name or re.sub(r":\w+$", "", name).endswith(js.SUFFIXES):
+        elif "://" not in name and javascript_function(name):
+            generated = self._generate_in_node(name, self._files.filled(config, place), place)
+            yield from (self._test(test, place) for test, _ in entries(generated, place))
+        elif "://" in name:
             shown = quoted(name.partition("?")[0])
             problem = f"the tests in {shown} cannot be read; save them as a file of cases"
             self.lost.append(self._findings.todo(problem, place))
@@ -226,6 +241,32 @@ class Tests:
         problem = f"{reference} gave no tests ({shorten(cause, 200)})"
         self.lost.append(self._findings.todo(problem, place))
         return None
+
+    def _generate_in_node(self, reference: str, config: Any, place: Place) -> Any:
+        self._findings.note(f"{reference} was run, and its tests are written out", place)
+        try:
+            return self._files.generated(reference, config, place)
+        except UserCodeError as error:
+            problem = f"{reference} gave no tests ({shorten(str(error), 200)})"
+            self.lost.append(self._findings.todo(problem, place))
+            return None
+
+    def _with_transformed_vars(self, test: Test) -> Test:
+        """Without the option, if it could be applied."""
+        step = test.options.get("transformVars")
+        if not step or not isinstance(step, str) or python_function(step, "any"):
+            return test
+        try:
+            more = self._files.run("transformedVars", step, test.vars)
+        except UserCodeError as error:
+            self._findings.note(f"`transformVars` failed: {error}", test.options_place)
+            return test
+        if not isinstance(more, dict):
+            return test
+        message = "`transformVars` was run, and the variables that it gave are written out"
+        self._findings.note(message, test.options_place)
+        options = {key: value for key, value in test.options.items() if key != "transformVars"}
+        return replace(test, vars=test.vars | more, options=options)
 
     def _test(self, test: Any, place: Place, folder: Path | None = None) -> Test:
         shaped(test, dict, "a test", place)
