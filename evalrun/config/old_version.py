@@ -285,6 +285,9 @@ class _Reader:
         if "function" in app.settings:
             file = workers.file_of(app.settings["function"])
             is_old = file and file.resolve().is_relative_to(files.top)
+            # Node's worker guards itself, but not the programs that it starts.
+            if is_old and workers.is_javascript(file) and (name := files.hard_coded_path()):
+                return f"may run {name}, which names today's files by their full path"
             return "" if is_old else "is in no file that git tracked"
         command = app.settings.get("command") or app.settings.get("start")
         if not command:

@@ -225,7 +225,11 @@ function tsxFor(file) {
   return null;
 }
 
-async function allowTypeScript(file) {
+function allowTypeScript(file) {
+  return (readying = readying.catch(() => {}).then(() => findTypeScriptReader(file)));
+}
+
+async function findTypeScriptReader(file) {
   const from = !usesTsx && tsxFor(file);
   if (from) {
     let folder = path.dirname(file);
@@ -246,10 +250,7 @@ async function allowTypeScript(file) {
 
 /** A file's exports, whichever kind of module it is. */
 async function exportsOf(file) {
-  if (TYPESCRIPT.test(file)) {
-    readying = readying.catch(() => {}).then(() => allowTypeScript(file));
-    await readying;
-  }
+  if (TYPESCRIPT.test(file)) await allowTypeScript(file);
   note("read", file);
   let space;
   try {
@@ -380,7 +381,7 @@ function evaluate(output, code, named) {
 
 // ---- Serving
 
-const worker = { context: () => under.getStore()?.context ?? null, exportsOf };
+const worker = { context: () => under.getStore()?.context ?? null, exportsOf, allowTypeScript };
 let loading = Promise.resolve();
 
 const handlers = {

@@ -221,7 +221,8 @@ def test_what_it_imports_reads_and_writes_is_known(project, pool):
 @pytest.mark.parametrize("path", ["./words.js", None], ids=["relative", "by-full-path"])
 def test_against_runs_the_old_code_or_refuses(project, path):
     words = project.write("words.js", "module.exports = 'right'")
-    project.write("app.js", f"exports.f = () => require({path or words.as_posix()!r})")
+    pieces = list(path or words.as_posix())  # No search of the source could find it.
+    project.write("app.js", f"exports.f = () => require({pieces}.join(''))")
     evalfile(project, "app.js:f", [{"exact": "right"}])
     project.commit()
     project.git("checkout", "-qb", "work")

@@ -48,8 +48,9 @@ class Adapters:
 
     def sources(self, code: list[str]) -> dict[Path, str]:
         """Those that are used. `code` holds the paths of the files that they call."""
-        texts = {self.python: self.python.source(), self.node: self.node.source(code)}
-        return {self._folder / each.file_name: text for each, text in texts.items() if text}
+        texts = {self.python.file_name: self.python.source()}
+        texts[self.node.file_name] = self.node.source(code)
+        return {self._folder / name: text for name, text in texts.items() if text}
 
 
 class _Node:

@@ -47,7 +47,7 @@ _CODE = {"python", "javascript"}
 _SCORED = {*_CODE, *_APPROXIMATE, *graded.TYPES, "assert-set", "levenshtein", "latency", "cost"}
 # The other keys of an assertion, and the types for which each counts.
 _KEYS = {"threshold": _SCORED, "config": _CODE, "assert": {"assert-set"}}
-_KEYS |= dict.fromkeys(("provider", "rubricPrompt", "factuality"), set(graded.TYPES))
+_KEYS |= {key: set(graded.TYPES) for key in ("provider", "rubricPrompt", "factuality")}
 _KEYS["contextTransform"] = {kind for kind in graded.TYPES if kind.startswith("context-")}
 _COMMON_KEYS = ("type", "value", "weight", "metric", "transform", "normalizeUnicode")
 

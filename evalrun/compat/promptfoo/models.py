@@ -37,7 +37,6 @@ _LIKE_OPENAI = {
     "cerebras": ("https://api.cerebras.ai/v1", "CEREBRAS_API_KEY"),
     "cohere": ("https://api.cohere.ai/compatibility/v1", "COHERE_API_KEY"),
     "fireworks": ("https://api.fireworks.ai/inference/v1", "FIREWORKS_API_KEY"),
-    "github": ("https://models.github.ai/inference", "GITHUB_TOKEN"),
     "hyperbolic": ("https://api.hyperbolic.xyz/v1", "HYPERBOLIC_API_KEY"),
     "llamaapi": ("https://api.llama.com/compat/v1", "LLAMA_API_KEY"),
     "localai": ("http://localhost:8080/v1", ""),

@@ -21,7 +21,21 @@ def respond(call):
     if address.path == "/answer":
         seen = call.json if call.body else dict(parse_qsl(address.query))
         return Reply({"replies": [{"the text": json.dumps(seen, sort_keys=True)}]})
+    if address.path == "/events":
+        events = "".join(f"data: {json.dumps({'word': w})}\n\n" for w in call.json["q"].split())
+        return Reply(events.encode(), headers={"content-type": "text/event-stream"})
     request = call.json
+    if request.get("tools") and "weather" in json.dumps(request["messages"]):
+        arguments = '{"city":5}' if b"nowhere" in call.body else '{"city":"Oslo"}'
+        made = {
+            "id": "c1",
+            "type": "function",
+            "function": {"name": "forecast", "arguments": arguments},
+        }
+        message = {"role": "assistant", "content": None, "tool_calls": [made]}
+        return Reply({"choices": [{"message": message, "finish_reason": "tool_calls"}]})
+    if request.get("response_format"):
+        return json.dumps({"echo": request["messages"][-1]["content"]}, separators=(",", ":"))
     if address.path.endswith("/embeddings"):
         texts = request["input"] if isinstance(request["input"], list) else [request["input"]]
         vectors = [[text.count(letter) for letter in string.ascii_lowercase] for text in texts]
@@ -51,7 +65,7 @@ def row(name, status, score, output):
 
 def in_order(rows, folder):
     """promptfoo keeps an output as its transform left it, so those are not compared."""
-    transformed = any(folder.glob("shape.py"))
+    transformed = any(folder.glob("shape.*"))
     return sorted(([*r[:3], None if transformed else r[3]] for r in rows), key=json.dumps)
 
 
