@@ -1,11 +1,11 @@
 """`baseline save`, `update` and `accept`: the runs that write the baseline file."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from evalrun.analysis.records import MOST_CASES_LISTED, Regression, Report
 from evalrun.analysis.scores import summarize
@@ -19,6 +19,7 @@ from evalrun.core.errors import Mistake, UsageError, shown_path
 from evalrun.core.files import require_writable
 from evalrun.core.options import RunOptions
 from evalrun.core.plan import Case, Plan, Suite
+from evalrun.core.text import some
 from evalrun.engine import passes
 from evalrun.engine.describing import new_run
 from evalrun.engine.evidence import buy_evidence
@@ -93,8 +94,11 @@ async def save_baseline(
         new = _only_outdated(old, new, _means(plan))
     keep = _keeping(whole)
     merged = baselines.merged(old, new, keep)
+    found = islice(baselines.worse(old, new, merged), MOST_CASES_LISTED) if old else ()
+    worse = tuple(Worsened(suite=s, target=t, **asdict(each)) for s, t, each in found)
     if command != "accept":
-        _refuse_idle(k for k in new.cases if not any(c.passed for c in merged.cases[k].values()))
+        idle = (k for k in new.cases if not any(c.passed for c in merged.cases[k].values()))
+        _refuse_idle(idle, worse)
     baseline_file.write(path, merged)
     attributes = baseline_file.merge_by_union(path)
     kinds = Counter(
@@ -103,20 +107,13 @@ async def save_baseline(
         for case in part.values()
     )
     before = old.cases if old else {}
-    worse = (
-        Worsened(
-            suite=suite, target=target, **{n: getattr(each, n) for n in each.__struct_fields__}
-        )
-        for (suite, target), cases in new.cases.items()
-        for each in baselines.worse(before.get((suite, target), {}), cases)
-    )
     dropped = sum(
         c not in merged.cases.get(key, ()) for key, cases in before.items() for c in cases
     )
     return replace(
         saved,
         **kinds,
-        worse=tuple(islice(worse, MOST_CASES_LISTED)),
+        worse=worse,
         dropped=dropped,
         attributes=shown_path(attributes) if attributes else "",
     ), stored
@@ -180,14 +177,19 @@ async def _ask(
             if not (session.writer.tally["error"] or broken):
                 await buy_evidence(session, lambda: depth.wanted(started.stored))
         started.conclude(summarize(started.stored), gated=False)
-    _refuse_idle(iter(broken))
+    _refuse_idle(broken)
     return workspace.store.get(started.run.id)
 
 
-def _refuse_idle(keys: Iterator[tuple[str, str]]) -> None:
+def _refuse_idle(keys: Iterable[tuple[str, str]], worse: Sequence[Worsened] = ()) -> None:
     hint = "a baseline of it could never fail; see why with `evalrun results latest`"
-    message = "nothing was saved, as no case of '{}' passes on '{}'"
-    if mistakes := [Mistake(message.format(*key), hint=hint) for key in keys]:
+    mistakes = []
+    for suite, target in keys:
+        message = f"nothing was saved, as no case of '{suite}' passes on '{target}'"
+        if fell := [each.case for each in worse if (each.suite, each.target) == (suite, target)]:
+            message += f"; worse than the baseline has them: {some(fell, len(fell))}"
+        mistakes.append(Mistake(message, hint=hint))
+    if mistakes:
         raise UsageError(mistakes)
 
 

@@ -1,6 +1,6 @@
 """Making baselines from runs, and reading one as if it were a run."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from itertools import chain
 from math import comb
 from typing import NamedTuple
@@ -25,6 +25,7 @@ from evalrun.core.results import (
 )
 from evalrun.gates.rule import Want
 from evalrun.gates.sweeps import Depths, Sweeps
+from evalrun.stats.falls import Sides
 from evalrun.store.baseline_file import collected
 
 _PASSED, _FAILED = Outcome("pass", target_cost=None), Outcome("fail", target_cost=None)
@@ -111,24 +112,32 @@ def merged(old: Baseline | None, new: Baseline, keep: Callable[[str, str, str], 
     return Baseline(cases=cases)
 
 
-def worse(old: Mapping[str, BaselineCase], new: Mapping[str, BaselineCase]) -> Iterator[Regression]:
-    """The cases that a new baseline would record as doing clearly worse."""
-    for case, record in new.items():
-        if then := old.get(case):
-            (passed_before, asked_before), (passed, asked) = then.counts, record.counts
-            if passed * asked_before >= passed_before * asked:
-                continue
-            passes = passed_before + passed
-            ways = sum(comb(asked, n) * comb(asked_before, passes - n) for n in range(passed + 1))
-            broke = not passed and passed_before == asked_before
-            if broke or ways / comb(asked + asked_before, passes) <= _LOOKS_WORSE:
-                yield Regression(
-                    case=case,
-                    passed_before=passed_before,
-                    asked_before=asked_before,
-                    passed=passed,
-                    asked=asked,
-                )
+def worse(old: Baseline, new: Baseline, whole: Baseline) -> Iterator[tuple[str, str, Regression]]:
+    """The cases that `new` records as doing clearly worse, with their suites and targets.
+
+    A case under a new name is held against the line with its input that `whole` has dropped.
+    """
+    dropped = {
+        record.input_hash: record
+        for key, records in old.cases.items()
+        for case, record in records.items()
+        if case not in whole.cases.get(key, ())
+    }
+    for key, records in new.cases.items():
+        for case, record in records.items():
+            then = old.cases.get(key, {}).get(case) or dropped.get(record.input_hash)
+            if then and _is_worse(sides := Sides(*then.counts, *record.counts)):
+                yield *key, Regression(case=case, **sides._asdict())
+
+
+def _is_worse(sides: Sides) -> bool:
+    passed_before, asked_before, passed, asked = sides
+    if passed * asked_before >= passed_before * asked:
+        return False
+    broke = not passed and passed_before == asked_before
+    passes = passed_before + passed
+    ways = sum(comb(asked, n) * comb(asked_before, passes - n) for n in range(passed + 1))
+    return broke or ways / comb(asked + asked_before, passes) <= _LOOKS_WORSE
 
 
 def picked(baseline: Baseline, target: str | None) -> Baseline:

@@ -76,11 +76,11 @@ def main_table(trials):
 def sizes_table(trials):
     heading("cases", "world", "compared with", *CHANGES, "calls a case, unchanged")
     for name, size, suites, fewer in (
-        ("5", 5, 1, 2),
-        ("20", 20, 1, 2),
-        ("200", 200, 1, 5),
-        ("1,000", 1000, 1, 20),
-        ("ten suites of 50", 50, 10, 10),
+        ("5", 5, 1, 5),
+        ("20", 20, 1, 5),
+        ("200", 200, 1, 10),
+        ("1,000", 1000, 1, 25),
+        ("ten suites of 50", 50, 10, 20),
     ):
         for world in WORLDS:
             for side in SIDES:
@@ -102,7 +102,7 @@ def alarms_table(trials):
         ("50 cases at 50%", flat(0.5), 4, {}),
         ("50 cases at 90%", flat(0.9), 4, {}),
         ("50 cases at 97%", flat(0.97), 4, {}),
-        ("5,000 steady cases", steady, 20, {"size": 5000}),
+        ("5,000 steady cases", steady, 25, {"size": 5000}),
         ("50 steady cases, the provider 10 points worse", steady, 4, {"drift": drifting}),
     ):
         one = {"": unchanged}
@@ -113,7 +113,7 @@ def alarms_table(trials):
 def missed_table(trials):
     """Whether a fall of the size that a green verdict names is indeed caught."""
     heading("cases", "world", "compared with", "the fall that it names", "red after that fall")
-    for size, fewer in ((20, 5), (50, 5), (200, 10)):
+    for size, fewer in ((20, 10), (50, 10), (200, 20)):
         for world in WORLDS:
             for side in SIDES:
                 rng = random.Random(size)
@@ -220,6 +220,7 @@ def early_stop_row(name, rows, limit, trials):
 
 
 def early_stop_table(trials):
+    trials *= 2
     print("| suite | pass rate | limit | disagrees | median calls |")
     print("| --- | --- | --- | --- | --- |")
     # The hardest limits: the one that just holds, and the one that just fails.
@@ -253,5 +254,5 @@ TABLES = {
 
 if __name__ == "__main__":
     for name in sys.argv[2:] or TABLES:
-        TABLES[name](int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
+        TABLES[name](int(sys.argv[1]) if len(sys.argv) > 1 else 500)
         print()

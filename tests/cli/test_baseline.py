@@ -59,7 +59,11 @@ def test_update_hides_no_regression_but_accept_records_one(project, team):
 def test_a_suite_in_which_nothing_passes_is_not_saved(project, team):
     before, team.respond = lines(project), lambda call: "no"
     ran = project.run("baseline", "save")
-    assert (ran.code, "no case of 's' passes" in ran.err, lines(project)) == (2, True, before)
+    assert (ran.code, "worse than the baseline has them: a, b" in ran.err, lines(project)) == (
+        2,
+        True,
+        before,
+    )
 
 
 @pytest.mark.parametrize("same_case", [False, True])

@@ -3,7 +3,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from evalrun.core.baselines import BaselineCase
+from evalrun.core.baselines import Baseline, BaselineCase
 from evalrun.core.errors import UsageError
 from evalrun.core.results import CheckOutcome, Outcome
 from evalrun.gates.baselines import Depth, from_run, merged, worse
@@ -142,9 +142,11 @@ def test_a_partial_run_is_never_a_baseline():
         ((0, 9), (9, 9), False),
     ],
 )
-def test_cases_that_are_clearly_worse_are_listed(before, now, listed):
-    sides = ({"c": BaselineCase("", "", *counts)} for counts in (before, now))
-    assert bool(list(worse(*sides))) is listed
+@pytest.mark.parametrize("suite", ["s", "renamed"])
+def test_cases_that_are_clearly_worse_are_listed(before, now, listed, suite):
+    old = Baseline(cases={("s", "t"): {"c": BaselineCase("1a", "", *before)}})
+    new = Baseline(cases={(suite, "t"): {"c": BaselineCase("1a", "", *now)}})
+    assert bool(list(worse(old, new, new))) is listed
 
 
 @pytest.mark.parametrize(
