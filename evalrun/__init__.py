@@ -5,6 +5,7 @@ from evalrun.core.version import __version__
 TYPE_CHECKING = False  # Importing `typing` would be most of the cost of `import evalrun`.
 if TYPE_CHECKING:
     from evalrun.advice.explain import explain
+    from evalrun.advice.frontier import frontier
     from evalrun.analysis.records import Gate, Pair, Report, Score
     from evalrun.api.public import (
         accept_baseline,
@@ -62,6 +63,7 @@ __all__ = [
     "diff_async",
     "evaluate_case",
     "explain",
+    "frontier",
     "get_run",
     "get_suite",
     "list_runs",
@@ -87,6 +89,7 @@ _HOMES = (
     "api.public",
     "compat.omniroute.library",
     "advice.explain",
+    "advice.frontier",
 )
 
 

@@ -92,6 +92,7 @@ class Check:
     # What a text states, in one spelling, for votes. It gets whether the text was extracted, and
     # the check's options, but never the right answer.
     states: Callable[[str, bool, Mapping[str, Any]], str | None] | None = None
+    agrees: Callable[[str, str], Awaitable[bool]] | None = None  # Two such are one answer even so.
     label: Callable[[CheckSpec], str] | None = None  # The class that it expects, for the metrics.
     counts_repeats: bool = False  # Written n times in one list, it gets the option `least`: n.
     stores_value: bool = False  # Its result keeps its value, which is text.

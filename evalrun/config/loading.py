@@ -136,6 +136,7 @@ class _Loading:
             self._facts(name)
         thresholds = self._thresholds(gating)
         self._refuse_unclaimed_answers(running)
+        self._refuse_idle_routes(running)
         if not self._mistakes.count:
             self._refuse_empty_selection(running)
         self._mistakes.raise_any()
@@ -207,6 +208,17 @@ class _Loading:
                 hint = f"add --target {name}, or use 'evalrun run', which applies no gates"
                 self._mistakes.add(message, threshold.place, hint)
         return found
+
+    def _refuse_idle_routes(self, running: list[str]) -> None:
+        """A misspelt tag would send its cases to the first member."""
+        specs = [spec for name in running for spec in self._choice.chosen(self._listed[name])]
+        for part in {p.name: p for spec in specs for p in family(spec)}.values():
+            for tag in part.combo.routes if part.combo else ():
+                facts = map(self._facts, dict.fromkeys([*running, *self._listed]))
+                if all(each.sound and tag not in each.checks_by_tag for each in facts):
+                    known = {t for name in running for t in self._facts(name).checks_by_tag}
+                    message = f"target '{part.name}' routes the tag '{tag}', which no case has"
+                    self._mistakes.add(message, part.place, did_you_mean(tag, sorted(known)))
 
     def _refuse_unclaimed_answers(self, running: list[str]) -> None:
         specs = [spec for name in running for spec in self._choice.chosen(self._listed[name])]

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from evalrun import providers, workers
-from evalrun.config.document.nodes import Map, bare
+from evalrun.config.document.nodes import Map, Seq, bare
 from evalrun.config.document.schema import free_form
 from evalrun.config.environment import without_credentials
 from evalrun.config.prompts import ANY_VARIABLE, Template
-from evalrun.core.errors import Mistake
+from evalrun.core.errors import Mistake, did_you_mean
 from evalrun.core.plan import TargetSpec
 from evalrun.core.text import plural
 
@@ -19,13 +19,14 @@ OWN_KEYS = (
 )
 _STRATEGIES_OF = {
     "weights": ("weighted",),
+    "routes": ("by-tag",),
     "accept": ("cascade",),
     "extract": ("vote", "cascade"),
     "quorum": ("vote",),
     "judge": ("fusion",),
 }
 COMBO_KEYS = ("combo", "of", *_STRATEGIES_OF)
-_REQUIRED = {"weighted": "weights", "cascade": "accept"}
+_REQUIRED = {"weighted": "weights", "cascade": "accept", "by-tag": "routes"}
 
 _PARTS_OF_A_REQUEST = frozenset({"messages", "params", "vars"})
 HOW_TO_RECEIVE = {
@@ -118,10 +119,23 @@ def _combo_misfits(combo: Map) -> Iterator[Mistake]:
         yield Mistake(message, combo.where_key("accept"))
     if "weights" in combo and members and (problem := _weights_problem(combo)):
         yield Mistake(problem, combo.where("weights"))
+    if strategy == "by-tag" and members and "routes" in combo:
+        yield from _route_misfits(combo["routes"], combo["of"])
     if members and combo.get("quorum", 0) > members:
         yield Mistake(
             f"{plural(members, 'member')} cannot reach this quorum", combo.where("quorum")
         )
+
+
+def _route_misfits(routes: Map, members: Seq) -> Iterator[Mistake]:
+    names = [member for member in members if isinstance(member, str)]
+    strangers = {tag: name for tag, name in routes.items() if name not in names}
+    for tag, name in strangers.items():
+        yield Mistake(f"'of' does not name '{name}'", routes.where(tag), did_you_mean(name, names))
+    for index, member in enumerate(members):
+        if index and member not in routes.values() and not strangers:
+            hint = "only the first member gets the cases that no route takes"
+            yield Mistake("no route leads to this member", members.where(index), hint)
 
 
 def weights_of(combo: Map) -> list[float]:

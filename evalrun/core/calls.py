@@ -151,6 +151,7 @@ class Request(Record, frozen=True, kw_only=True):
     repeat: int = 0
     vars: dict[str, Any] = {}
     files: dict[str, tuple[str, ...]] = {}  # See Case.files.
+    tags: tuple[str, ...] = ()  # The case's, for `by-tag`.
     extract: Any = None  # The case's `extract`, for `vote` and `cascade`.
     votes_on: dict[str, Any] | None = None  # The check whose reading a `vote` compares.
     conversation_id: str = ""  # The same for every turn of one conversation.

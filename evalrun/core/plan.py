@@ -85,6 +85,7 @@ class Combo(Record, frozen=True, kw_only=True):
     strategy: str
     members: "tuple[TargetSpec, ...]"
     weights: tuple[float, ...] = ()
+    routes: dict[str, int] = {}  # For `by-tag`: the index of each tag's member, as written.
     # For `cascade`. Values and options are templates still: they are rendered for each request.
     accept: tuple[CheckSpec, ...] = ()
     extract: Any = None

@@ -51,6 +51,7 @@ class Ask(Struct, frozen=True):
             repeat=self.repeat,
             vars=case.vars,
             files=case.files,
+            tags=case.tags,
             extract=case.extract,
             votes_on=checks.votes_on(case),
             conversation_id=f"{run_id}-{suite.fingerprint[:6]}-{case.position}-{self.repeat}"

@@ -36,14 +36,14 @@ def standard_error(pairs: Pairs) -> float | None:
     return sqrt((_squares(pairs) / cases - mean_difference(pairs) ** 2) / (cases - 1))
 
 
-def difference_interval(pairs: Pairs) -> tuple[float, float]:
-    """Agresti and Min's 95% interval, which keeps a width when few cases differ.
+def difference_interval(pairs: Pairs, standard_errors: float = Z_95) -> tuple[float, float]:
+    """Agresti and Min's interval, by default at 95%, which keeps a width when few cases differ.
 
     It is the normal interval after adding half a case fixed, half regressed and one unchanged.
     """
     cases, delta = sum(pairs.values()), float(mean_difference(pairs))
     centre = delta * cases / (cases + 2)
-    margin = Z_95 * sqrt(((_squares(pairs) + 1) / (cases + 2) - centre**2) / (cases + 2))
+    margin = standard_errors * sqrt(((_squares(pairs) + 1) / (cases + 2) - centre**2) / (cases + 2))
     return max(-1.0, min(delta, centre - margin)), min(1.0, max(delta, centre + margin))
 
 

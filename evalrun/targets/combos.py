@@ -26,6 +26,7 @@ from evalrun.targets.routing import (
     acceptance,
     ballot,
     is_empty,
+    reconciled,
     tool_ballot,
     winner,
 )
@@ -255,7 +256,7 @@ async def vote(panel: Panel) -> Answer:
         tool_ballot(answer) if member in steps else ballot(answer, panel.extract, votes_on)
         for member, answer in answers.items()
     ]
-    chosen = winner(ballots, panel.combo.quorum)
+    chosen = winner(ballots if steps else await reconciled(ballots, votes_on), panel.combo.quorum)
     if chosen is None:
         kind = Disagreement if len(answers) == panel.size else Failure
         raise panel.failure(f"fewer than {panel.combo.quorum} members agree", kind)

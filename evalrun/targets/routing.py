@@ -55,6 +55,11 @@ def strict_random(seed: str, combo: Combo, request: Request) -> list[int]:
     return sorted(shuffled(seed, combo, request), key=lambda member: member != deck[turn])
 
 
+def by_tag(seed: str, combo: Combo, request: Request) -> list[int]:
+    """Only that one: to fall back on another would hide an outage behind other costs and grades."""
+    return [next((member for tag, member in combo.routes.items() if tag in request.tags), 0)]
+
+
 async def cheapest_first(combo: Combo, model: str) -> list[int]:
     """By the price of input tokens, with unpriced members last."""
     prices = [
@@ -102,6 +107,7 @@ ORDERS: dict[str, Order] = {
     "weighted": weighted,
     "random": shuffled,
     "strict-random": strict_random,
+    "by-tag": by_tag,
 }
 
 
@@ -116,6 +122,23 @@ def ballot(answer: Answer, extract: Any, votes_on: dict[str, Any] | None) -> str
             return checks.stated(answer.text, votes_on, extract)
         return checks.answer_key(answer.text, extract)
     return tool_ballot(answer) if answer.tool_calls else None
+
+
+async def reconciled(
+    ballots: Sequence[str | None], votes_on: dict[str, Any] | None
+) -> Sequence[str | None]:
+    """The ballots, with those that the check takes for one answer spelt as the first of them."""
+    agrees = checks.check_for(votes_on["kind"]).agrees if votes_on else None
+    if agrees is None:
+        return ballots
+    firsts: dict[str, str] = {}
+    for cast in dict.fromkeys(filter(None, ballots)):
+        for first in dict.fromkeys(firsts.values()):
+            if await agrees(first, cast):
+                firsts[cast] = first
+                break
+        firsts.setdefault(cast, cast)
+    return [cast and firsts[cast] for cast in ballots]
 
 
 def tool_ballot(answer: Answer) -> str:

@@ -136,7 +136,8 @@ def test_on_gsm8k_a_simulated_vote_equals_the_vote_run_as_a_target(project, gsm8
         ({"choice": "B"}, ["The answer is (A).", "Answer: B", "So, (b)."]),
         ({"choice": "no", "options": ["yes", "no"]}, ["Yes.", "I'd say no", "No, sadly."]),
         ({"all": [{"number": 1200}]}, ["It is 7.", "That makes $1,200.", r"\boxed{1200} in 3"]),
-        ({"math": "x+1"}, ["x", r"\boxed{x + 1}", "The answer is $x+1$."]),
+        ({"math": "x+1"}, ["x", r"\boxed{1 + x}", "The answer is $x+1$."]),
+        ({"class": "fraud"}, ["ok", "**Fraud**", "Label: fraud."]),
         ({"choice": "B"}, ["No idea", "No idea", "B"]),
     ],
 )

@@ -49,15 +49,22 @@ def math(seen: CheckInput, spec: CheckSpec) -> CheckVerdict | Awaitable[CheckVer
     if len(given) > _LONGEST:
         return unclear(expected, f"its final answer has over {_LONGEST:,} characters")
     reason = f"read {quoted(given)}"
+    if (is_equal := _at_a_glance(wanted, given)) is not None:
+        return CheckVerdict(is_equal, expected, reason)
+    return _by_algebra(wanted, given, expected, reason)
+
+
+def _at_a_glance(wanted: str, given: str) -> bool | None:
+    """Whether they are equal, or None if that takes algebra."""
     if _spelling(given) == _spelling(wanted):
-        return CheckVerdict(True, expected, reason)
+        return True
     # Two plain numbers need no algebra. With a %, 50% is both 50 and 0.5.
     if "%" not in given + wanted and None not in (_value(given), _value(wanted)):
-        return CheckVerdict(False, expected, reason)
+        return False
     ours, theirs = ({*_VARIABLE.findall(text)} for text in (wanted, given))
     if any(letter.swapcase() in ours - theirs for letter in theirs - ours):
-        return CheckVerdict(False, expected, reason)  # The library takes R for r.
-    return _by_algebra(wanted, given, expected, reason)
+        return False  # The library takes R for r.
+    return None
 
 
 async def _by_algebra(wanted: str, given: str, expected: str, reason: str) -> CheckVerdict:
@@ -133,8 +140,13 @@ def _spelling(text: str) -> str:
 
 
 def _states(text: str, extracted: bool, options: Mapping[str, Any]) -> str | None:
-    given = final_answer(text, extracted).text
-    return given and _spelling(given)
+    return final_answer(text, extracted).text
+
+
+async def _agrees(one: str, other: str) -> bool:
+    if (is_equal := _at_a_glance(one, other)) is not None or len(one + other) > _LONGEST:
+        return bool(is_equal)
+    return await algebra.compare(_latex(one), _latex(other)) == "equal"
 
 
 CHECKS = {
@@ -148,5 +160,6 @@ CHECKS = {
         ),
         tells=lambda spec: f"\\boxed{{{_bare(spec.value)}}}",
         states=_states,
+        agrees=_agrees,
     ),
 }
