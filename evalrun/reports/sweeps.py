@@ -47,7 +47,7 @@ def findings(sweep: Sweep) -> Iterator[str]:
             continue
         ahead = _levels(tuple(level for level in factor.levels if not level.worse))
         behind = _levels(tuple(level for level in factor.levels if level.worse))
-        yield f"  {factor.name} matters ({p_value(factor.p_value)}): {ahead}; worse: {behind}"
+        yield f"  {factor.name} matters ({p_value(factor.p_value)}): {ahead}, ahead of {behind}"
 
 
 def by_factor(report: Report) -> Table:
@@ -66,7 +66,7 @@ def _standing(factor: Factor, level: Level) -> str:
 
 
 def _levels(levels: tuple[Level, ...]) -> str:
-    return some([f"{each.value} {formats.rate(each.pass_rate)}" for each in levels], len(levels))
+    return some([f"{each.value} ({formats.rate(each.pass_rate)})" for each in levels], len(levels))
 
 
 def _best_first(report: Report, sweep: Sweep) -> list[Score]:
