@@ -13,13 +13,13 @@ Document = tuple[str, Iterable[bytes]]
 # They share one scope, and the last one starts the page.
 _SCRIPTS = (
     *("dom", "address", "source", "words", "answers", "overview", "filters", "grid", "cases"),
-    *("case", "compare", "charts", "runs", "app"),
+    *("case", "compare", "charts", "runs", "label", "app"),
 )
 
 
 def render(title: str, documents: Iterable[Document] | None) -> Iterator[str]:
     """With None for `documents`, the page asks the server that sent it."""
-    style = _static("viewer.css")
+    style = _static("viewer.css") + _static("label.css")
     script = '"use strict";\n' + "\n".join(_static(f"{name}.js") for name in _SCRIPTS)
     policy = (
         f"default-src 'none'; script-src {_allowed(script)}; style-src {_allowed(style)}; "

@@ -14,12 +14,12 @@ from starlette.routing import Route
 
 from evalrun.api.workspace import Workspace
 from evalrun.core.errors import UsageError
-from evalrun.server import endpoints, run_routes, suite_routes, viewer_routes
+from evalrun.server import endpoints, label_routes, run_routes, suite_routes, viewer_routes
 from evalrun.server.endpoints import answer, refuse
 from evalrun.server.guard import Guard, is_loopback
 from evalrun.server.queue import Project, RunQueue
 
-OPERATIONS = [*suite_routes.OPERATIONS, *run_routes.OPERATIONS]
+OPERATIONS = [*suite_routes.OPERATIONS, *run_routes.OPERATIONS, *label_routes.OPERATIONS]
 
 
 def serve(

@@ -1,6 +1,6 @@
 // Drawing what the address names, and following a live run.
 
-const VIEWS = { overview: "Overview", cases: "Cases", compare: "Compare", trends: "Trends" };
+const VIEWS = { overview: "Overview", cases: "Cases", compare: "Compare", trends: "Trends", ...(served && { label: "Label" }) };
 const POLL_PAUSE = 700;
 
 const main = byId("view");
@@ -38,7 +38,7 @@ async function draw() {
     if (run && view === "cases") {
       if (!casesView?.element.isConnected) put(main, (casesView = new CasesView()).element);
     } else {
-      const content = run ? await { overview: overviewView, compare: compareView, trends: trendsView }[view](run, state) : runsView(runs);
+      const content = run ? await { overview: overviewView, compare: compareView, trends: trendsView, label: labelView }[view](run, state) : runsView(runs);
       if (mine !== turn) return;
       keepingFocus(() => put(main, content));
     }

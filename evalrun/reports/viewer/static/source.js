@@ -5,13 +5,15 @@ const served = packed.size === 0;
 const BLOCKS_KEPT = 60;
 const UNREACHABLE = "The server cannot be reached.";
 
+async function fetchJson(path, options) {
+  const response = await fetch(path, options).catch(() => Promise.reject(new Error(UNREACHABLE)));
+  if (response.ok) return response.json();
+  const body = await response.json().catch(() => ({}));
+  throw new Error(body.error?.details?.[0].message ?? body.error ?? `The server answered ${response.status}.`);
+}
+
 async function load(name) {
-  if (served) {
-    const response = await fetch(`api/viewer/${name}`).catch(() => Promise.reject(new Error(UNREACHABLE)));
-    if (response.ok) return response.json();
-    const body = await response.json().catch(() => ({}));
-    throw new Error(body.error?.details?.[0].message ?? body.error ?? `The server answered ${response.status}.`);
-  }
+  if (served) return fetchJson(`api/viewer/${name}`);
   if (!packed.has(name)) throw new Error("That is not part of this report.");
   const text = atob(packed.get(name).textContent);
   const bytes = new Uint8Array(text.length);
