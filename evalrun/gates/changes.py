@@ -60,7 +60,7 @@ class Changes:
                 return "rerouted" if state.rerouted else "unsettled"
             if compared.is_worse(state) or not (passed or passed_before):
                 return ""
-            return "suspected" if compared.is_suspect(state) else "flaky"
+            return "suspected" if compared.looks_worse(state) else "flaky"
 
         def those(name: str) -> Cases:
             found = compared.cases(lambda state: kind(state) == name)

@@ -165,9 +165,9 @@ class Comparison:
     def is_confirmed(self, state: State) -> bool:
         return not state.regraded and self.is_worse(state) and (self.proven or not state.random)
 
-    def is_suspect(self, state: State) -> bool:
-        """Whether it looks worse, proven or not."""
-        return not state.history.total.passed and self._falls.is_suspect(state.history)
+    def looks_worse(self, state: State) -> bool:
+        """Proven or not."""
+        return self._falls.looks_worse(state.history)
 
     def is_unsettled(self, state: State) -> bool:
         """Whether it failed, and needs asks that it has not had."""

@@ -126,7 +126,7 @@ def changes(report: Report, found: BaselineChanges) -> Iterator[str]:
         (found.unsettled, "failed, but could not be asked again"),
         (found.regraded, "with changed checks or judge (run `evalrun baseline update`)"),
         (found.rerouted, "failed while a member of the combo was down"),
-        (found.suspected, "failed every time, but not beyond chance"),
+        (found.suspected, "did worse, but not beyond chance"),
         (found.flaky, "flaky"),
         (found.fixed, "fixed"),
         (found.added, "added"),

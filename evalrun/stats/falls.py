@@ -9,6 +9,7 @@ Cases that came out alike are handled together, so the work does not grow with t
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
+from itertools import islice
 from math import comb, exp, log, sqrt
 from typing import NamedTuple
 
@@ -87,13 +88,14 @@ class _Thrift(NamedTuple):
 
 
 _LIVE, _STORED = _Thrift(1.5, 1.3, 1.05, 1.5, 6.4), _Thrift(2.0, 1.2, 1.5, 1.5, 5.0)
-_TRUST = 3.5  # The most that the model alone may count, should it not fit the suite.
+_TRUST, _TRUST_STORED = 3.5, 30.0  # How far the model may run ahead of the evidence.
 _SUSPECTS_AT_ONCE = 100
 _BROAD = 8  # The fewest cases in a round that looks beyond the suspects.
 # A case is named on this much evidence of its own, if its fall is that likely to be deep,
 _NAMED_EVIDENCE, _NAMED_CHANCE = 20.0, 0.9
 _PLAIN = 1000.0  # or on this much alone.
 FEWEST_STORED = 4  # With fewer stored asks, no number of new ones can prove that a case fell.
+_LOOKS_WORSE = 5.0  # The Bayes factor from which an unproven case is not called flaky.
 _MOST_ASKS = 80  # Of one case.
 _MOST_TO_NAME = 24
 _MOST_NAMED = 25  # With this many named, no more is spent on naming.
@@ -151,6 +153,9 @@ class Falls:
         return _factors(case.total)[0] > self._thrift.suspect * self._thrift.per_ask ** min(
             later, 40
         )
+
+    def looks_worse(self, case: History) -> bool:
+        return _factors(case.total)[0] > _LOOKS_WORSE
 
     def needs(self, *, naming: int = 0) -> Needs:
         """Nothing, once the asks have told what they can.
@@ -221,10 +226,15 @@ class Falls:
         return _mixed((_mixtures(case.total, self._shares), n) for case, n in self._cases.items())
 
     def _unease(self) -> float:
-        odds = sum(self._odds)
+        """The model's odds, held down by evidence: in a large suite, any misfit of it adds up."""
         if self._live:
-            return min(odds, _TRUST * self.evidence)
-        return odds
+            return min(sum(self._odds), _TRUST * self.evidence)
+        even = ((_even(case, self._sweeps), count) for case, count in self._cases.items())
+        exact = _mixed((_dealt(sides, self._shares), count) for sides, count in even)
+        held = (
+            min(odds, _TRUST_STORED * each) for odds, each in zip(self._odds, exact, strict=True)
+        )
+        return self._odds[0] + sum(islice(held, 1, None))
 
     def _blame(self, case: History) -> list[float]:
         """The chance that this case fell in each way, if any did."""
@@ -275,6 +285,12 @@ def _later(case: History) -> Sides:
 
 def _swept(case: History, depth: int) -> Sides:
     return Sides(case.first[0], case.first[1], sum(case.swept[:depth]), depth)
+
+
+def _even(case: History, sweeps: int) -> Sides:
+    """The stored counts, and the asks that every case has had."""
+    passed_before, asked_before, passed, asked = case.first
+    return Sides(passed_before, asked_before, passed + sum(case.swept[:sweeps]), asked + sweeps)
 
 
 def _weights(outcomes: list[tuple[float, float, float]], sides: Sides) -> list[float]:
