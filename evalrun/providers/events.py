@@ -1,4 +1,4 @@
-"""A service's reply that comes in pieces: server-sent events, or lines of JSON."""
+"""A reply that comes in pieces: server-sent events, or lines of JSON."""
 
 import codecs
 import re
@@ -33,6 +33,50 @@ class Event(NamedTuple):
         return self.data if isinstance(self.data, list) else {"event": self.name, "data": self.text}
 
 
+class Splitter:
+    """Cuts a body into events as it arrives. Each is a name, which may be "", and a text."""
+
+    def __init__(self, *, lines: bool = False) -> None:
+        self._lines = lines
+        self._decode = codecs.getincrementaldecoder("utf-8-sig")("replace").decode
+        self._unread: list[str] = []
+        self._after_cr = False
+        self._name = ""
+        self._data: list[str] = []
+
+    def feed(self, chunk: bytes) -> list[tuple[str, str]]:
+        text = self._decode(chunk)
+        if text:
+            text, self._after_cr = text[self._after_cr and text[0] == "\n" :], text[-1] == "\r"
+        *lines, rest = _LINE_END.split(text) if "\r" in text else text.split("\n")
+        if lines:
+            lines[0], self._unread = "".join([*self._unread, lines[0]]), []
+        self._unread.append(rest)
+        return [*filter(None, map(self._take, lines))]
+
+    def end(self, *, retry: bool = False) -> list[tuple[str, str]]:
+        """The last event, which may lack its blank line. Raises TargetError if it is cut."""
+        rest = "".join(self._unread) + self._decode(b"", True)
+        last = rest.removeprefix("data:").strip()
+        is_whole = last == "[DONE]" or isinstance(json_or_text(last.encode()), dict | list)
+        if rest.strip() and not is_whole:
+            raise TargetError("the stream ended in the middle of an event", retry=retry)
+        return [*filter(None, map(self._take, (rest, "")))]
+
+    def _take(self, line: str) -> tuple[str, str] | None:
+        if self._lines:
+            return ("", text) if (text := line.strip("\x1e \t")) else None
+        if not line:
+            name, data, self._name, self._data = self._name, self._data, "", []
+            return (name, "\n".join(data)) if data or name == "error" else None
+        field, _, value = line.partition(":")
+        if field == "data":
+            self._data.append(value.removeprefix(" "))
+        elif field == "event":
+            self._name = value.strip()
+        return None
+
+
 class Reader:
     """Takes a body as it arrives, and notes when each event did."""
 
@@ -41,11 +85,7 @@ class Reader:
         self.ended = False
         self._headers = headers
         self._lines = lines
-        self._decode = codecs.getincrementaldecoder("utf-8-sig")("replace").decode
-        self._unread: list[str] = []
-        self._after_cr = False
-        self._name = ""
-        self._data: list[str] = []
+        self._splitter = Splitter(lines=lines)
 
     @classmethod
     def declared(cls, headers: Mapping[str, str]) -> "Reader | None":
@@ -66,41 +106,15 @@ class Reader:
         return None
 
     def feed(self, chunk: bytes, at: float) -> None:
-        text = self._decode(chunk)
-        if text:
-            text, self._after_cr = text[self._after_cr and text[0] == "\n" :], text[-1] == "\r"
-        *lines, rest = _LINE_END.split(text)
-        for line in lines:
-            self._take("".join([*self._unread, line]), at)
-            self._unread.clear()
-        self._unread.append(rest)
+        for name, text in self._splitter.feed(chunk):
+            self._add(name, text, at)
 
     def end(self, at: float) -> None:
         """Raises TargetError if the stream broke off, or held nothing."""
-        rest = "".join(self._unread) + self._decode(b"", True)
-        if rest.strip() and not self.ended:
-            last = rest.removeprefix("data:").strip()
-            if last != "[DONE]" and not isinstance(json_or_text(last.encode()), dict | list):
-                raise TargetError("the stream ended in the middle of an event")
-            self._take(rest, at)
-        self._take("", at)
+        for name, text in () if self.ended else self._splitter.end():
+            self._add(name, text, at)
         if not self.events:
             raise TargetError("the stream held no event")
-
-    def _take(self, line: str, at: float) -> None:
-        if self._lines:
-            if line := line.strip("\x1e \t"):
-                self._add("", line, at)
-        elif line:
-            field, _, value = line.partition(":")
-            if field == "data":
-                self._data.append(value.removeprefix(" "))
-            elif field == "event":
-                self._name = value.strip()
-        else:
-            name, data, self._name, self._data = self._name, self._data, "", []
-            if data or name == "error":
-                self._add(name, "\n".join(data), at)
 
     def _add(self, name: str, text: str, at: float) -> None:
         self.ended |= text.strip() == "[DONE]"

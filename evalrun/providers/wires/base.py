@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from evalrun.core.calls import Answer, Message, Request, Tool, ToolCall
 from evalrun.core.errors import TargetError
 from evalrun.core.text import as_text
+from evalrun.providers.events import Splitter
 from evalrun.providers.replies import at, count, load, shaped, stated_cost, usage_of
 from evalrun.providers.vendors import Vendor
 
@@ -26,25 +27,15 @@ class Stream:
     ended = False  # The last event has come, whether or not the server closes the connection.
 
     def __init__(self) -> None:
-        self._unread = bytearray()
-        self._data: list[bytes] = []
+        self._splitter = Splitter()
 
     def events(self, chunk: bytes) -> Iterator[Any]:
         """The events that `chunk` completes. An empty chunk is the end of the body."""
-        self._unread += chunk or b"\n\n"
-        if chunk and b"\n" not in chunk:
-            return
-        *lines, self._unread = self._unread.split(b"\n")
-        for line in lines:
-            line = line.removeprefix(b"\xef\xbb\xbf").removesuffix(b"\r")
-            if line.startswith(b"data:"):
-                self._data.append(bytes(line[5:]))
-            elif not line and self._data:
-                data, self._data = b"\n".join(self._data).strip(), []
-                if data == b"[DONE]":
-                    self.ended = True
-                elif data:
-                    yield _event(data, cut=not chunk)
+        for _, text in self._splitter.feed(chunk) if chunk else self._splitter.end(retry=True):
+            if (data := text.strip()) == "[DONE]":
+                self.ended = True
+            elif data:
+                yield load(data.encode())
 
     def add(self, event: Any) -> bool:
         """Take in one event, and say whether it held a token."""
@@ -53,15 +44,6 @@ class Stream:
     def reply(self) -> Json | None:
         """None when the stream broke off."""
         raise NotImplementedError
-
-
-def _event(data: bytes, cut: bool) -> Any:
-    try:
-        return load(data)
-    except TargetError:
-        if cut:
-            raise TargetError("the stream ended in the middle of an event", retry=True) from None
-        raise
 
 
 class Wire:

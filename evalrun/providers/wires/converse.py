@@ -111,6 +111,7 @@ class _ConverseStream(Stream):
 
     def __init__(self) -> None:
         super().__init__()
+        self._unread = bytearray()
         self._blocks: dict[int, dict[str, list[str]]] = {}
         self._rest: Json = {}
 
