@@ -168,15 +168,19 @@ class Call:
                 self.hidden = _FACTS[:1]
         return [tool_step(call) for call in answer.tool_calls]
 
-    def sent_messages(self) -> list[histories.Entry]:
-        """What the request holds after the model's last reply."""
+    @cached_property
+    def history(self) -> list[Any]:
         given = at(self.request, "messages") or at(self.request, "input")
         if self.api == "gemini":
-            given = [*_from_gemini(at(self.request, "contents"))]
-        if isinstance(given, str):
-            given = [{"role": "user", "content": given}]
+            return [*_from_gemini(at(self.request, "contents"))]
+        if self.api not in _REPLIES or not isinstance(given, str | list):
+            return []
+        return [{"role": "user", "content": given}] if isinstance(given, str) else given
+
+    def new_messages(self) -> list[histories.Entry]:
+        """What the request holds after the model's last reply."""
         entries: list[histories.Entry] = []
-        for item in reversed(given) if isinstance(given, list) else ():
+        for item in reversed(self.history):
             with suppress(TargetError):
                 read = histories.read_history([item])
                 if entries and any(entry.message.role == "assistant" for entry in read):
@@ -216,13 +220,15 @@ def steps_in(calls: Sequence[Call]) -> list[Step]:
     for call in calls:
         if not call.is_paid:
             continue
-        entries = call.sent_messages() if call.api in _REPLIES else []
+        entries = call.new_messages()
         for entry in (entry for entry in entries if entry.message.role == "tool"):
             place = next((n for n in waiting if _answers(entry, steps[n])), None)
             if place is not None:
                 waiting.remove(place)
                 asked = ToolCall(name=(s := steps[place]).name, arguments=s.input, id=s.id)
                 steps[place] = tool_step(asked, entry.message.content, entry.failed)
+        if waiting:
+            _fill_in(steps, waiting, call.history)
         answer = call.answer or Answer(latency=call.ended - call.began)
         said = (entry.message.content for entry in entries if entry.message.role == "user")
         steps.append(
@@ -242,6 +248,18 @@ def steps_in(calls: Sequence[Call]) -> list[Step]:
             waiting += [len(steps)] * (step.output is None)
             steps.append(step)
     return steps
+
+
+def _fill_in(steps: list[Step], waiting: list[int], history: list[Any]) -> None:
+    """Results from further up a history, where the app has put words of its own after them."""
+    with suppress(TargetError):
+        told = histories.steps_in(histories.read_history(history))
+        for place in list(waiting):
+            asked = steps[place]
+            same = [s for s in told if replace(s, output=None, error="") == asked]
+            if same and same[-1].output is not None:
+                steps[place] = same[-1]
+                waiting.remove(place)
 
 
 def _answers(result: histories.Entry, step: Step) -> bool:
