@@ -149,6 +149,16 @@ def _is_library(file: Path) -> bool:
     return any((folder / mark).exists() for folder in file.parents for mark in marks)
 
 
+def _observed_like(old: TargetSpec, today: TargetSpec) -> TargetSpec:
+    """`observe` is how the app is tested, so it holds for both versions, as the checks do."""
+    if old.provider != today.provider or ("url" in old.settings and "start" not in old.settings):
+        return old
+    settings = {key: value for key, value in old.settings.items() if key != "observe"}
+    if today.settings.get("observe"):
+        return replace(old, settings=settings | {"observe": True}, price=old.price or today.price)
+    return replace(old, settings=settings)
+
+
 class _Asker(CaseMaker):
     """Makes what a case asks, and none of its checks."""
 
@@ -247,7 +257,7 @@ class _Reader:
         book, selection = self._book, self._plan.selection
         for name, today in self._plan.targets.items():
             if name in book.names:
-                yield name, book.declared(name)
+                yield name, _observed_like(book.declared(name), today)
             elif today.place is None or name in (*selection.models, *selection.combos):
                 if not apps_among([today]):
                     yield name, today
@@ -255,7 +265,7 @@ class _Reader:
                 self._notify(
                     f"{name} is compared with {book.names[0]}, the old version's one target"
                 )
-                yield name, book.declared(book.names[0])
+                yield name, _observed_like(book.declared(book.names[0]), today)
             elif self._written.place.file:
                 self._notify(f"the old version has no target {name}, so its cases are added")
 

@@ -1,14 +1,18 @@
 """Unchanged apps on real SDKs and frameworks. Each run serves many targets, as imports are slow."""
 
 import json
+import re
 import shutil
 import sys
 import threading
 
 import pytest
+import yaml
 
 from tests.observe.model import respond
-from tests.observe.support import KEY, observed, set_up, story, told, variables
+from tests.observe.support import KEY, PRICE, observed, set_up, story, told, variables
+from tests.support.project import REPOSITORY
+from tests.test_examples import edit, failures, follow_readme
 
 IN_FLIGHT = 64
 CROWDED = ("plain", "asynchronous", "pooled", "threaded", "queued")
@@ -59,9 +63,15 @@ def test_frameworks_show_the_same_steps_by_their_results_and_by_the_relay(projec
         for name in (*functions, "shaped_agent.run")
         for observe in (True, False)
     }
+    page = (REPOSITORY / "docs/agents.md").read_text("utf-8")
+    shown = re.findall(r"```python\n# (\w+)\.py\n(.*?)```\s*```yaml\n(.*?)```", page, re.DOTALL)
+    for name, source, evalfile in shown:
+        project.write(f"{name}.py", source)
+        targets[name] = yaml.safe_load(evalfile)["targets"]["agent"] | {"price": PRICE}
+    project.write("shop.py", "from frameworks import lookup as look_up_order\ndef refund(): 'Pay.'")
     set_up(project, targets, cases=4, expect=[{"steps": 2}, {"tool_errors": 0}])
     results = results_of(project, variables(serve(respond)))
-    assert len(results) == 40
+    assert len(results) == 4 * (10 + 3)
     for result in results:
         steps, expected = told(result), story(result["input"])
         if result["target"].startswith("shaped"):
@@ -134,7 +144,7 @@ def test_an_agent_on_a_real_model_is_seen_and_replayed(project, live_url):
     )
     case = {
         "input": "Use order_status to look up order A17.",
-        "expect": [{"tool_called": {"name": "order_status", "result": "shipped"}}],
+        "expect": [{"tool_called": "order_status", "result": "shipped"}],
     }
     project.evalfile(
         {"targets": {"a": observed("app.py:answer")}, "suites": {"s": {"cases": [case]}}}
@@ -144,3 +154,11 @@ def test_an_agent_on_a_real_model_is_seen_and_replayed(project, live_url):
     assert first["status"] == "pass" and first["usage"]["output"] > 0
     assert project.run("run", "--offline", env=env).code == 0
     assert told(project.json("results")[0]) == told(first)
+
+
+def test_the_example_needs_no_key_and_fails_once_its_policy_is_gone(project):
+    printed = follow_readme("observed", project)
+    assert "7 calls" in printed["evalrun check"] and "7 cached" in printed["evalrun check --cache"]
+    edit(project, "agent.py", " Refund only delivered orders.", "")
+    assert project.run("check").code == 1
+    assert failures(project) == {"no-refund-before-delivery"}

@@ -116,12 +116,24 @@ def test_a_prompt_that_triples_the_cost_fails_the_cost_rule_and_shows_in_diff(pr
     assert "cost $0.00008 -> $0.00024 (3.0x)" in shown
 
 
+def test_against_another_target_the_same_request_is_bought_once(project, model):
+    numbers = itertools.count()
+    model.respond = lambda call: ("shipped", "lost")[next(numbers) % 2]
+    targets = {name: observed("bare.py:answer") for name in ("staging", "prod")}
+    set_up(project, targets, 10, thresholds=[{"max_regressions": 0}])
+    report = evalrun.check(targets=["staging"], against="@prod")
+    assert (report.verdict, len(model.calls)) == ("pass", 10)
+
+
 def test_against_an_edit_that_reaches_no_request_costs_one_pass_and_is_not_red(project, model):
     """The model is as noisy as can be: every other reply fails."""
     numbers = itertools.count()
     model.respond = lambda call: ("shipped", "lost")[next(numbers) % 2]
-    set_up(project, {"app": observed("bare.py:answer")}, 20, thresholds=[{"max_regressions": 0}])
-    project.commit()
+    for observe in (False, True):  # The change may be the one that adds it.
+        targets = {"app": observed("bare.py:answer", observe=observe)}
+        set_up(project, targets, 20, thresholds=[{"max_regressions": 0}])
+        if not observe:
+            project.commit()
     edit(project, "starts at once", "is quick")
     ran = project.run("check", "--against", "main")
     assert (ran.code, len(model.calls)) == (0, 20), ran.out + ran.err
