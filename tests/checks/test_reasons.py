@@ -4,6 +4,8 @@ import pytest
 
 from evalrun.core.calls import Answer, ToolCall
 from tests.checks.support import check
+from tests.support.evalfiles import service
+from tests.support.server import Reply
 
 A, B, C = ({"contains": letter} for letter in "abc")
 HAS_A, HAS_B, HAS_C = (f"text containing '{letter}'" for letter in "abc")
@@ -86,3 +88,26 @@ def test_the_first_twenty_tool_calls_are_shown():
     twenty = ", ".join(["f({})"] * 20)
     shown = [check(FIND_1, called(*"f" * count)).actual for count in (0, 20, 23)]
     assert shown == ["no tool calls", twenty, f"{twenty} and 3 more"]
+
+
+def test_a_failure_that_cannot_be_seen_is_explained(project):
+    project.evalfile(r"""
+        targets: {a: echo}
+        suites:
+          s:
+            cases:
+              - {input: "In 30\u202fdays", expect: [contains: 30 days]}
+              - {input: "Cafe\u0301", expect: [exact: "Caf\u00e9"]}
+              - {input: Cafe, expect: [contains: "Caf\u00e9"]}
+    """)
+    out = project.run("check").out
+    assert "0 passed, 3 failed" in out
+    assert out.count("only look-alike characters differ") == 2
+
+
+def test_a_context_path_that_finds_nothing_is_suspected(project, serve):
+    server = serve(lambda call: Reply(body={"text": "fine", "sources": [{"text": "x"}]}))
+    service(project, server, answer="text, context: sources.text", more="judge: echo")
+    evalfile = project.folder / "evalfile.yaml"
+    project.evalfile(evalfile.read_text("utf-8").replace("contains: fine", "faithful: true"))
+    assert "see that its `context` is set, and finds the passages" in project.run("check").out

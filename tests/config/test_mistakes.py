@@ -4,6 +4,7 @@ import jsonschema
 import pytest
 
 from evalrun import checks, config, providers
+from tests.support.evalfiles import service
 
 
 def test_a_mistake_shows_its_line_and_a_suggestion(refused):
@@ -144,3 +145,21 @@ def test_the_schema_is_valid_and_names_what_the_code_has():
     assert set(definitions["check"]["dependentSchemas"]) == set(checks.KINDS)
     named = definitions["target_settings"]["properties"]["provider"]["enum"]
     assert set(named) == set(providers.NAMES)
+
+
+def test_a_missing_key_says_where_keys_go(project, serve):
+    service(project, serve(), answer="text, api_key_env: APP_TOKEN")
+    ran = project.run("check")
+    assert ran.code == 2
+    assert "APP_TOKEN is not set" in ran.err
+    assert ".env beside the evalfile" in ran.err
+
+
+def test_a_case_that_only_reports_is_refused_before_any_call(project, serve):
+    server = serve()
+    service(project, server)
+    evalfile = (project.folder / "evalfile.yaml").read_text("utf-8")
+    project.evalfile(evalfile.replace("contains: fine", "contains: fine, gate: false"))
+    ran = project.run("check")
+    assert (ran.code, server.calls) == (2, [])
+    assert "only checks with gate: false" in ran.err

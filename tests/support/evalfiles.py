@@ -26,3 +26,11 @@ def outcomes(passed, failed, errors, **top):
 def counts(report):
     """Passed, failed and errors, over all scores of a JSON report."""
     return tuple(sum(s[key] for s in report["scores"]) for key in ("passed", "failed", "errors"))
+
+
+def service(project, server, answer="text", more=""):
+    """Writes three cases that want "fine" of an http target."""
+    settings = f'url: "{server.url}", body: {{q: "{{{{ prompt }}}}"}}, answer: {answer}, retries: 0'
+    cases = "[{id: a, name: First, input: one}, {id: b, input: two}, {id: c, input: three}]"
+    suite = f"s: {{expect: [{{contains: fine}}], cases: {cases}}}"
+    project.evalfile(f"targets:\n  app: {{provider: http, {settings}}}\nsuites:\n  {suite}\n{more}")

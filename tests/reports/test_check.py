@@ -1,20 +1,9 @@
-"""A report says each thing once, and nothing that misleads."""
+"""What `check` says of errors, regressions and an early stop."""
 
 import csv
 
+from tests.support.evalfiles import service
 from tests.support.server import Reply
-
-SUITE = """
-suites:
-  s:
-    expect: [{contains: fine}]
-    cases: [{id: a, name: First, input: one}, {id: b, input: two}, {id: c, input: three}]
-"""
-
-
-def service(project, server, answer="text", more=""):
-    settings = f'url: "{server.url}", body: {{q: "{{{{ prompt }}}}"}}, answer: {answer}, retries: 0'
-    project.evalfile(f"targets:\n  app: {{provider: http, {settings}}}{SUITE}{more}")
 
 
 def test_a_wrong_answer_path_is_one_error_however_the_replies_differ(project, serve):
@@ -65,44 +54,3 @@ def test_cases_that_an_early_stop_saved_are_counted(project):
     assert "| not asked |" in project.run("get", "--format", "markdown").out
     [row] = csv.DictReader(project.run("get", "--format", "csv").out.splitlines())
     assert row["not_asked"] == str(saved)
-
-
-def test_a_missing_key_says_where_keys_go(project, serve):
-    service(project, serve(), answer="text, api_key_env: APP_TOKEN")
-    ran = project.run("check")
-    assert ran.code == 2
-    assert "APP_TOKEN is not set" in ran.err
-    assert ".env beside the evalfile" in ran.err
-
-
-def test_a_context_path_that_finds_nothing_is_suspected(project, serve):
-    server = serve(lambda call: Reply(body={"text": "fine", "sources": [{"text": "x"}]}))
-    service(project, server, answer="text, context: sources.text", more="judge: echo")
-    evalfile = project.folder / "evalfile.yaml"
-    project.evalfile(evalfile.read_text("utf-8").replace("contains: fine", "faithful: true"))
-    assert "see that its `context` is set, and finds the passages" in project.run("check").out
-
-
-def test_a_case_that_only_reports_is_refused_before_any_call(project, serve):
-    server = serve()
-    service(project, server)
-    evalfile = (project.folder / "evalfile.yaml").read_text("utf-8")
-    project.evalfile(evalfile.replace("contains: fine", "contains: fine, gate: false"))
-    ran = project.run("check")
-    assert (ran.code, server.calls) == (2, [])
-    assert "only checks with gate: false" in ran.err
-
-
-def test_a_failure_that_cannot_be_seen_is_explained(project):
-    project.evalfile(r"""
-        targets: {a: echo}
-        suites:
-          s:
-            cases:
-              - {input: "In 30\u202fdays", expect: [contains: 30 days]}
-              - {input: "Cafe\u0301", expect: [exact: "Caf\u00e9"]}
-              - {input: Cafe, expect: [contains: "Caf\u00e9"]}
-    """)
-    out = project.run("check").out
-    assert "0 passed, 3 failed" in out
-    assert out.count("only look-alike characters differ") == 2
