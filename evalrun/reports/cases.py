@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from evalrun.analysis.causes import failed_checks
 from evalrun.core.calls import Answer, Message, ToolCall, Usage, total_usage
 from evalrun.core.results import CaseInfo, CaseInput, CheckResult, Result
-from evalrun.core.steps import tool_steps
-from evalrun.core.text import as_text, shorten
-from evalrun.reports import formats
+from evalrun.core.steps import steps_of, tool_steps
+from evalrun.core.text import as_text, plural, shorten
+from evalrun.reports import formats, timeline
 from evalrun.reports.literal import line, quoted
 from evalrun.reports.tables import painted
 
@@ -51,8 +51,10 @@ def answer_text(answer: Answer | None, limit: int = 300) -> str:
     if answer is None:
         return "(no answer)"
     parts = [quoted(answer.text, limit)] if answer.text or not answer.tool_calls else []
-    if answer.tool_calls:
-        parts.append(line("calls " + shorten(", ".join(map(call_text, answer.tool_calls)), limit)))
+    if len(answer.tool_calls) == 1 and not answer.text:
+        parts.append(line("calls " + shorten(call_text(answer.tool_calls[0]), limit)))
+    elif answer.tool_calls:
+        parts.append(f"({plural(len(answer.tool_calls), 'tool call')})")
     if answer.finish_reason == "length":
         parts.append("(cut off at the token limit)")
     return " ".join(parts)
@@ -62,14 +64,33 @@ def call_text(call: ToolCall) -> str:
     return f"{call.name}({as_text(call.arguments)})"
 
 
-def explain(asked: CaseInput, result: Result, check_name: str = "") -> Iterator[str]:
-    """The lines under a failure's heading. `check_name`: a check that a gate watches."""
+def explain(
+    asked: CaseInput, result: Result, check_name: str = "", before: Result | None = None
+) -> Iterator[str]:
+    """The lines under a failure's heading. `check_name`: a check that a gate watches.
+
+    `before`: an answer of the old version that passed.
+    """
     checks = failed_checks(result, check_name)
     for turn in list(dict.fromkeys(check.turn for check in checks[:_MOST_CHECKS])) or [None]:
         of_turn = [check for check in checks[:_MOST_CHECKS] if check.turn == turn]
         yield from _explain_turn(asked, at_turn(result, turn), of_turn)
     if len(checks) > _MOST_CHECKS:
         yield f"  ... and {len(checks) - _MOST_CHECKS} more"
+    if checks and all(check.turn for check in checks):  # What came later is not at fault.
+        last = max(check.turn or 0 for check in checks)
+        result, before = at_turn(result, last), before and at_turn(before, last)
+    if before:
+        yield f"  before: {answer_text(before.answer)}"
+        yield from timeline.beside(before, result, ("before", "now"))
+    elif not _is_one_call(result):
+        yield from timeline.lines(result)
+
+
+def _is_one_call(result: Result) -> bool:
+    """Its answer line shows all that it did."""
+    answer = result.answer
+    return bool(answer and len(answer.tool_calls) == 1 and not (answer.text or answer.steps))
 
 
 def at_turn(result: Result, turn: int | None) -> Result:
@@ -77,7 +98,10 @@ def at_turn(result: Result, turn: int | None) -> Result:
     if turn is None or turn > len(result.earlier):
         return result
     length, answer = result.earlier[turn - 1]
-    return replace(result, transcript=result.transcript[:length], answer=answer)
+    earlier = result.earlier[: turn - 1]
+    steps = [step for _, each in result.earlier[:turn] for step in steps_of(each)]
+    answer = replace(answer, steps=tuple(steps)) if earlier else answer
+    return replace(result, transcript=result.transcript[:length], answer=answer, earlier=earlier)
 
 
 def _explain_turn(asked: CaseInput, result: Result, checks: list[CheckResult]) -> Iterator[str]:
@@ -127,6 +151,7 @@ def lines(case: CaseInfo, asked: CaseInput, result: Result) -> Iterator[str]:
         yield from _message(message)
     if result.answer:
         yield from _answer(result.answer)
+        yield from timeline.lines(result, whole=True) if result.answer.steps else ()
         yield from _field("took", time_and_cost(result, result.answer))
     yield from _field("error", result.error)
     for check in result.checks:

@@ -11,7 +11,7 @@ from evalrun.analysis.records import Cases, Pair
 from evalrun.core.numbers import p_value
 from evalrun.core.results import CaseRow, Result, RunRows
 from evalrun.core.text import plural, shorten, some
-from evalrun.reports import cases, formats, literal, tables
+from evalrun.reports import cases, formats, literal, tables, timeline
 from evalrun.reports.formats import plain
 from evalrun.reports.literal import line
 from evalrun.reports.tables import Column, painted, paragraphs
@@ -207,6 +207,10 @@ def _flip(
         yield f"  {side} {label}: {answer}"
         if result and result.status == "fail":
             yield f"          {cases.remark(causes.why(result))}"
+    if before and after:
+        yield from timeline.beside(before, after, ("A", "B"))
+    elif failed:
+        yield from timeline.lines(failed)
 
 
 def _telling(run: RunRows, row: CaseRow, status: str) -> Result | None:

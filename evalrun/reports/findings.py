@@ -123,9 +123,7 @@ class Failure(NamedTuple):
         if place and all(not c.place or c.place.file != place.file for c in self.result.checks):
             yield f"  case:   {line(str(place))}"
         asked = stored.case_input(self.result.suite, self.case.position)
-        yield from cases.explain(asked, self.result, self.check_name)
-        if self.before:
-            yield f"  before: {cases.answer_text(self.before.answer)}"
+        yield from cases.explain(asked, self.result, self.check_name, self.before)
 
 
 def error_title(group: Cause) -> str:
