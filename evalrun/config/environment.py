@@ -14,6 +14,7 @@ from evalrun.core.errors import Mistake, Place, UsageError
 from evalrun.core.secrets import MASK, remember_if_secret, remember_in_url, remember_variables
 from evalrun.core.templates import is_template
 from evalrun.providers.urls import is_secret_name
+from evalrun.workers.services import PORT
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
 _ADDRESS = re.compile(r"\w+://(?:(?P<user>[^/?#]*)@)?(?P<host>[^/?#]*)")
@@ -89,9 +90,10 @@ class Expansion:
 
     def __init__(self) -> None:
         self.unset: dict[str, list[Mistake]] = {}  # By setting, whose text then stays as written.
+        self._starts = False
 
     def settings(self, written: Map) -> Map:
-        expanded = written.emptied()
+        expanded, self._starts = written.emptied(), "start" in written
         for key, value in written.items():
             verbatim = key in _VERBATIM_KEYS
             expanded[key] = value if verbatim else self.value(value, key, written.where(key))
@@ -125,6 +127,8 @@ class Expansion:
         escaped, name, default = found.groups()
         if escaped:
             return found[0][1:]
+        if name == "PORT" and self._starts and key in ("start", "url", "headers"):
+            return PORT
         # Under an ASCII locale, the bytes of UTF-8 text arrive undecoded.
         given = os.environ.get(name, "").encode(errors="surrogateescape")
         value = given.decode(errors="replace").strip()

@@ -40,8 +40,8 @@ class Fingerprints:
             settings["version"] = spec.version
         if "function" in settings:
             settings["function"] = self._of_function(settings["function"])
-        if "command" in settings:
-            settings["command"] = self._of_command(settings["command"], spec.folder)
+        for key in settings.keys() & {"command", "start"}:
+            settings[key] = self._of_command(settings[key], spec.folder)
         # A provider's endpoint for the user's own code may be its absolute path.
         is_local = "function" in settings or "command" in settings
         endpoint = "" if is_local else providers.describe(spec).endpoint

@@ -40,7 +40,7 @@ from evalrun.core.prompts import Prompt
 MAX_COMBO_DEPTH = 16
 MAX_COMBO_SIZE = 1000
 
-_NO_TEMPLATES = ("model", "base_url", "params", "command", "extract", "version")
+_NO_TEMPLATES = ("model", "base_url", "params", "command", "start", "extract", "version")
 _TOO_DEEP = f"combos nest more than {MAX_COMBO_DEPTH} deep"
 _BROKEN = TargetSpec(name="", provider="echo")
 
@@ -278,7 +278,8 @@ class TargetReader:
             settings["answers"], needs.unclaimed = read_answers(
                 path, place, self._mistakes, settings.pop("encoding", None), settings.get("samples")
             )
-        needs.files.update(command_files(settings.get("command", []), origin.folder))
+        for key in ("command", "start"):
+            needs.files.update(command_files(settings.get(key, []), origin.folder))
         system, prompt = (
             template_of(written, key, f"the {key} of target '{name}'", self._mistakes)
             for key in ("system", "prompt")

@@ -1,6 +1,6 @@
 """What every provider offers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import ClassVar, Literal
 
 from evalrun.core.calls import Answer, Record, Request
@@ -44,6 +44,9 @@ class Provider:
     @classmethod
     def templates(cls, spec: TargetSpec) -> Iterator[str]:
         return iter(())
+
+    async def start(self, variables: Mapping[str, str]) -> None:
+        """Before the first attempt, and outside its time: start what `start` names."""
 
     async def ask(self, request: Request) -> Answer:
         """Make one attempt, or raise TargetError."""

@@ -1,7 +1,6 @@
 """The `python`, `javascript` and `exec` providers: the user's own function or command answers."""
 
 import os
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -15,7 +14,7 @@ from evalrun.core.text import shorten
 from evalrun.providers.base import Problems, Provider
 from evalrun.providers.outputs import answer_from
 from evalrun.providers.replies import load
-from evalrun.workers.commands import environment_in, find_program, run_command
+from evalrun.workers.commands import environment_in, folders_of, program_problem, run_command
 
 _OFFERED = ("messages", "vars", "case_id", "conversation_id", "params")
 
@@ -73,10 +72,8 @@ class Command(Provider):
 
     @classmethod
     def validate(cls, spec: TargetSpec) -> Problems:
-        program = spec.settings["command"][0]
-        if "\0" in program or not find_program(program, spec.folder):
-            hint = "; write each argument as an item of its own" if " " in program else ""
-            yield "command", f"cannot find a program '{program}' that may be run{hint}"
+        if problem := program_problem(spec.settings["command"][0], spec.folder):
+            yield "command", problem
 
     async def ask(self, request: Request) -> Answer:
         spec = self.spec
@@ -85,9 +82,7 @@ class Command(Provider):
         env = None
         if request.watch:
             env = environment_in(spec.folder) or dict(os.environ)
-            files = (Path(spec.folder, part) for part in command)
-            folders = (Path(spec.folder), *(f.parent for f in files if os.path.isfile(f)))  # noqa: PTH113
-            env |= request.watch.variables(env, folders)
+            env |= request.watch.variables(env, folders_of(command, spec.folder))
         try:
             printed = await run_command(command, stdin, spec.folder, spec.timeout, env)
         except UserCodeError as error:

@@ -27,6 +27,7 @@ class Connection:
         query: str,
         *,
         streams: bool = False,
+        direct: bool = False,
         ca_variables: tuple[str, ...] = (),
     ) -> None:
         parts = urls.parse(url)
@@ -36,6 +37,7 @@ class Connection:
             {"user-agent": f"evalrun/{__version__}", **headers},
             ca_variables,
             streams=streams,
+            direct=direct,
         )
         self._query = query
         remember(secrets)

@@ -1,9 +1,10 @@
 """The `http` provider: the user's own service answers."""
 
+import asyncio
 import re
 import string
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote, urlencode
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 
 from evalrun.core.calls import Answer, Request
 from evalrun.core.codec import encode, well_formed
-from evalrun.core.errors import TargetError, TemplateError
+from evalrun.core.errors import TargetError, TemplateError, UserCodeError
 from evalrun.core.plan import TargetSpec
 from evalrun.core.prompts import target_variables
 from evalrun.core.templates import is_template, render, render_data, strings_in
@@ -23,6 +24,8 @@ from evalrun.providers.histories import as_list
 from evalrun.providers.outputs import answer_from_fields
 from evalrun.providers.replies import json_or_text, load
 from evalrun.providers.urls import first_set, key_problem
+from evalrun.workers.commands import program_problem
+from evalrun.workers.services import PORT, StartedService
 
 if TYPE_CHECKING:
     from evalrun.providers.http import Response
@@ -33,21 +36,32 @@ _FORM = "application/x-www-form-urlencoded"
 _EXPRESSION = re.compile(r"(\{\{.*?\}\})", re.DOTALL)
 _HOST_THEN_PATH = re.compile(r"\s*[^/]*//[^/?#{]*[/?]")
 _PAGE = re.compile(r"\s*(<[?!]|<(html|head|body|title|meta|h[12]|div|center|p)\b)", re.IGNORECASE)
+_STARTED_URL = re.compile(
+    rf"\s*http://(127\.0\.0\.1|localhost|\[::1\]):{re.escape(PORT)}([/?]|\s*$)"
+)
 _FITS_HEADER = string.punctuation + " "
 
 
 class Service(Provider):
-    takes = ("url", "method", "headers", "api_key_env", "query", "body", "observe", *_PATHS)
+    takes = (
+        *("url", "method", "headers", "api_key_env", "query", "body", "start", "observe"),
+        *_PATHS,
+    )
     requires = ("url",)
 
     def __init__(self, spec: TargetSpec) -> None:
         from evalrun.providers.http import Connection
 
+        self._started: StartedService | None = None
+        self._starting: asyncio.Task[None] | None = None
+        if "start" in spec.settings:
+            self._started = StartedService(spec.settings["start"], spec.folder)
+            spec = _on_port(spec, self._started.port)
         super().__init__(spec)
         settings, described = spec.settings, self.describe(spec)
         parts = urls.parse(_fixed_url(spec))
         self._problem = described.missing_key if parts else urls.bad_url("'url'")
-        self._url, self._query = described.endpoint, parts.query if parts else ""
+        self._url, self._query = urls.shown(_fixed_url(spec)), parts.query if parts else ""
         self._url_varies = is_template(settings["url"])
         self._paths = {key: _compiled(settings[key]) for key in _PATHS if key in settings}
         headers = (urls.basic_auth(parts) if parts else {}) | _headers(spec)
@@ -55,7 +69,12 @@ class Service(Provider):
         self._fixed = {name: value for name, value in headers.items() if name not in self._varying}
         self._is_form = _content_type(spec) == _FORM
         self._connection = Connection(
-            self._url, self._fixed, described.secrets, self._query, streams=True
+            self._url,
+            self._fixed,
+            described.secrets,
+            self._query,
+            streams=True,
+            direct="start" in settings,
         )
 
     @classmethod
@@ -65,7 +84,7 @@ class Service(Provider):
         fixed = {name: value for name, value in named_values.items() if not is_template(value)}
         return Description(
             kind="code",
-            endpoint=urls.shown(url),
+            endpoint="" if "start" in spec.settings else urls.shown(url),
             secrets=urls.secrets_in(urls.parse(url), fixed),
             missing_key=key_problem([named], required=True) if named else "",
         )
@@ -74,6 +93,12 @@ class Service(Provider):
     def validate(cls, spec: TargetSpec) -> Problems:
         settings = spec.settings
         yield from _template_problems(spec)
+        if "start" in settings:
+            if problem := program_problem(settings["start"][0], spec.folder):
+                yield "start", problem
+            if not _STARTED_URL.match(settings["url"]):
+                # At any other address, another version of the service might answer.
+                yield "url", f"with 'start', the url must begin with http://127.0.0.1:{PORT}"
         if settings.get("observe") and "start" not in settings:
             yield "observe", "only a service that evalrun starts can be observed: add 'start'"
         if "body" in settings and settings.get("method") == "GET":
@@ -95,9 +120,22 @@ class Service(Provider):
         keys = ("url", "headers", "query", "body")
         return filter(is_template, strings_in([spec.settings.get(key) for key in keys]))
 
+    async def start(self, variables: Mapping[str, str]) -> None:
+        if self._started and not self._problem:
+            parts = urls.parse(self._url)
+            assert parts and parts.hostname
+            self._starting = self._starting or asyncio.create_task(
+                self._started.start(parts.hostname, variables, self.spec.timeout)
+            )
+            try:
+                await asyncio.shield(self._starting)
+            except UserCodeError as error:
+                self._problem = str(error)
+
     async def ask(self, request: Request) -> Answer:
         if self._problem:
             raise TargetError(self._problem, fatal=True)
+        await self._require_running()
         try:
             return await self._in_session(request)
         except TemplateError as error:
@@ -105,10 +143,25 @@ class Service(Provider):
         except TargetError as error:
             if isinstance(error, faults.Refused) and error.status in (400, 403, 404):
                 error.fatal = False  # The user's service may mean it of this case alone.
+            await self._require_running(grace=0.2 if error.retry else 0)
             raise self._connection.presentable(error) from None
 
     async def aclose(self) -> None:
-        await self._connection.aclose()
+        try:
+            await self._connection.aclose()
+        finally:
+            if self._started and self._starting:
+                self._starting.cancel()
+                await asyncio.wait([self._starting])
+                await self._started.stop()
+
+    async def _require_running(self, grace: float = 0) -> None:
+        """It is not started again, as the sessions that it held would be gone without a word."""
+        try:
+            if self._started:
+                await self._started.require_running(grace=grace)
+        except UserCodeError as error:
+            raise TargetError(str(error), fatal=True) from None
 
     async def _in_session(self, request: Request) -> Answer:
         """Cookies are kept with the case, and so last for its one conversation."""
@@ -294,7 +347,17 @@ def _own_headers(spec: TargetSpec) -> Iterator[tuple[str, str]]:
 
 def _fixed_url(spec: TargetSpec) -> str:
     """The URL without what its templates give."""
-    return _EXPRESSION.sub("", spec.settings.get("url", ""))
+    url = _EXPRESSION.sub("", spec.settings.get("url", ""))
+    return url.replace(PORT, "80") if "start" in spec.settings else url
+
+
+def _on_port(spec: TargetSpec, port: int) -> TargetSpec:
+    url, headers = spec.settings["url"], spec.settings.get("headers", {})
+    filled = {
+        "url": url.replace(PORT, str(port)),
+        "headers": {name: value.replace(PORT, str(port)) for name, value in headers.items()},
+    }
+    return replace(spec, settings=spec.settings | filled)
 
 
 def _filled(template: str, variables: Variables, safe: str = "") -> str:
@@ -311,7 +374,7 @@ def _filled(template: str, variables: Variables, safe: str = "") -> str:
 
 def _template_problems(spec: TargetSpec) -> Problems:
     url = spec.settings["url"]
-    if is_template(url) and not _HOST_THEN_PATH.match(url.partition("{{")[0]):
+    if is_template(url) and not _HOST_THEN_PATH.match(url.replace(PORT, "").partition("{{")[0]):
         yield "url", "the host in 'url' is fixed: a template may stand only in its path or query"
     elif not urls.parse(_fixed_url(spec)):
         yield "url", urls.bad_url("'url'")

@@ -39,10 +39,17 @@ class Transport(httpx.AsyncBaseTransport):
     """Sends to one origin and follows no redirect. Bodies arrive decompressed and bounded."""
 
     def __init__(
-        self, origin: str, headers: dict[str, str], ca_variables: tuple[str, ...], *, streams: bool
+        self,
+        origin: str,
+        headers: dict[str, str],
+        ca_variables: tuple[str, ...],
+        *,
+        direct: bool = False,
+        streams: bool,
     ) -> None:
         self._ca_variables = _CA_VARIABLES + ca_variables
         self._origin = origin
+        self._direct = direct  # Past any proxy.
         self._streams = streams
         self._headers = headers
         self._client: Client | None = None
@@ -81,7 +88,8 @@ class Transport(httpx.AsyncBaseTransport):
         return builder.build()
 
     def _builder(self) -> ClientBuilder:
-        builder = ClientBuilder().no_proxy() if _bypasses_proxy(self._origin) else ClientBuilder()
+        direct = self._direct or _bypasses_proxy(self._origin)
+        builder = ClientBuilder().no_proxy() if direct else ClientBuilder()
         return (
             builder.default_headers(self._headers)
             # A lone thread would send nothing while it waits for the GIL to hand over a reply.

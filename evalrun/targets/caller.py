@@ -44,6 +44,7 @@ class Caller:
         # By model, since cases may name their own.
         self._breakers: defaultdict[str, Breaker] = defaultdict(Breaker)
         self._usual_output = 0
+        self._ready = False
         self._observed = None
         if is_observed(spec):
             from evalrun.targets.observed import ObservedApp
@@ -67,6 +68,8 @@ class Caller:
             await pace.acquire(number)
             try:
                 attempts += 1
+                if not self._ready:
+                    await self._prepare()
                 if self._observed:
                     ending = await self._observe(request, breaker, keep, failed)
                 else:
@@ -100,6 +103,14 @@ class Caller:
                 await context.ledger.sleep(wait)
             finally:
                 context.resting -= 1
+
+    async def _prepare(self) -> None:
+        if self._provider is None:
+            self._provider = providers.create(self._spec)
+            self.tariff.prepare()
+        if "start" in self._spec.settings:
+            await self._provider.start(self._observed.variables() if self._observed else {})
+        self._ready = True
 
     async def _attempt(
         self, request: Request, breaker: Breaker, keep: Callable[[Answer], None]
@@ -151,9 +162,7 @@ class Caller:
         return answer
 
     async def _send(self, request: Request, breaker: Breaker) -> tuple[Answer | TargetError, float]:
-        if self._provider is None:
-            self._provider = providers.create(self._spec)
-            self.tariff.prepare()
+        assert self._provider
         pace, timeout, clock = self._pace, self._spec.timeout, asyncio.get_running_loop().time
         began = clock()
         round_ = pace.sent()

@@ -26,6 +26,7 @@ from evalrun.targets.ledger import Context
 from evalrun.targets.pace import Pace
 from evalrun.targets.prices import CHARACTERS_PER_TOKEN, PriceList
 from evalrun.targets.reuse import max_age
+from evalrun.workers.commands import environment_in, folders_of
 
 Ending = tuple[Answer | TargetError, float]  # With the seconds that it took.
 
@@ -59,6 +60,13 @@ class ObservedApp:
             self.shared = self.observer.workers
         elif "url" in spec.settings:
             self.shared = self.observer.service()
+
+    def variables(self) -> dict[str, str]:
+        """For the service that `start` names."""
+        assert self.shared
+        folder = self.spec.folder
+        folders = folders_of(self.spec.settings["start"], folder)
+        return self.observer.variables(self.shared.token, environment_in(folder), folders)
 
     def prices(self, call: Call) -> PriceList:
         vendor = call.vendor.price_id if call.vendor else None

@@ -25,6 +25,19 @@ def find_program(program: str, folder: str) -> str | None:
     return shutil.which(str(Path(folder, program).absolute()) if is_path else program, path=search)
 
 
+def program_problem(program: str, folder: str) -> str:
+    if "\0" not in program and find_program(program, folder):
+        return ""
+    hint = "; write each argument as an item of its own" if " " in program else ""
+    return f"cannot find a program '{program}' that may be run{hint}"
+
+
+def folders_of(command: Sequence[str], folder: str) -> tuple[Path, ...]:
+    """Where it runs, and where the files that it names lie."""
+    files = (Path(folder, part) for part in command)
+    return Path(folder), *(file.parent for file in files if os.path.isfile(file))  # noqa: PTH113
+
+
 def environment_in(folder: str) -> dict[str, str] | None:
     """For a process that starts in an old version's files; else None, which is evalrun's own."""
     for top, runtime in current().runtimes.items():

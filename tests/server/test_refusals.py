@@ -23,6 +23,9 @@ def client(tmp_path_factory):
     assert {suite["source"] for suite in project.json("suites", "list")} == {"declared", "built-in"}
 
 
+STARTS = {"provider": "http", "start": ["touch", "ran"], "url": "http://127.0.0.1:${PORT}/"}
+
+
 def fields(reply):
     assert reply.status_code == 400, reply.text
     return [detail["field"] for detail in reply.json()["error"]["details"]]
@@ -65,6 +68,8 @@ def test_a_body_that_is_not_json_is_refused(client, body):
         ({}, {"expect": [{"exact": "a", "transform": "code.py:f"}]}),
         ({"prompt": {"javascript": "code.js:f"}}, {}),
         ({}, {"expect": [{"not": {"exec": ["touch", "ran"]}}]}),
+        ({"targets": [STARTS]}, {}),
+        ({}, {"expect": [{"judge": "Kind?", "by": STARTS}]}),
         (
             {},
             {
