@@ -1,6 +1,6 @@
 """OmniRoute's library calls, in Python spelling. Rates are fractions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -149,15 +149,21 @@ async def grade_outputs(
 
 def create_scorecard(runs: Iterable[SuiteRun | Report | Mapping[str, Any]]) -> SuiteScorecard:
     """Pool what `run_suite`, `run` or `check` returned, or OmniRoute's own run dicts."""
-    parts = [part for run in runs for part in _parts(run)]
+    return pooled([part for run in runs for part in _parts(run)], _rate)
+
+
+def pooled(
+    parts: list[tuple[str, str, int, int]], rate: Callable[[int, int], float]
+) -> SuiteScorecard:
+    """Each part is an id, a name, a total and how many of those passed."""
     total, passed = sum(part[2] for part in parts), sum(part[3] for part in parts)
     return SuiteScorecard(
         suites=len(parts),
         total_cases=total,
         total_passed=passed,
-        overall_pass_rate=_rate(passed, total),
+        overall_pass_rate=rate(passed, total),
         per_suite=tuple(
-            SuiteRate(id=suite_id, name=name, pass_rate=_rate(passed, total))
+            SuiteRate(id=suite_id, name=name, pass_rate=rate(passed, total))
             for suite_id, name, total, passed in parts
         ),
     )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 
+import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from evalrun.analysis.records import Report
 from evalrun.api import history
 from evalrun.api.suites import SuiteEntry
 from evalrun.compat.omniroute import shapes
-from evalrun.compat.omniroute.library import CaseResult, stored_result
+from evalrun.compat.omniroute.library import CaseResult, pooled, stored_result
 from evalrun.core.results import Run
 from evalrun.store import RunEntry, StoredRun
 
@@ -116,28 +117,15 @@ def result(graded: CaseResult) -> shapes.Result:
 
 
 def scorecard(reports: Iterable[Report]) -> shapes.Scorecard | None:
-    rates, total, passed = [], 0, 0
+    parts = []
     for report in reports:
         titles = {suite.name: suite.title or suite.name for suite in report.run.suites}
         for score in report.scores:
             shown = target_of(report.run, [score.target])
-            rates.append(
-                shapes.SuiteRate(
-                    id=f"{score.suite}:{shown.key}",
-                    name=f"{titles[score.suite]} · {shown.label}",
-                    pass_rate=percent(score.passed, score.total),
-                )
-            )
-            total, passed = total + score.total, passed + score.passed
-    if not rates:
-        return None
-    return shapes.Scorecard(
-        suites=len(rates),
-        total_cases=total,
-        total_passed=passed,
-        overall_pass_rate=percent(passed, total),
-        per_suite=rates,
-    )
+            name = f"{titles[score.suite]} · {shown.label}"
+            parts.append((f"{score.suite}:{shown.key}", name, score.total, score.passed))
+    card = pooled(parts, percent)
+    return msgspec.convert(card, shapes.Scorecard, from_attributes=True) if parts else None
 
 
 def suite(entry: SuiteEntry, *, with_cases: bool = True) -> shapes.Suite:
