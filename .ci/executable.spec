@@ -47,6 +47,7 @@ analysis = Analysis(
         # Workers read these as scripts.
         (ROOT / "evalrun" / "workers" / "frameworks.py", "evalrun/workers"),
         (ROOT / "evalrun" / "observe" / "in_python.py", "evalrun/observe"),
+        (ROOT / "evalrun" / "workers" / "run_tests.py", "evalrun/workers"),
         *copy_metadata("genai-prices"),
     ],
     excludes=["tkinter", "pytest", "setuptools"],

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from tests.support.project import REPOSITORY
+from tests.support.sandbox import no_docker, sandboxed  # noqa: F401
 
 
 def copy(example, project):
@@ -90,6 +91,17 @@ def test_extraction_holds_with_its_one_known_failure(project):
     follow_readme("extraction", project)
     assert failures(project) == {"currency-code"}
     assert len(statuses(project)) == 7
+
+
+@pytest.mark.usefixtures("sandboxed")
+def test_code_fails_a_wrong_answer_and_one_that_exits(project):
+    follow_readme("code", project, no_docker(project))
+    assert failures(project) == {"slug", "last-four"}
+
+
+def test_retrieval_tells_the_two_searches_apart(project):
+    follow_readme("retrieval", project)
+    assert failures(project) == {"locked-out", "receipt", "money-back", "backup"}
 
 
 def test_local_model_is_valid_without_a_server(project):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evalrun import workers
 from evalrun.config import sources
-from evalrun.config.document.nodes import Map, Mistakes, entries
+from evalrun.config.document.nodes import Map, Mistakes, bare, entries
 from evalrun.config.environment import Expansion
 from evalrun.config.selection import TargetChoice, choose_suites
 from evalrun.config.sources import Source
@@ -18,7 +18,16 @@ from evalrun.config.targets import TargetReader, family, judges_of
 from evalrun.config.thresholds import read_thresholds, refuse_split_tags
 from evalrun.core.errors import Mistake, UsageError, did_you_mean
 from evalrun.core.files import absolute
-from evalrun.core.plan import AppSources, OldVersion, Plan, Selection, Suite, TargetSpec, Threshold
+from evalrun.core.plan import (
+    AppSources,
+    OldVersion,
+    Plan,
+    Selection,
+    Suite,
+    TargetSpec,
+    Threshold,
+    walk,
+)
 from evalrun.core.secrets import remember_variables
 from evalrun.targets import apps_among
 from evalrun.workers.commands import find_program
@@ -56,6 +65,8 @@ def open_book(
         # An app makes its clients as it is imported, which reading its target does.
         runtime = relay_of(pool, unused=True).in_workers(runtime or workers.Runtime())
     pool.prepare(runtime)
+    if evalfile:
+        workers.current().sandbox = {**_sandbox(written), "project": origin.folder}
     book = TargetReader(written, origin)
     if judge is not None:
         book.defaults["judge"] = book.for_model(judge, "openai"), None
@@ -84,6 +95,15 @@ def _interpreter(evalfile: Map, folder: Path) -> str:
             return found
     hint = "name an interpreter, or a virtual environment's folder, relative to this file"
     raise UsageError(f"there is no Python at '{evalfile['python']}'", place, hint)
+
+
+def _sandbox(evalfile: Map) -> dict[str, Any]:
+    written = bare(evalfile.get("sandbox"))
+    if not isinstance(written, dict):
+        return {"use": written} if isinstance(written, str) else {}
+    if "images" in written and written.get("use") in ("bubblewrap", "none"):
+        raise UsageError("only podman and Docker take 'images'", evalfile.where("sandbox"))
+    return written
 
 
 def unset_in(specs: Iterable[TargetSpec], book: TargetReader) -> list[Mistake]:
@@ -151,6 +171,7 @@ class _Loading:
         if calling:
             called = [*judges.values(), *(asked if calling is True else ())]
             self._mistakes.extend(unset_in(called, self._book))
+            self._require_sandbox([suite.name for suite in live], asked)
         self._mistakes.raise_any()
         root, baseline = self._book.origin.folder, self._written.get("baseline")
         return Plan(
@@ -219,6 +240,22 @@ class _Loading:
                     known = {t for name in running for t in self._facts(name).checks_by_tag}
                     message = f"target '{part.name}' routes the tag '{tag}', which no case has"
                     self._mistakes.add(message, part.place, did_you_mean(tag, sorted(known)))
+
+    def _require_sandbox(self, suites: list[str], targets: list[TargetSpec]) -> None:
+        """Before any answer is paid for."""
+        combos = [part.combo for spec in targets for part in family(spec) if part.combo]
+        needed = {
+            check.options.get("language", "python"): check.place
+            for check in walk(check for combo in combos for check in combo.accept)
+            if check.kind == "run_tests"
+        }
+        for name in suites:
+            needed |= self._facts(name).sandboxed
+        for language, place in needed.items():
+            from evalrun.workers import sandbox
+
+            with self._mistakes.gathering():
+                sandbox.require(language, place)
 
     def _refuse_unclaimed_answers(self, running: list[str]) -> None:
         specs = [spec for name in running for spec in self._choice.chosen(self._listed[name])]

@@ -33,6 +33,7 @@ class Facts(Struct):
     found_ids: set[str] = set()  # Of those that --case names.
     judges: set[str] = set()  # Those that the selected cases call.
     latency_limit: float | None = None
+    sandboxed: dict[str, Place | None] = {}  # The languages that `run_tests` runs, and where.
     files: set[Path] = set()
     patterns: list[str] = []  # Of its case files.
     paths: list[tuple[str, Place]] = []
@@ -157,6 +158,8 @@ class _Census:
         for check in specs:
             if check.kind == "latency" and is_kept:
                 self._facts.latency_limit = min(check.value, self._facts.latency_limit or inf)
+            elif check.kind == "run_tests" and is_kept:
+                self._facts.sandboxed[check.options.get("language", "python")] = check.place
         kind = (case.tags, is_kept, [(c.name, c.judges) for c in specs])
         if kind == self._last:
             return

@@ -115,6 +115,7 @@ class Pool:
         self.remote: Callable[[Call], Awaitable[Returned]] | None = None
         # Held by each of the user's checks, which would else be as many as a model's calls.
         self.check_slots: AbstractAsyncContextManager[Any] = nullcontext()
+        self.sandbox: dict[str, Any] = {}  # The evalfile's `sandbox`, and its folder: `project`.
         self.has_spawned = False  # What a child process reads is out of sight.
         self.attached: dict[str, Any] = {}  # What serves the processes, and is closed after them.
         self.closed = False

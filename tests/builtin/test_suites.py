@@ -8,11 +8,12 @@ from evalrun.core.calls import Answer
 from evalrun.core.plan import Selection
 from tests.builtin.suites import CASES, REFERENCE, SUITES
 from tests.support.project import REPOSITORY
+from tests.support.sandbox import no_docker, sandboxed  # noqa: F401
 
 
 @pytest.fixture(scope="module")
 def loaded():
-    plan = config.load(None, Selection(suites=tuple(SUITES), models=("echo",)))
+    plan = config.load(None, Selection(suites=tuple(SUITES), models=("echo",)), calling=False)
     return {case.id: case for suite in plan.suites for case in suite.cases}
 
 
@@ -22,7 +23,9 @@ def status(case, text):
 
 
 @pytest.mark.parametrize("case_id", CASES)
-def test_right_answers_pass_and_wrong_empty_or_echoed_ones_fail(loaded, case_id):
+def test_right_answers_pass_and_wrong_empty_or_echoed_ones_fail(loaded, case_id, request):
+    if case_id.startswith("ct-"):
+        request.getfixturevalue("sandboxed")
     case, answers = loaded[case_id], REFERENCE[case_id]
     assert answers["right"] and answers["wrong"]
     echoes = [case.messages[-1].content, "\n".join(m.content for m in case.messages)]
@@ -57,7 +60,7 @@ def test_a_case_with_its_own_system_prompt_gets_no_second_one(loaded):
 def test_the_docs_list_every_suite_with_its_size_and_real_tags():
     page = (REPOSITORY / "docs" / "built-in-suites.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `([\w-]+)` \| (\d+) \|.*\|(.*)\|$", page, re.MULTILINE)
-    assert len(SUITES) == 7
+    assert len(SUITES) == 8
     assert {name for name, _, _ in rows} == set(SUITES)
     for name, size, tags in rows:
         cases = SUITES[name]["cases"]
@@ -66,6 +69,7 @@ def test_the_docs_list_every_suite_with_its_size_and_real_tags():
         assert set(re.findall("`(.+?)`", tags)) <= {tag for case in cases for tag in case["tags"]}
 
 
+@pytest.mark.usefixtures("sandboxed")
 def test_lint_finds_no_case_that_passes_on_an_empty_or_echoed_answer(project):
-    findings = project.json("lint", *SUITES)
+    findings = project.json("lint", *SUITES, env=no_docker(project))
     assert [f for f in findings if {"empty", "echo"} & set(f["passes_on"])] == []

@@ -10,8 +10,10 @@ To add a key, give it one line in KEYS or OPTIONS; for a check, one in CHECKS.
 
 import asyncio
 import json
+import sqlite3
 import sys
 import time
+from contextlib import closing
 from typing import NamedTuple
 
 import msgspec
@@ -28,6 +30,7 @@ from evalrun.providers.vendors import VENDORS
 from tests.checks.support import grade, spec
 from tests.datasets.saving import parquet, workbook
 from tests.support.project import REPOSITORY, Project
+from tests.support.sandbox import sandboxed  # noqa: F401
 from tests.support.server import Reply, Server, chat
 
 
@@ -128,6 +131,7 @@ KEYS = {
         "embedder": Try(member("b"), top={"embedder": member("a")}, case={"expect": [{"similar": "x"}]}),
         "thresholds": Try([{"min_pass_rate": 0.5}]),
         "baseline": Shown("base.json", "engine/test_regressions.py", ["openai"]),
+        "sandbox": Try("none", top={"sandbox": "bubblewrap"}, case={"extract": "last_number", "expect": [{"run_tests": "import os; assert os.getcwd() == '/sandbox'"}]}),
         "python": Shown("no-such-python", "workers/test_unruly_code.py"),
     },
     "target": {
@@ -266,6 +270,7 @@ CHECKS = {
     "loops": False, "judge": "Kind?", "factual": "Yes", "faithful": True, "relevant": True,
     "context_recall": "Yes", "context_precision": True,
     "javascript": "FOLDER/app.mjs:score",
+    "run_tests": "assert(done)", "sql": "SELECT n FROM t", "ranking": ["Yes", "B"],
     "python": "FOLDER/app.py:score", "exec": [*EXEC["command"], "score"], "todo": "Write it.",
     "not": {"exact": "Yes"}, "any": [{"exact": "Yes"}], "all": [{"exact": "Yes"}, {"length": 9}],
 }
@@ -279,6 +284,7 @@ OPTIONS = {
     "options": [{"A": "No", "B": "Yes"}], "strict": [True, False], "min": [0.01, 0.99], "max": [2],
     "variant": ["rouge2"], "args": [{"q": 2}], "times": [5], "result": ["else"], "only": [True],
     "ordered": [True, False], "by": [["other"]], "sees": [["tool_calls"]], "timeout": [1e-6],
+    "before": ["done = 1"], "language": ["javascript"], "db": ["FOLDER/2.db"], "metric": ["ndcg"], "k": [1],
     "with": [{"score": 0}], "folder": ["."], "pass_score": [0.5],
 }
 # fmt: on
@@ -387,6 +393,9 @@ class Bench:
         }
         for name, content in files.items():
             self.project.write(name, content)
+        for n in (1, 2):
+            with closing(sqlite3.connect(folder / f"{n}.db")) as db:
+                db.execute(f"CREATE TABLE t AS SELECT {n} AS n")
 
     def written(self, level, kind, given):
         """An evalfile with one of everything that `level` or `given` speaks of."""
@@ -582,7 +591,16 @@ class Judge:
         return Answer(text='{"reason": "r", "pass": true, "score": 0.5}', vectors=vectors)
 
 
+# Answers for the checks that the others would all fail.
+OWN_ANSWERS = {
+    "run_tests": ["done = 1 or [0]", "import time; time.sleep(0.2); done = 1", "pass"],
+    "sql": ["SELECT 1 -- [x]", "WITH c(i) AS (SELECT 1 UNION SELECT i + 1 FROM c LIMIT 999) SELECT min(i) FROM c"],
+    "ranking": ["x, Yes", "x, Yes, [B]"],
+}  # fmt: skip
+
+
 def placed(written, folder):
+    written = written | {"db": written.get("db", "FOLDER/1.db")} if "sql" in written else written
     written = json.loads(json.dumps(written).replace("FOLDER", json.dumps(str(folder))[1:-1]))
     return (
         written | {"folder": written.get("folder", str(folder))} if "exec" in written else written
@@ -595,12 +613,16 @@ def graded(written, folder):
     answers = ANSWERS
     if "exec" in written:  # Each takes a process.
         answers = [ANSWERS[0], Answer(text="x [Yes]")]
+    if texts := OWN_ANSWERS.get(next(iter(written))):
+        answers = [Answer(text=text, context=("other",)) for text in texts]
     results = [grade([written], answer, judges, scores_matter=True).checks[0] for answer in answers]
     return [(r.name, r.status, r.score, r.weight, r.gate, r.actual) for r in results], asked
 
 
 @pytest.mark.parametrize("kind", DEFINED["check"]["dependentSchemas"])
-def test_each_option_of_a_check_takes_effect_or_is_refused(bench, kind):
+def test_each_option_of_a_check_takes_effect_or_is_refused(bench, kind, request):
+    if kind == "run_tests":
+        request.getfixturevalue("sandboxed")
     assert kind in CHECKS, f'add "{kind}": VALUE to CHECKS in this file'
     folder, plain = bench.project.folder, {kind: CHECKS[kind]}
     own = set(DEFINED["check"]["dependentSchemas"][kind]["propertyNames"]["enum"]) - {kind}
