@@ -56,6 +56,14 @@ def test_the_default_install_has_at_most_40_packages():
     assert len(names) <= 40
 
 
+def test_the_extra_all_installs_every_optional_part():
+    extras = PROJECT["optional-dependencies"]
+    [everything] = map(Requirement, extras["all"])
+    tools = {"all", "dev", "executable"}  # They test or build evalrun, and are no part of it.
+    assert (everything.name, everything.extras) == ("evalrun", extras.keys() - tools)
+    assert "evalrun[all]" in extras["dev"]
+
+
 def test_the_source_imports_only_declared_libraries():
     extras = PROJECT["optional-dependencies"]
     declared = [*PROJECT["dependencies"], *(r for e in extras if e != "dev" for r in extras[e])]
