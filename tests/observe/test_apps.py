@@ -128,30 +128,34 @@ def test_an_agent_on_a_real_model_is_seen_and_replayed(project, live_url):
     project.write(
         "app.py",
         '''
-        from pydantic_ai import Agent
+        from pydantic_ai import Agent, RunContext
 
         settings = {"temperature": 0, "max_tokens": 60}
         agent = Agent("openai-chat:local", model_settings=settings)
 
+        @agent.instructions
+        def hint(context: RunContext):  # A very small model needs it.
+            return "Always answer with a <tool_call>." if context.run_step < 2 else "Be brief."
+
         @agent.tool_plain
-        def order_status(order_id: str) -> str:
-            """Look up where an order is."""
-            return "shipped"
+        def get_weather(city: str) -> str:
+            """Get the current weather in a city."""
+            return "sunny"
 
         async def answer(question):
             return (await agent.run(question)).output
         ''',
     )
     case = {
-        "input": "Use order_status to look up order A17.",
-        "expect": [{"tool_called": "order_status", "result": "shipped"}],
+        "input": "What is the weather in Paris?",
+        "expect": [{"tool_called": "get_weather", "result": "sunny"}],
     }
     project.evalfile(
         {"targets": {"a": observed("app.py:answer")}, "suites": {"s": {"cases": [case]}}}
     )
     env = {"OPENAI_BASE_URL": live_url, "OPENAI_API_KEY": "none"}
     [first] = results_of(project, env)
-    assert first["status"] == "pass" and first["usage"]["output"] > 0
+    assert first["status"] == "pass" and first["usage"]["output"] > 0, first
     assert project.run("run", "--offline", env=env).code == 0
     assert told(project.json("results")[0]) == told(first)
 

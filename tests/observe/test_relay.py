@@ -275,3 +275,44 @@ async def answer(question):
 )
 def test_a_calls_path_says_what_it_is(method, path, api):
     assert Call(method, f"http://127.0.0.1{path}", [], b"").api == api
+
+
+def test_embeddings_are_paid_for_and_are_no_model_calls(ask):
+    def model(call):
+        vectors = {"data": [{"embedding": "AAAA"}], "model": "e", "usage": {"prompt_tokens": 50}}
+        return Reply(vectors) if call.path.endswith("embeddings") else respond(call)
+
+    source = """
+def answer(question):
+    urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/embeddings", b'{"input": "a"}').read()
+    return {"output": agent(question), "tool_calls": [{"name": "log", "result": "ok"}]}
+"""
+    [result] = ask(source, model, expect=[{"steps": 2}])
+    assert (result["status"], result["cost"]) == ("pass", pytest.approx(0.0045))
+    assert told(result) == [None, *story("o0")[:2], ("log", {}, "ok"), story("o0")[2]]
+
+
+@pytest.mark.parametrize(
+    ("reply", "check"),
+    [
+        (Reply("<html>Down for maintenance</html>"), {"not": {"tool_called": "refund"}}),
+        (Reply(chunks=['data: {"choices": [{"delta": {"content": "a"}}]}\n\n']), {"steps": 9}),
+        (chat("hi", usage=None), {"tokens": 999}),
+    ],
+)
+def test_a_reply_that_does_not_say_it_all_leaves_the_rest_unknown(ask, reply, check):
+    source = """
+def answer(question):
+    agent(question)
+    return urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", b"{}").read()
+"""
+    [result] = ask(source, lambda call: respond(call) if call.json else reply, expect=[check])
+    assert result["status"] == "error" and "did not report" in result["error"]
+
+
+def test_a_proxy_gets_the_apps_calls_but_never_the_relays_secret(ask, serve, monkeypatch):
+    proxy = serve(respond)
+    monkeypatch.setenv("HTTP_PROXY", proxy.origin)
+    [result] = ask("")
+    assert told(result) == story("o0") and ask.server.calls == []
+    assert [call.path for call in proxy.calls] == [f"{ask.server.url}/chat/completions"] * 2
