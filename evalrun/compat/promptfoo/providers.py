@@ -209,7 +209,7 @@ class Providers:
         todo, transform = None, ""
         try:
             transform = transform_step(item.get("transform"), self._files, place)
-            target, gap = self._target(name, identifier, label, config, env, keys, place)
+            target, gap = self._target(name, identifier, config, env, keys, place)
             _refuse_if_invalid(target)
         except NotCarried as error:
             target, gap = {"provider": "echo"}, f"{error}; `echo` stands in for it"
@@ -232,7 +232,6 @@ class Providers:
         self,
         name: str,
         identifier: str,
-        label: str,
         config: dict[str, Any],
         env: dict[str, Any],
         keys: Keys,
@@ -267,7 +266,7 @@ class Providers:
             return {"provider": "python", "function": function}, ""
         if reference := javascript_function(identifier):
             self._files.require(reference, place)
-            options = {"id": identifier, "label": label or None, "config": keys.settings(config)}
+            options = {"id": identifier, "config": keys.settings(config)}
             function = self._adapters.node.define(name, "provider", reference, options)
             return {"provider": "javascript", "function": function}, ""
         if kind == "file":

@@ -7,11 +7,16 @@ import sys
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
+import pytest
+
+from tests.support.node import needs_node, needs_tsx
 from tests.support.project import Project
 from tests.support.server import Reply
 
 HERE = Path(__file__).parent
 PROJECTS = sorted(path for path in (HERE / "projects").iterdir() if path.is_dir())
+_MARKS = {"javascript": needs_node, "tools": needs_node, "typescript": needs_tsx}
+MARKED = [pytest.param(p, id=p.name, marks=_MARKS.get(p.name.split("-")[0], ())) for p in PROJECTS]
 AGREED = HERE / "agreed"
 
 
@@ -34,7 +39,7 @@ def respond(call):
         }
         message = {"role": "assistant", "content": None, "tool_calls": [made]}
         return Reply({"choices": [{"message": message, "finish_reason": "tool_calls"}]})
-    if request.get("response_format"):
+    if request.get("model") == "structured":
         return json.dumps({"echo": request["messages"][-1]["content"]}, separators=(",", ":"))
     if address.path.endswith("/embeddings"):
         texts = request["input"] if isinstance(request["input"], list) else [request["input"]]
@@ -64,8 +69,8 @@ def row(name, status, score, output):
 
 
 def in_order(rows, folder):
-    """promptfoo keeps an output as its transform left it, so those are not compared."""
-    transformed = any(folder.glob("shape.*"))
+    """promptfoo keeps as the output what a transform or a tool call gave, which is not compared."""
+    transformed = any(folder.glob("shape.*")) or folder.name == "tools"
     return sorted(([*r[:3], None if transformed else r[3]] for r in rows), key=json.dumps)
 
 

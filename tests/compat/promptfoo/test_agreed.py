@@ -7,7 +7,7 @@ import pytest
 from tests.compat.promptfoo import comparing
 
 
-@pytest.mark.parametrize("source", comparing.PROJECTS, ids=lambda path: path.name)
+@pytest.mark.parametrize("source", comparing.MARKED)
 def test_project_gives_promptfoos_outputs_verdicts_and_scores(source, tmp_path, serve):
     folder = shutil.copytree(source, tmp_path / source.name)
     rows = comparing.evalrun_rows(folder, serve(comparing.respond))

@@ -7,10 +7,12 @@ import pytest
 from evalrun import config
 from evalrun.compat.promptfoo.files import parse_yaml
 from evalrun.compat.promptfoo.project import import_promptfoo
+from evalrun.compat.promptfoo.values import SUFFIXES
 from evalrun.core.errors import UsageError
 from evalrun.core.plan import Selection
-from tests.compat.promptfoo.comparing import PROJECTS
+from tests.compat.promptfoo.comparing import MARKED
 
+IN_CODE = ("javascript-config", "typescript")  # Their data is made by code.
 HEAD = "prompts: [a]\nproviders: [echo]\n"
 ODD_VALUES = [
     *(None, True, 0, -1, 0.5, 1e308, 10**40, "", " ", "x", "\0", "\ud800", "a\nb", "${X}", "-"),
@@ -102,19 +104,25 @@ def fuzz(source, folder, seed):
             data = _changed(data, chance)
         path.write_text(json.dumps(data))
     else:
-        file = chance.choice(sorted(f for f in folder.rglob("*.*") if f.suffix[:3] != ".py"))
+        file = chance.choice(
+            sorted(
+                f
+                for f in folder.rglob("*.*")
+                if f.suffix[:3] != ".py" and f.suffix not in SUFFIXES and f.name != "package.json"
+            )
+        )
         file.write_bytes(_scrambled(file.read_bytes(), chance))
     try:
         import_promptfoo(path, folder)
     except UsageError:
         return False
     # Loading calls a project's prompt functions, which need their variables.
-    if source.name != "python":
+    if source.name not in ("python", "javascript"):
         config.load(folder / "evalfile.yaml", Selection(), calling=False)
     return True
 
 
-@pytest.mark.parametrize("source", PROJECTS, ids=lambda path: path.name)
+@pytest.mark.parametrize("source", [each for each in MARKED if each.id not in IN_CODE])
 def test_damaged_projects_are_refused_or_give_an_evalfile_that_loads(source, tmp_path):
     assert any([fuzz(source, tmp_path / str(seed), f"{source.name}{seed}") for seed in range(12)])  # noqa: C419
 

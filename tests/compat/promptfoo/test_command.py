@@ -1,8 +1,10 @@
 import pytest
+import yaml
 
 import evalrun
 from evalrun.compat.promptfoo.project import import_promptfoo
 from tests.compat.promptfoo import comparing
+from tests.support.node import needs_node
 
 SMALL = """
 prompts: ["{{q}}"]
@@ -53,19 +55,17 @@ def test_what_is_not_carried_is_listed_and_never_green(project):
           - threshold: 0
             assert:
               - {type: contains, value: a}
-              - {type: javascript, value: output.length > 0, weight: 0}
+              - {type: ruby, value: output.length > 0, weight: 0}
           - description: bare
-          - options: {transform: output.toUpperCase()}
-            assert: [{type: contains, value: A}]
+          - assert: [{type: ruby, value: "false"}]
           - assert: [{type: contains, value: a}]
         """,
     )
     ran = project.run("import", "promptfoo")
     assert ran.code == 0
-    assert ran.out.splitlines()[:3] == [
-        "promptfooconfig.yaml:7:9: todo: a javascript assertion",
+    assert ran.out.splitlines()[:2] == [
+        "promptfooconfig.yaml:7:9: todo: a ruby assertion (2 places)",
         "promptfooconfig.yaml:8:5: todo: a test with no assertion",
-        "promptfooconfig.yaml:9:14: todo: a JavaScript transform",
     ]
     assert project.json("check", "--dry-run")["results"] == 4
     assert project.run("check").code == 3
@@ -75,19 +75,48 @@ def test_what_is_not_carried_is_listed_and_never_green(project):
 
 def test_import_runs_none_of_the_code_that_it_can_call_later(project):
     project.write("code.py", "open('ran', 'w').close()")
+    project.write("code.js", "require('fs').writeFileSync('ran', '')")
     project.write(
         "promptfooconfig.yaml",
         """
-        prompts: ["file://code.py:prompt"]
-        providers: [file://code.py, "exec: python code.py"]
+        prompts: ["file://code.py:prompt", file://code.js]
+        providers: [file://code.py, file://code.js, "exec: python code.py"]
         tests:
           - vars: {q: file://code.py}
             options: {transform: file://code.py}
-            assert: [{type: python, value: file://code.py}]
+            assert: [{type: python, value: file://code.py}, {type: javascript, value: file://code.js}]
         """,
     )
     assert project.run("import", "promptfoo").code == 0
     assert not (project.folder / "ran").exists()
+
+
+@needs_node
+def test_an_assertion_that_exits_or_hangs_is_an_error_of_its_own_case(project):
+    codes = ["true", "process.exit(0)", "true", "(() => { while (true); })()", "true"]
+    tests = [{"vars": {"out": "a"}, "assert": [{"type": "javascript", "value": c}]} for c in codes]
+    comparing.write_assertions(
+        project.folder, [t | {"description": str(n)} for n, t in enumerate(tests)]
+    )
+    path = next(iter(import_promptfoo(project.folder, project.folder).files))
+    evalfile = yaml.safe_load(path.read_text("utf-8"))
+    evalfile["suites"]["main"]["cases"][3]["expect"][0]["timeout"] = "1s"
+    project.evalfile(evalfile)
+    evalrun.run(project.folder)
+    statuses = [result.status for result in evalrun.results("latest", evalfile=project.folder)]
+    assert statuses == ["pass", "error", "pass", "error", "pass"]
+
+
+@needs_node
+def test_javascript_that_makes_a_config_or_tests_may_fail(project):
+    project.write("tests.js", "throw new Error('no database')")
+    project.write("promptfooconfig.js", "module.exports = {providers: ['echo'], tests: 'tests.js'}")
+    assert (
+        "tests.js gave no tests (it raised Error: no database"
+        in project.run("import", "promptfoo").out
+    )
+    ran = project.run("import", "promptfoo", "tests.js", "--force")
+    assert (ran.code, "no database (tests.js:1)" in ran.err) == (2, True)
 
 
 def test_code_gets_a_key_that_was_left_out_from_the_environment(project):

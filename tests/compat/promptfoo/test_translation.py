@@ -1,4 +1,8 @@
+import shutil
+
 import pytest
+
+from tests.support.node import needs_node
 
 CONTAINS = [{"type": "contains", "value": "a"}]
 KEY = "k3y-that-must-stay-out"
@@ -122,6 +126,19 @@ def test_an_image_in_a_chat_prompt(imported, project):
             {"base_url": "https://a.example", "api_key_env": "K"},
         ),
         ({"id": "openai:m", "config": {"omitDefaults": True}}, "openai:m"),
+        ("perplexity:sonar", {"model": "sonar", "api_key_env": "PERPLEXITY_API_KEY"}),
+        (
+            {"id": "vertex:gemini-2.5-pro", "config": {"projectId": "p", "region": "us-east1"}},
+            {"provider": "vertex", "project": "p", "region": "us-east1"},
+        ),
+        ("webhook:https://a.example/ask", {"url": "https://a.example/ask", "answer": "output"}),
+        (
+            {
+                "id": "http",
+                "config": {"request": 'PUT /a/{{q}} HTTP/1.1\nHost: a.example\n\n{"q": "{{q}}"}'},
+            },
+            {"url": "http://a.example/a/{{ q }}", "method": "PUT", "body": {"q": "{{ q }}"}},
+        ),
     ],
 )
 def test_providers(imported, provider, expected):
@@ -137,6 +154,16 @@ def test_providers(imported, provider, expected):
         {"providers": [{"id": f"https://a.example/ask?api_key={KEY}&q={{{{q}}}}"}]},
         {"providers": [f"https://me:{KEY}@a.example/?q={{{{q}}}}"]},
         {"providers": [f"webhook:https://a.example/?token={KEY}"]},
+        {"providers": [{"id": "bot.js", "config": {"apiKey": KEY}}]},
+        {"prompts": [{"id": "file://bot.js", "config": {"apiKey": KEY}}]},
+        {
+            "providers": [
+                {
+                    "id": "https://a.example?q={{q}}",
+                    "config": {"auth": {"type": "bearer", "token": KEY}},
+                }
+            ]
+        },
         {"providers": [f"exec: bot --api-key {KEY}"]},
         {"providers": [f"exec: env API_KEY={KEY} bot"]},
         {"providers": [f"exec: curl -H 'Authorization: Bearer {KEY}'"]},
@@ -189,49 +216,49 @@ def test_providers(imported, provider, expected):
         },
     ],
 )
-def test_a_literal_key_is_never_copied(imported, keys):
+def test_a_literal_key_is_never_copied(imported, project, keys, monkeypatch):
+    if "bot.js" in repr(keys) and not shutil.which("node"):
+        pytest.skip("needs Node")
+    project.write("bot.js", "module.exports = () => 'a'")
+    monkeypatch.setenv("BOT_APIKEY", "from the environment")
     written = imported(**keys)
     assert KEY not in written.text + repr(written.todos + written.notes)
-    assert not written.todos or "webhook" in repr(keys)
+    assert not written.todos
 
 
 @pytest.mark.parametrize(
     ("keys", "problem"),
     [
-        ({"providers": ["file://bot.js"]}, "not written in Python"),
-        ({"providers": ["cohere:command"]}, "no provider like"),
-        ({"providers": [{"id": "echo", "transform": "output.trim()"}]}, "`transform`"),
-        ({"providers": [{"id": "openai:m", "config": {"tools": []}}]}, "tool calls"),
+        ({"providers": ["file://bot.go"]}, "neither JavaScript nor Python"),
+        ({"providers": ["replicate:a/b"]}, "no provider like"),
+        ({"providers": [{"id": "openai:m", "config": {"functions": []}}]}, "tool calls"),
         (
             {
                 "providers": [
-                    {"id": "http://a.example?q={{q}}", "config": {"transformResponse": "f(json)"}}
+                    {"id": "http://a.example?q={{q}}", "config": {"transformRequest": "f"}}
                 ]
             },
-            "JMESPath",
+            "`transformRequest`",
         ),
         ({"prompts": ["langfuse://mine"]}, "another program"),
         ({"prompts": ["{{ q.toUpperCase() }}"]}, "JavaScript method toUpperCase()"),
         ({"prompts": ["{{ q | mine }}"]}, "the filter 'mine'"),
         ({"prompts": ["{{ env.TOPIC }}"]}, "reads `env`"),
-        ({"tests": "file://tests.js"}, "cannot be read"),
+        ({"tests": "https://a.example/tests.csv"}, "cannot be read"),
         ({"tests": [{"providers": ["nobody"], "assert": CONTAINS}]}, "is selected for"),
         ({"tests": [{"assert": [{**CONTAINS[0], "weight": 0}]}]}, "no assertion that counts"),
         ({"extensions": ["file://hooks.py:hook"]}, "`extensions`"),
         ({"scenario": [{}]}, "did you mean 'scenarios'"),
         ({"defaultTest": {"threshold": 2}}, "above 1"),
-        ({"defaultTest": {"options": {"transformVars": "vars"}}}, "transformVars"),
+        ({"defaultTest": {"options": {"storeOutputAs": "it"}}}, "storeOutputAs"),
+        ({"defaultTest": {"assert": [{"type": "javascript", "value": "context.trace"}]}}, "trace"),
         ({"defaultTest": {"vars": {"page": "file://a.pdf"}}}, "a.pdf"),
         ({"defaultTest": {"assert": [{"type": "is-sql"}]}}, "is-sql"),
         ({"defaultTest": {"assert": [{"type": "contains", "value": "{{unset}}"}]}}, "refused"),
         ({"defaultTest": {"assert": [{"type": "not-regex", "value": "(a"}]}}, "refused"),
         ({"defaultTest": {"assert": [{"type": "python", "value": "1 +"}]}}, "does not parse"),
         (
-            {
-                "defaultTest": {
-                    "assert": [{"type": "llm-rubric", "value": "x", "rubricPrompt": "y"}]
-                }
-            },
+            {"defaultTest": {"assert": [{"type": "g-eval", "value": "x", "rubricPrompt": "y"}]}},
             "rubricPrompt",
         ),
     ],
@@ -248,7 +275,7 @@ def test_what_cannot_be_carried_is_listed_and_marked(imported, keys, problem):
 
 
 def test_a_provider_that_is_not_carried_leaves_the_others_working(imported):
-    suites = imported(providers=["echo", "file://bot.js"]).data["suites"]
+    suites = imported(providers=["echo", "file://bot.go"]).data["suites"]
     assert [(suite["targets"], "todo" in repr(suite)) for suite in suites.values()] == [
         (["echo"], False),
         (["bot"], True),
@@ -261,6 +288,36 @@ def test_context_assertions_show_the_judge_the_context_variable(imported):
     (check,) = written.plan.suites[0].cases[0].checks
     assert (check.kind, check.options["min"]) == ("judge", 0.9)
     assert check.value.endswith("Oslo is cold.")
+
+
+@needs_node
+def test_a_context_transform_shows_the_judge_the_context_after_the_answer(imported, project, serve):
+    server = serve(lambda call: '{"reason": "r", "pass": true, "score": 1}')
+    judge = {"id": "openai:chat:m", "config": {"apiBaseUrl": server.url}}
+    faithful = {"type": "context-faithfulness", "contextTransform": "JSON.parse(output).found"}
+    written = imported(
+        defaultTest={"options": {"provider": judge, "transform": "JSON.parse(output).said"}},
+        tests=[
+            {"vars": {"q": '{"said": "Cold.", "found": ["Oslo is cold."]}'}, "assert": [faithful]}
+        ],
+    )
+    assert project.run("check", "-f", written.path).code == 0
+    assert b"Answer:\\nCold.\\n\\nContext:\\nOslo is cold." in server.calls[0].body
+
+
+def test_a_rubric_prompt_becomes_the_rubric(imported):
+    own = [{"role": "user", "content": "For {{q}}, hold {{ output }} to: {{rubric}}"}]
+    graded = {"type": "llm-rubric", "value": "kind", "rubricPrompt": own}
+    (check,) = (
+        imported(tests=[{"vars": {"q": "a"}, "assert": [graded]}]).plan.suites[0].cases[0].checks
+    )
+    assert check.value == "For a, hold (the answer, which is given apart) to: kind"
+
+
+@pytest.mark.parametrize("prompt", ["The same for all", "Not filled in: {q}"])
+def test_a_prompt_that_evalrun_would_refuse_is_sent_as_before(imported, prompt):
+    written = imported(prompts=[prompt], tests=[{"vars": {"q": ["a", "b"]}, "assert": CONTAINS}])
+    assert [case.messages[0].content for case in written.plan.suites[0].cases] == [prompt] * 2
 
 
 def test_settings_of_the_run(imported):
@@ -308,10 +365,17 @@ def test_every_key_that_is_dropped_has_a_note(imported):
         prompts=[{"raw": "{{q}}", "system": "Be brief.", "config": {"top_p": 1, "mood": "calm"}}],
         providers=[{"id": "echo", "temperature": 0}],
         tests=[{"vars": {"q": "a"}, "assert": CONTAINS, "options": {"runSerially": True}}],
+        defaultTest={"assert": [{**CONTAINS[0], "threshold": 1}], "metadata": {"rows": [[1]]}},
+        outputPath="out.json",
+        evaluateOptions={"cache": False},
     )
     assert sorted(written.notes) == [
+        "`evaluateOptions.cache` is left out",
+        "`metadata.rows` is too long or too deep for a tag",
+        "`outputPath` is left out",
         "a prompt's `config.mood` is left out",
         "a prompt's `system` is left out",
         "a provider's `temperature` is left out",
         "a test's `options.runSerially` is left out",
+        "an assertion's `threshold` is left out",
     ]

@@ -1,0 +1,1 @@
+exports.quoted = (output) => JSON.stringify(JSON.parse(output).name);
