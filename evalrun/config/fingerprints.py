@@ -40,6 +40,8 @@ class Fingerprints:
             settings["version"] = spec.version
         if "function" in settings:
             settings["function"] = self._of_function(settings["function"])
+        if spec.provider == "http" and "transform" in settings:
+            settings["transform"] = self._of_function(spec.settings["transform"])
         for key in settings.keys() & {"command", "start"}:
             settings[key] = self._of_command(settings[key], spec.folder)
         # A provider's endpoint for the user's own code may be its absolute path.

@@ -272,6 +272,9 @@ class TargetReader:
         if is_function:
             place = written.where("function")
             settings["function"] = origin.function(settings["function"], place, None, provider)
+        if provider == "http" and "transform" in settings:
+            place, offered = written.where("transform"), ("status", "headers")
+            settings["transform"] = origin.function(settings["transform"], place, offered)
         if provider == "recorded" and "file" in settings:
             place = written.where("file")
             path = origin.path(settings.pop("file"), place)

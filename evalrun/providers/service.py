@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote, urlencode
 
 from msgspec.structs import replace
 
+from evalrun import workers
 from evalrun.core.calls import Answer, Request
 from evalrun.core.codec import encode, well_formed
 from evalrun.core.errors import TargetError, TemplateError, UserCodeError
@@ -21,7 +22,7 @@ from evalrun.core.text import Variables, as_text
 from evalrun.providers import events, faults, urls
 from evalrun.providers.base import IN_SESSION, Description, Problems, Provider
 from evalrun.providers.histories import as_list
-from evalrun.providers.outputs import answer_from_fields
+from evalrun.providers.outputs import answer_from, answer_from_fields
 from evalrun.providers.replies import json_or_text, load
 from evalrun.providers.urls import first_set, key_problem
 from evalrun.workers.commands import program_problem
@@ -45,6 +46,7 @@ _FITS_HEADER = string.punctuation + " "
 class Service(Provider):
     takes = (
         *("url", "method", "headers", "api_key_env", "query", "body", "start", "observe"),
+        "transform",
         *_PATHS,
     )
     requires = ("url",)
@@ -109,6 +111,8 @@ class Service(Provider):
             yield "body", problem
         yield from urls.header_problems(settings.get("headers", {}))
         for key in (key for key in _PATHS if key in settings):
+            if "transform" in settings:
+                yield key, f"'transform' reads the reply, so '{key}' would do nothing"
             try:
                 _compiled(settings[key])
             except (ValueError, RecursionError):
@@ -197,10 +201,27 @@ class Service(Provider):
         began = time.perf_counter()
         response = await self._connection.send(method, url, self._content(variables), headers)
         cookies.keep(url, response)
+        if "transform" in self.spec.settings:
+            return await self._transformed(response, request, began)
         body, stream = await self._read(response, began)
         fields, first = self._of_stream(stream) if stream else (self._of_body(body, response), None)
         answer = answer_from_fields(fields, "the service", request, self.reasoning_tags)
         return answer if first is None else replace(answer, first_token=first)
+
+    async def _transformed(self, response: "Response", request: Request, began: float) -> Answer:
+        """The user's function reads the whole reply, which may be a stream."""
+        async with aclosing(response):
+            body = b"".join([chunk async for chunk in response.stream])  # type: ignore[union-attr]
+        seconds, reference = time.perf_counter() - began, self.spec.settings["transform"]
+        text = self._of_body(body, response)["output"]
+        offered = {"status": response.status_code, "headers": dict(response.headers)}
+        call = workers.Call(reference, (text,), offered, self.spec.timeout, strict=True)
+        try:
+            returned, _ = await workers.current().call(call)
+        except UserCodeError as error:
+            raise TargetError(str(error)) from None
+        answer = answer_from(returned, workers.shown(reference), request, self.reasoning_tags)
+        return replace(answer, latency=seconds)
 
     async def _read(self, response: "Response", began: float) -> tuple[bytes, events.Reader | None]:
         stream, chunks = events.Reader.declared(response.headers), []

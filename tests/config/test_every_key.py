@@ -169,6 +169,7 @@ KEYS = {
         "query": Try({"other": "{{ prompt }}"}),
         "body": Try({"other": "{{ prompt }}"}),
         "answer": Try("other"),
+        "transform": Shown("app.py:plain", "compat/promptfoo/test_agreed.py"),  # It replaces `answer`.
         "messages": Try("history", on={"recorded": "{{ history }}"}),
         "tool_calls": Try("calls", on={"recorded": "{{ calls }}"}),
         "context": Try("other", on={"recorded": "{{ said }}"}),
