@@ -4,8 +4,10 @@ from evalrun.core.version import __version__
 
 TYPE_CHECKING = False  # Importing `typing` would be most of the cost of `import evalrun`.
 if TYPE_CHECKING:
+    from evalrun.advice.calibrate import calibrate
     from evalrun.advice.explain import explain
     from evalrun.advice.frontier import frontier
+    from evalrun.advice.label import import_labels, list_labels, write_label_sheet
     from evalrun.analysis.records import Gate, Pair, Report, Score
     from evalrun.api.public import (
         accept_baseline,
@@ -55,6 +57,7 @@ __all__ = [
     "UsageError",
     "__version__",
     "accept_baseline",
+    "calibrate",
     "cancel",
     "check",
     "check_async",
@@ -66,6 +69,8 @@ __all__ = [
     "frontier",
     "get_run",
     "get_suite",
+    "import_labels",
+    "list_labels",
     "list_runs",
     "list_suites",
     "register_suite",
@@ -77,6 +82,7 @@ __all__ = [
     "save_run",
     "scorecard",
     "update_baseline",
+    "write_label_sheet",
 ]
 
 # Searched in order, lightest first.
@@ -89,6 +95,8 @@ _HOMES = (
     "api.public",
     "compat.omniroute.library",
     "advice.explain",
+    "advice.label",
+    "advice.calibrate",
     "advice.frontier",
 )
 

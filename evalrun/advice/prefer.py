@@ -128,34 +128,50 @@ class Preferred(NamedTuple):
 
 async def _ask_both_orders(judge: Target, rubric: str, a: Subject, b: Answer) -> Preferred:
     """Whether `a`'s answer or `b` better meets the rubric. Raises only Stopped."""
-    text_a, text_b = _shown(a.answer), _shown(b)
-    if text_a == text_b:
-        return Preferred("tie", "the answers are the same")
-    forward, backward = await together(
-        _compare(judge, rubric, a, *order) for order in ((text_a, text_b), (text_b, text_a))
-    )
-    if forward.value is None or backward.value is None:
-        return Preferred("error", forward.error or backward.error)
-    # With A first in the order whose reason is kept, "first" in that reason means A.
-    winner, reason = forward.value
-    match winner, backward.value[0]:
-        case "first", "second":
+    found, reason = await picks(judge, rubric, a, b)
+    match found:
+        case ():
+            return Preferred("error", reason)
+        case "1", "1":
             return Preferred("a", reason)
-        case "second", "first":
+        case "2", "2":
             return Preferred("b", reason)
         case "tie", "tie":
             return Preferred("tie", reason)
     return Preferred("split", reason)
 
 
+async def picks(
+    judge: Target, rubric: str, a: Subject, b: Answer, context: str = ""
+) -> tuple[tuple[str, ...], str]:
+    """The pick with `a` first and with `b` first ("1" is `a`, "2" is `b`, or "tie"), and why.
+
+    There are none if either order gave no verdict. Raises only Stopped.
+    """
+    text_a, text_b = _shown(a.answer), _shown(b)
+    if text_a == text_b:
+        return ("tie", "tie"), "the answers are the same"
+    forward, backward = await together(
+        _compare(judge, rubric, a, context, *order)
+        for order in ((text_a, text_b), (text_b, text_a))
+    )
+    if forward.value is None or backward.value is None:
+        return (), forward.error or backward.error
+    # With A first in the order whose reason is kept, "first" in that reason means A.
+    winner, reason = forward.value
+    as_given, swapped = {"first": "1", "second": "2"}, {"first": "2", "second": "1"}
+    return (as_given.get(winner, "tie"), swapped.get(backward.value[0], "tie")), reason
+
+
 async def _compare(
-    judge: Target, rubric: str, subject: Subject, first: str, second: str
+    judge: Target, rubric: str, subject: Subject, context: str, first: str, second: str
 ) -> JudgeReply[tuple[str, str]]:
     task = (
         "Decide which of an AI assistant's two answers better meets this rubric. Their order "
         f"means nothing, and longer is not better in itself.\n\nRubric:\n{rubric}"
     )
-    data = {"conversation": transcript(subject.messages), "first": first, "second": second}
+    data = {"conversation": transcript(subject.messages)}
+    data |= {**({"context": context} if context else {}), "first": first, "second": second}
 
     def read(reply: str) -> tuple[str, str]:
         *others, last = own_objects(reply, data.values())

@@ -1,8 +1,8 @@
 """A run's answers in the order for labelling, and keeping the labels that they get.
 
-The order is that of a hash of each answer. So it is random, the same for everyone, and the same in
-a later run that gives the same answers; and whether a run's labels are a random sample of it can
-be seen from the labels alone: they are, as far as they cover the start of its order.
+The order is that of a hash of each question. So it is random, yet the same for everyone and in
+every run, and a run's labels are a random sample of it as far as they cover the start of its order.
+An answer that changes keeps its place, and so shows as a gap in the sample.
 """
 
 import getpass
@@ -26,7 +26,7 @@ from evalrun.core.git import GitError, Repository
 from evalrun.core.results import CaseInput, CheckResult, Result
 from evalrun.core.secrets import mask
 from evalrun.core.steps import tool_steps
-from evalrun.core.text import as_text, some
+from evalrun.core.text import as_text, shorten, some
 from evalrun.reports.cases import call_text, conversation
 from evalrun.store import StoredRun, labels_file
 from evalrun.store.labels_file import Label
@@ -74,10 +74,7 @@ def answer_key(asked: CaseInput, result: Result) -> str:
     """Label files hold it, so it never changes. It leaves out ids, times and all grading."""
     answer = result.answer
     assert answer
-    said = [
-        (m.role, m.content, m.images, [(c.name, c.arguments) for c in m.tool_calls])
-        for m in result.transcript or asked.messages
-    ]
+    said = _said(result.transcript or asked.messages)
     calls = [(call.name, call.arguments) for call in answer.tool_calls]
     return digest(said or asked.vars, answer.text, calls, answer.context or ())
 
@@ -92,15 +89,16 @@ def in_random_order(
     for _, result in stored.results(suite=suite):
         if not result.answer or not (own := checks_named(result.checks, check)):
             continue
+        asked = stored.case_input(result.suite, result.position)
+        question = digest(check, _said(asked.messages) or asked.vars)
+        copies[same := hash((question, result.target))] += 1  # Each ask has its own chance.
         statuses = {one.status for one in own}
         if "fail" not in statuses and statuses != {"pass"}:
             ungraded += 1
             continue
-        key = answer_key(stored.case_input(result.suite, result.position), result)
-        # An answer that was given twice has two chances to be drawn.
-        copies[same := hash((key, result.target))] += 1
+        rank, key = digest(question, copies[same]), answer_key(asked, result)
         place = names[result.suite], names[result.target], result.position, result.repeat
-        found.append(Graded(digest(check, key, copies[same]), key, "fail" not in statuses, *place))
+        found.append(Graded(rank, key, "fail" not in statuses, *place))
     if not found:
         raise _nothing_graded(stored, check, suite, ungraded)
     found.sort(key=lambda one: one.rank)
@@ -219,12 +217,23 @@ def is_disputed(labels: Iterable[Label]) -> bool:
     return len({one.label for one in labels}) > 1
 
 
+def said(label: Label) -> str:
+    return f"{label.by} says {label.label}" + f" ({shorten(label.note, 200)})" * bool(label.note)
+
+
 def _after(earlier: str) -> str:
     """Now; but a correction comes later than what it corrects, whatever the clocks say."""
     moment = datetime.now(UTC)
     with suppress(ValueError, TypeError, OverflowError):
         moment = max(moment, datetime.fromisoformat(earlier) + timedelta(milliseconds=1))
     return moment.isoformat(timespec="milliseconds")
+
+
+def _said(messages: Iterable[Message]) -> list[object]:
+    return [
+        (m.role, m.content, m.images, [(c.name, c.arguments) for c in m.tool_calls])
+        for m in messages
+    ]
 
 
 def _question(messages: Sequence[Message]) -> str:

@@ -25,6 +25,7 @@ COMMANDS = {
     "cancel": ("cli.history:cancel", "Stop a run in another process, keeping its results."),
     "regrade": ("cli.running:regrade", "Apply today's checks to stored answers."),
     "frontier": ("advice.frontier:command", "Weigh targets and combos of them, with no new calls."),
+    "label": ("advice.label:command", "Write answers to a sheet to label, or read it back."),
     "calibrate": ("advice.calibrate:command", "Measure a judge against your own labels."),
     "suites": ("cli.suites:suites", "List, show, store and delete suites."),
     "import": ("cli.project:import_", "Turn a promptfoo project into an evalfile."),

@@ -14,10 +14,11 @@ _MEANINGS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 _BY_PRODUCT = re.compile(r"/(__pycache__|\.git|\.evalrun|\.(pytest|mypy|ruff)_cache)(/|$)")
 _OUTPUT_NAME = re.compile(r"evalrun\.(.+\.)?(jsonl?|xml|html|md)|\.gitattributes")
-# How a baseline, an export, each kind of report, and a store begin.
+# How a baseline, an export, each kind of report, a sheet to label, and a store begin.
 _OUTPUT_START = re.compile(
     rb'\{\s*("evalrun_baseline"|"format":\s*"evalrun-|"run":\s*\{\s*"id":\s*"[0-9a-f]{12}")'
     rb'|<\?xml[^>]*>\s*<testsuites name="evalrun"'
+    rb"|(\xef\xbb\xbf)?case.input.output.context.label.note.expected.key"
     rb"|## evalrun \w+:"
     rb'|<!doctype html>.*<meta name="generator" content="evalrun"'
     rb"|SQLite format 3\0.{52}EVRU",

@@ -6,13 +6,13 @@ from math import sqrt
 Z_95 = 1.959963984540054
 
 
-def wilson(passed: float, total: float) -> tuple[float, float]:
+def wilson(passed: float, total: float, z: float = Z_95) -> tuple[float, float]:
     """Wilson's score interval. With no results, anything is possible."""
     if not total:
         return 0.0, 1.0
-    centre = passed + Z_95**2 / 2
-    margin = Z_95 * sqrt(passed * (total - passed) / total + Z_95**2 / 4)
-    scale = total + Z_95**2
+    centre = passed + z**2 / 2
+    margin = z * sqrt(passed * (total - passed) / total + z**2 / 4)
+    scale = total + z**2
     return (
         0.0 if passed == 0 else (centre - margin) / scale,
         1.0 if passed == total else (centre + margin) / scale,
