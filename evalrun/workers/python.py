@@ -464,7 +464,8 @@ class _Worker:
                 os._exit(1)
 
     def _audit(self, event: str, details: tuple[Any, ...]) -> None:
-        if event not in _WATCHED or self._replies < 0:
+        # As the interpreter ends, it sets the globals to None.
+        if event not in (_WATCHED or ()) or self._replies < 0:
             return
         if event in _SPAWNING:
             self._say({"spawned": True})
