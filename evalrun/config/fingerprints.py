@@ -30,7 +30,7 @@ class Fingerprints:
             accept = [self.of_check(check) for check in combo.accept]
             fuser = combo.fuser and combo.fuser.fingerprint
             routing = (combo.strategy, combo.weights, accept, combo.extract, combo.quorum, fuser)
-            return digest(own, members, routing)
+            return digest(own, members, (*routing, *combo.routes.items()))
         settings = {
             key: value if key in ("answers", "body") else without_credentials(key, value)
             for key, value in spec.settings.items()

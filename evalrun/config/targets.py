@@ -339,6 +339,9 @@ class TargetReader:
             strategy=written["combo"],
             members=tuple(members),
             weights=tuple(map(float, weights_of(written))),
+            routes={
+                tag: written["of"].index(name) for tag, name in written.get("routes", {}).items()
+            },
             accept=accept,
             extract=refuse_bad_extract(written, self._mistakes),
             quorum=int(written.get("quorum", 0)),

@@ -100,6 +100,7 @@ STAND_INS = {
 }
 APIS["vertex"]["project"] = "first-project"
 NEEDED = {"weighted": {"weights": [1, 0, 0]}, "cascade": {"accept": [{"exact": "7"}]}}
+NEEDED["by-tag"] = {"of": ["a", "b"], "routes": {"red": "b"}}
 COMBOS = {
     name: {"combo": name, "of": list(map(member, "abc")), **NEEDED.get(name, {})}
     for name in LEVELS["target"]["properties"]["combo"]["enum"]
@@ -120,6 +121,7 @@ SAID = "<r>why</r> yes 7"
 PNG = "data:image/png;base64,AAAA"
 FAILS = {"exact": "no"}
 USES_TOOL = {"case": {"input": "call"}}
+HAS_CLASS = {"suite": {"expect": [{"class": "yes", "name": "first"}]}}
 NO_CALLS = (*(kind for kind in APPS if "only" in kind), *STAND_INS)
 
 # fmt: off
@@ -183,6 +185,7 @@ KEYS = {
         "encoding": Try("cp1252"),
         "of": Try(list(map(member, "xyz"))),
         "weights": Try([0, 1, 0]),
+        "routes": Try({"blue": "a", "red": "b"}),
         "accept": Try([{"contains": "yes"}]),
         "extract": Try("last_number"),
         "quorum": Try(3),
@@ -247,6 +250,12 @@ KEYS = {
         "min_pass_rate": Try(0.5),
         "min_score": Try(0.5),
         "min_case_pass_rate": Try(0.5),
+        "min_pass_at_k": Try({"k": 1, "rate": 0.5}),
+        "min_pass_all_k": Try({"k": 1, "rate": 0.5}),
+        "min_macro_f1": Try(0.5, **HAS_CLASS),
+        "min_recall": Try({"yes": 0.5}, **HAS_CLASS),
+        "min_precision": Try({"yes": 0.5}, **HAS_CLASS),
+        "max_p95_first_token": Try("9m"),
         "max_error_rate": Try(0.5),
         "max_p95_latency": Try("9m"),
         "max_cost": Try(5),
@@ -262,7 +271,7 @@ KEYS = {
 CHECKS = {
     "exact": "It's", "contains": "it's", "contains_any": ["it's"], "contains_all": ["it's"],
     "starts_with": "It's", "ends_with": "It's", "length": 3, "regex": r"^Y.s(?!\w)",
-    "number": "1300", "choice": "B", "math": "1300", "refusal": True,
+    "number": "1300", "choice": "B", "class": "B", "math": "1300", "refusal": True,
     "json": True, "json_schema": {"type": "object"}, "json_subset": {"a": 1},
     "json_equals": {"a": 1}, "contains_json": True,
     "latency": 1, "cost": 1, "tokens": 10, "steps": 1, "finish_reason": "stop",
@@ -421,7 +430,11 @@ class Bench:
         if "tool" in has:
             suite["tools"] = [at("tool", name="look", result="found")]
         target = at("target", **TARGETS.get(kind, TARGETS["echo"]))
-        top = {"targets": at("targets", app=target), "suites": at("suites", s=at("suite", **suite))}
+        targets = at("targets", app=target)
+        if kind == "by-tag":  # Its routes name targets and tags.
+            targets |= {name: member(name) for name in "ab"}
+            suite |= {"targets": "app", "tags": ["red", "blue"]}
+        top = {"targets": targets, "suites": at("suites", s=at("suite", **suite))}
         top["thresholds"] = [at("threshold", min_pass_rate=0)]
         return json.dumps(at("top", **top), indent=1).replace("URL", self.server.origin)
 
@@ -644,6 +657,7 @@ def test_each_option_of_a_check_takes_effect_or_is_refused(bench, kind, request)
 )
 def test_a_rule_heeds_the_check_that_it_selects_or_refuses_it(bench, rule):
     probe, given = KEYS["threshold"][rule], KEYS["threshold"]["check"].given
+    given = given | getattr(probe, "given", {})
     entry = {"min_pass_rate": None, rule: probe.value, "check": "first"}
     text = bench.written("threshold", "openai", given | {"threshold": entry})
     found = bench.observed(text, run=False)
