@@ -64,12 +64,12 @@
     writeSync(1, job.start);
     finish("broken", `the tests are not JavaScript: ${error}`);
   }
-  on("uncaughtException", fail);
-  on("unhandledRejection", fail);
   writeSync(1, job.start);
   (async () => {
     runInThisContext(asScript(job.before + job.code), "<answer>");
     for (const [it, descriptors] of kept) defineProperties(it, descriptors);
+    on("uncaughtException", fail);
+    on("unhandledRejection", fail);
     await tests();
     // Timers and node:test may still have assertions to make.
     on("beforeExit", () =>

@@ -45,8 +45,9 @@ def main() -> None:
         restore()
         scope["__name__"] = "__main__"
         run(tests, scope)
-        for name in job["uncalled"]:
-            run_test(scope[name], restore, finish)
+        for name, value in list(scope.items()):
+            if name in job["uncalled"] or is_test_case(value):
+                run_test(value, restore, finish)
     except caught as error:
         restore()
         finish(*explain(error, sources, job["before"].count("\n")))
@@ -84,13 +85,19 @@ def guard(tests: str) -> Callable[[], None]:
     return restore
 
 
+def is_test_case(value: Any) -> bool:
+    """Of the tests' own, since the answer's classes are of the module "solution"."""
+    base = getattr(sys.modules.get("unittest"), "TestCase", ())
+    return isinstance(value, type) and value.__module__ == "__main__" and issubclass(value, base)
+
+
 def run_test(test: Any, restore: Callable[[], None], finish: Callable[[str, str], None]) -> None:
     """A function or class that the tests define, and leave to a test runner."""
-    unittest = sys.modules.get("unittest")
     if not isinstance(test, type):
         if hasattr(returned := test(), "__await__"):
             __import__("asyncio").run(returned)
-    elif unittest and issubclass(test, unittest.TestCase):
+    elif is_test_case(test):
+        unittest = sys.modules["unittest"]
 
         def fail(case: Any, raised: Any) -> None:
             errors.extend(raised[1:2] if raised else ())

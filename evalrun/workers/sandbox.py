@@ -33,9 +33,9 @@ _START_SECONDS = 120.0
 _LONGEST_WAIT = 600.0  # Seconds without a processor, after which the machine is at fault.
 # What a right answer may need, so that the lack of it is never taken for a wrong answer.
 _PROBES = {
-    "python": "import os, sys, threading\nthreading.Thread().start()\n"
+    "python": "import os, sys, threading\nthreading.Thread().start()\nopen('file', 'w')\n"
     "[os.listdir(folder) for folder in sys.path if os.path.isdir(folder)]",
-    "javascript": "require('node:os')",
+    "javascript": "require('node:fs').writeFileSync('file', '')",
 }
 
 

@@ -1,5 +1,7 @@
 # One run over four machines, with one verdict. Set the repository variable EVALRUN_SOURCE to the
 # git URL of evalrun at a fixed tag or commit: git+https://HOST/OWNER/evalrun@TAG
+# For suites with run_tests, add the sandbox step of github-actions.yml to each job that asks or
+# gates: Ubuntu's AppArmor forbids bubblewrap until told otherwise.
 name: evals
 
 on:

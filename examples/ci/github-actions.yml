@@ -32,6 +32,12 @@ jobs:
         with:
           python-version: "3.12"
 
+      # Only for suites with run_tests. Ubuntu's AppArmor forbids bubblewrap until told otherwise.
+      # - name: Install the sandbox
+      #   run: |
+      #     sudo apt-get update && sudo apt-get install -y bubblewrap
+      #     sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+
       - name: Install evalrun
         run: pip install "${EVALRUN_SOURCE:?set this repository variable}"
         env:

@@ -1,5 +1,6 @@
 # Add to .gitlab-ci.yml. Set two CI/CD variables: OPENAI_API_KEY (masked), and EVALRUN_SOURCE, the
 # git URL of evalrun at a fixed tag or commit: git+https://HOST/OWNER/evalrun@TAG
+# Suites with run_tests need a runner that allows bubblewrap: see "The sandbox" in docs/ci.md.
 evals:
   image: python:3.12
   interruptible: true

@@ -6,7 +6,6 @@ virtual environment. All run with no network, taking turns.
 
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -41,7 +40,7 @@ import os, subprocess
 from concurrent.futures import ThreadPoolExecutor
 def passes(program):
     return subprocess.run([sys.executable, "-I", *sys.argv[1:], "-c", program]).returncode == 0
-print(sum(ThreadPoolExecutor(os.cpu_count()).map(passes, PROGRAMS)), "of 164")
+print(sum(ThreadPoolExecutor(os.cpu_count()).map(passes, PROGRAMS)), "passed")
 """
 # It calls no model, and runs the same interpreter as the others.
 INSPECT = """
@@ -100,7 +99,7 @@ def main(folder, inspect=None):
             if name == "Inspect":
                 assert passed_in_inspect(inspect, folder) == 164
             else:
-                assert re.search(r"164 of 164", printed), printed
+                assert "164 passed" in printed, printed
             times[name].append(seconds)
     for name, each in times.items():
         ratio = median(each) / median(times["evalrun"])

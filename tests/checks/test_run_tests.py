@@ -1,5 +1,7 @@
 """What `run_tests` takes for a pass. The walls are tested in tests/workers/test_sandbox.py."""
 
+import textwrap
+
 import pytest
 
 from evalrun.checks.kinds.code import code_in
@@ -40,6 +42,7 @@ def javascript(answer, tests=JS_TESTS, **options):
     [
         TESTS,
         UNITTEST,
+        "if True:\n" + textwrap.indent(UNITTEST, "  "),
         "from solution import add\ndef test_it():\n    assert add(1, 2) == 3",
         "class TestIt:\n    def test_it(self):\n        assert add(1, 2) == 3",
         "async def test_it():\n    assert add(1, 2) == 3",
@@ -175,12 +178,20 @@ def test_the_code_is_found_among_prose_examples_and_drafts(answer, code):
     [
         (" ", "tests nothing"),
         ("def check(candidate):\n    assert candidate(1)", "any code would pass"),
+        ("print()\ndef check(candidate):\n    assert candidate(1)", "nothing calls check"),
+        ("METADATA = {}", "any code would pass"),
         ("def test_it(tmp_path):\n    assert add", "nothing calls test_it"),
         ("const a = 1;", "not Python"),
     ],
 )
 def test_tests_that_cannot_fail_or_run_are_refused(tests, why):
     assert why in refusal({"run_tests": tests})
+
+
+def test_a_javascript_test_that_nothing_calls_is_refused():
+    tests = f"function testAdd() {{ {JS_TESTS} }}"
+    assert "nothing calls testAdd" in refusal({"run_tests": tests, "language": "javascript"})
+    assert not refusal({"run_tests": f"{tests}\ntestAdd()", "language": "javascript"})
 
 
 def test_humaneval_gives_the_published_verdicts(project):

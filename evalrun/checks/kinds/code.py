@@ -27,6 +27,7 @@ _DEFINED = re.compile(
     r"|^(\w++) *+(?::[^=\n]++)?=(?!=)|^(?:from \S++ )?import (.*)",
     re.MULTILINE,
 )
+_JAVASCRIPT_TEST = re.compile(r"^(?:async )?(?:function|const) ((?:test|check)\w*)", re.MULTILINE)
 _WORD = re.compile(r"[\w$]+")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
@@ -117,6 +118,8 @@ def _left_to_a_runner(tests: str) -> tuple[str, ...]:
             if len(node.args.args) > len(node.args.defaults):
                 raise Ungradable(f"nothing calls {node.name}, and it takes arguments: call it")
             left.append(node.name)
+        elif isinstance(node, _FUNCTIONS) and node.name == "check" and "check" not in used:
+            raise Ungradable("nothing calls check, so any code would pass the tests: call it")
     if not left and not any(isinstance(n, ast.Assert | ast.Call | ast.Raise) for n in _run(tree)):
         raise Ungradable("the tests call and assert nothing, so any code would pass them")
     return tuple(left)
@@ -131,7 +134,12 @@ def _run(node: ast.AST) -> Iterator[ast.AST]:
 
 
 def _refuse_idle_tests(spec: CheckSpec) -> str:
-    if not refuse_blank(spec) and spec.options.get("language", "python") == "python":
+    if spec.options.get("language") == "javascript":
+        words = _WORD.findall(spec.value)
+        for name in _JAVASCRIPT_TEST.findall(spec.value):
+            if words.count(name) == 1:
+                return f"nothing calls {name}, so any code would pass it: call it"
+    elif spec.value.strip():
         _left_to_a_runner(spec.value)
     return refuse_blank(spec)
 
