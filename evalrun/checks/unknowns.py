@@ -10,6 +10,8 @@ _WHY = {
     "it must give `tool_calls` ([] for none) or `messages` with every reply" + _OR_OBSERVE,
     "tool_results": "the target did not report the result of every tool call: "
     "it must give `messages`, or `tool_calls` with `result`",
+    "tool_arguments": "the trace does not record the arguments of every tool call: "
+    "let the instrumentation capture content",
     "context": "the target did not report its context: "
     "it must give `context` ([] for none) with every reply",
     "metadata": "the target gave no `metadata`",
@@ -31,6 +33,8 @@ def why_unknown(answer: Answer, fact: str) -> str:
         return why_unknown(answer, "tool_calls") or (_WHY[fact] if lacking else "")
     if fact == "steps":
         return _WHY[fact] if "tool_calls" in answer.unreported else ""
+    if fact == "tool_arguments":
+        return _WHY[fact] if fact in answer.unreported else ""
     return _WHY[fact] if fact in answer.unreported or getattr(answer, fact) in (None, "") else ""
 
 

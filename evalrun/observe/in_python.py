@@ -62,7 +62,12 @@ class Hook:
         # For work that was handed over: the token, how it came, and the call that it overrides.
         self._handed: contextvars.ContextVar[Any] = contextvars.ContextVar("handed", default=None)
         self._taken: contextvars.ContextVar[Any] = contextvars.ContextVar("taken", default=_UNSET)
-        self._clients = {"httpx", "httpx2"}  # Those not yet imported.
+        # The modules that are yet to be imported, and how each is changed then.
+        self._changes: dict[str, Callable[[Any], None]] = dict.fromkeys(
+            ("httpx", "httpx2"), self._redirect
+        )
+        if settings["traces"]:
+            self._changes["opentelemetry.sdk.trace"] = self._follow_spans
         self._is_fork = False
 
     def install(self) -> None:
@@ -71,7 +76,10 @@ class Hook:
         self._follow_children()
         self._follow_variables()
         self._mark_requests()
+        os.environ.update(self._settings["traces"])
         sys.meta_path.insert(0, self)
+        for name in self._changes.keys() & sys.modules.keys():
+            self._changes.pop(name)(sys.modules[name])
 
     def token(self) -> str:
         if self._is_fork:
@@ -204,12 +212,24 @@ class Hook:
     def _mark_requests(self) -> None:
         """At the socket, which every HTTP library comes to in the caller's own context."""
 
+        sending = threading.local()
+
+        def once(send: Callable[[Callable[[Any], Any]], Any]) -> Any:
+            """One of these methods may call another, and a call must be told of only once."""
+            if getattr(sending, "now", False):
+                return send(lambda data: data)
+            sending.now = True
+            try:
+                return send(self._marked)
+            finally:
+                sending.now = False
+
         def marking(original: Any, channel: Any, data: Any, *rest: Any) -> Any:
-            return original(channel, self._marked(data), *rest)
+            return once(lambda mark: original(channel, mark(data), *rest))
 
         def marking_lines(original: Any, channel: Any, lines: Any) -> Any:
             lines = list(lines)
-            return original(channel, [*map(self._marked, lines[:1]), *lines[1:]])
+            return once(lambda mark: original(channel, [*map(mark, lines[:1]), *lines[1:]]))
 
         selecting = vars(asyncio.selector_events)["_SelectorSocketTransport"]
         proactive = vars(asyncio.proactor_events)["_ProactorBaseWritePipeTransport"]
@@ -230,7 +250,8 @@ class Hook:
             return data
         head = bytes(data[:_HEAD])
         place = head.find(self._path, 0, len(b"OPTIONS ") + len(self._path))
-        if place > 0:
+        # An exporter's thread sends every case's spans, whoever started it.
+        if place > 0 and not head.startswith(b"/traces/", place + len(self._path)):
             end = place + len(self._path)
             return b"".join((head[: end - len(self._shared)], self.token().encode(), data[end:]))
         if self._generating.match(head) and self._relayed not in head:
@@ -238,23 +259,43 @@ class Hook:
         return data
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        """The SDKs' HTTP client is changed as it is imported."""
-        if name not in self._clients:
+        if name not in self._changes:
             return None
-        self._clients.remove(name)  # Another finder may ask all the others in turn.
+        change = self._changes.pop(name)  # Another finder may ask all the others in turn.
         finders = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
         spec = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
-        self._clients.add(name)
+        self._changes[name] = change
         if spec and spec.loader:
 
             @_around(spec.loader, "exec_module")
             def execute(original: Any, module: Any) -> None:
                 original(module)
-                if module.__name__ in self._clients:
-                    self._clients.discard(name)
-                    self._redirect(module)
+                if module.__name__ in self._changes:
+                    self._changes.pop(module.__name__)(module)
 
         return spec
+
+    def _follow_spans(self, sdk: Any) -> None:
+        """A case's spans go in its trace, and evalrun is told of the outermost, to wait for."""
+        api = sys.modules["opentelemetry.trace"]
+
+        @_around(sdk.Tracer, "start_span")
+        def start(
+            original: Any, tracer: Any, name: Any, context: Any = None, *rest: Any, **named: Any
+        ) -> Any:
+            token, above = self.token(), api.get_current_span(context).get_span_context()
+            is_nobodys = token == self._settings["nobody"]
+            if token == self._shared or above.trace_id == int(token * 2, 16) > 0:
+                return original(tracer, name, context, *rest, **named)
+            if not (is_nobodys and above.is_valid):
+                own = os.urandom(8).hex() if is_nobodys else token
+                ids = api.SpanContext(int(own * 2, 16), int(own, 16), True, api.TraceFlags(1))
+                context = api.set_span_in_context(api.NonRecordingSpan(ids), context)
+            span = original(tracer, name, context, *rest, **named)
+            if span.is_recording() and not is_nobodys:
+                number = span.get_span_context().span_id
+                self._tell(f"{self._settings['base']}{token}/span", f"{number:016x}")
+            return span
 
     def _redirect(self, httpx: Any) -> None:
         """With no variable set, an SDK goes to its vendor's own address."""

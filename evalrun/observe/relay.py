@@ -24,6 +24,7 @@ from msgspec.structs import replace
 from evalrun import workers
 from evalrun.core.errors import TargetError
 from evalrun.core.secrets import remember, remember_in_url
+from evalrun.observe import traces
 from evalrun.observe.calls import GENERATING, Call, Reply
 from evalrun.observe.server import LARGEST_REQUEST, Headers, Server, Visit
 from evalrun.providers import urls
@@ -141,6 +142,7 @@ class Relay:
             "vendors": {v.url: self.pointed(v.url, token) for v in _DEFAULTS.values()},
             "for_children": usual,
             "generating": GENERATING,
+            "traces": traces.variables(self.address(token, "traces"), os.environ),
         }
         variables[SETTINGS] = json.dumps(settings, sort_keys=True)
         hooks = (str(Path(__file__).with_name(name)) for name in ("in_python.py", "in_node.cjs"))

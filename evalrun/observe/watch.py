@@ -3,7 +3,6 @@
 import asyncio
 import os
 import re
-import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -12,7 +11,10 @@ from pathlib import Path
 from typing import Protocol
 
 from evalrun.core.calls import Answer
+from evalrun.core.text import shorten
+from evalrun.observe import conventions, traces
 from evalrun.observe.calls import Call, Reply, with_calls
+from evalrun.observe.otlp import Span
 from evalrun.observe.relay import Refusal, Relay, in_dotenv_files, new_token
 from evalrun.observe.server import Visit
 
@@ -29,6 +31,9 @@ class Meter(Protocol):
     async def settle(self, call: Call) -> None:
         """`call` has been read. This prices its answer."""
 
+    async def bill(self, call: Call, *, is_paid_for: bool) -> None:
+        """Price a call that only a trace has shown, and count it unless it `is_paid_for`."""
+
 
 class Watch:
     """All that is seen of one ask of the app. Everything here runs on the run's own loop."""
@@ -36,8 +41,10 @@ class Watch:
     def __init__(self, observer: "Observer", meter: Meter) -> None:
         self.loop = observer.loop
         self.token = new_token()
-        self.trace_id = secrets.token_hex(16)
-        self.traceparent = f"00-{self.trace_id}-{secrets.token_hex(8)}-01"
+        self.trace = traces.Trace(self.token)
+        self.traceparent = f"00-{self.trace.id}-{self.trace.parent}-01"
+        self.unseen = 0  # Model calls that a worker saw go past the relay.
+        self.is_down = False  # The app can send no more spans.
         self.calls: list[Call] = []  # In the order of their coming.
         self.complete = True  # No call that may be this case's went unseen or untied.
         self.failure = ""  # Why the app's answer cannot stand, whatever it made of that.
@@ -87,9 +94,24 @@ class Watch:
         if not self._observer.relay.serving:
             self.failure = "the relay failed: it has stopped"
 
+    async def add_traced_calls(self) -> None:
+        traced = self.trace.calls_beside(self.calls)
+        for call in traced:
+            # Where the relay saw calls that it could not tie, it has counted them.
+            await self._meter.bill(call, is_paid_for=not self.complete)
+        if len(traced) < self.unseen:
+            self._observer.say(
+                "your app calls a model at an address that the relay does not stand for, so those"
+                " steps are unknown: give it the address in OPENAI_BASE_URL or the like"
+            )
+        may_lack = (traced and self.trace.lost) or self.trace.hides_calls(self.calls)
+        self.complete &= len(traced) >= self.unseen and not may_lack
+        self.calls = sorted([*self.calls, *traced], key=lambda call: call.arrived)
+
     def seen(self, answer: Answer) -> Answer:
         """`answer` with its steps and its bill. If nothing was seen, it stays as it is."""
-        return with_calls(answer, self.calls, complete=self.complete)
+        called = with_calls(answer, self.calls, complete=self.complete)
+        return self.trace.added_to(called, self.calls, told="tool_calls" not in answer.unreported)
 
     async def _settle(self, call: Call) -> None:
         try:
@@ -121,6 +143,7 @@ class Shared:
         self.token = token
         self.alone = alone
         self.watches: set[Watch] = set()
+        self.sender = traces.Sender()
         self._observer = observer
         self._proven_blind = False
         self._owners: dict[Call, Watch] = {}
@@ -133,6 +156,8 @@ class Shared:
             self._changed.clear()
             await self._changed.wait()
         self.watches.add(watch)
+        self.sender.traces.add(watch.trace)
+        watch.trace.began = time.time()
         try:
             yield
         finally:
@@ -187,7 +212,7 @@ class Observer:
         self._tasks: set[asyncio.Task[None]] = set()
         self._dotenv = lru_cache(maxsize=None)(in_dotenv_files)
         relay.latecomers, relay.used = self, True
-        relay.routes["unseen"] = self._unseen
+        relay.routes |= {"unseen": self._unseen, "traces": self._traces, "span": self._promised}
         relay.runs += 1
 
     async def aclose(self) -> None:
@@ -205,22 +230,40 @@ class Observer:
         self, token: str, known: Mapping[str, str] | None, folders: tuple[Path, ...]
     ) -> dict[str, str]:
         """What to add to the environment `known` of a process whose code lies in `folders`."""
-        return self.relay.variables(token, {**self._dotenv(folders), **(known or os.environ)})
+        known = known or os.environ
+        tracing = traces.variables(self.relay.address(token, "traces"), known)
+        if isinstance(shared := self.relay.listeners.get(token), Shared):
+            shared.sender.silent = not tracing
+        return self.relay.variables(token, {**self._dotenv(folders), **known}) | tracing
 
     @asynccontextmanager
     async def watching(self, meter: Meter, shared: Shared | None) -> AsyncIterator[Watch]:
         """Ask the app within this block. On leaving it, the watch has all that it will get."""
         watch = Watch(self, meter)
-        self.relay.listeners[watch.token] = self.by_trace[watch.trace_id] = watch
+        self.relay.listeners[watch.token] = self.by_trace[watch.trace.id] = watch
         try:
             if shared:
                 async with shared.serving(watch):
                     yield watch
             else:
                 yield watch
+            await self._wait_for_spans(watch, shared)
             await watch.finish()
+            await watch.add_traced_calls()
         finally:
-            del self.relay.listeners[watch.token], self.by_trace[watch.trace_id]
+            del self.relay.listeners[watch.token], self.by_trace[watch.trace.id]
+            if shared:
+                shared.sender.traces.discard(watch.trace)
+
+    async def _wait_for_spans(self, watch: Watch, shared: Shared | None) -> None:
+        trace, sender = watch.trace, shared.sender if shared and not watch.is_down else None
+        await trace.wait(sender, promises=shared is self.workers)
+        if shared and trace.spans:
+            shared.carries_traces()
+        if trace.promised and sender and not sender.heard:
+            self.say("your app's spans did not arrive: it needs an exporter for OTLP over HTTP")
+        elif trace.lost and not watch.is_down:
+            self.say("a case's spans did not all arrive, so some of its steps are unknown")
 
     def spawn(self, work: Awaitable[None]) -> None:
         self._tasks.add(task := asyncio.ensure_future(work))
@@ -242,10 +285,53 @@ class Observer:
     async def _unseen(self, visit: Visit, token: str, rest: str) -> None:
         """A worker's hook tells of a model call that is going past the relay."""
         if isinstance(watch := self.relay.listeners.get(token), Watch):
-            watch.complete = False
-            why = (
-                "your app calls a model at an address that the relay does not stand for, so those"
-                " steps are unknown: give it the address in OPENAI_BASE_URL or the like"
-            )
-            self.loop.call_soon_threadsafe(self.say, why)
+            watch.unseen += 1
         visit.reply(200, b"")
+
+    async def _promised(self, visit: Visit, token: str, rest: str) -> None:
+        """A worker's hook tells of a span that has begun, and so is worth waiting for."""
+        if isinstance(watch := self.relay.listeners.get(token), Watch):
+            self.loop.call_soon_threadsafe(watch.trace.promised.add, visit.body.decode("latin-1"))
+        visit.reply(200, b"")
+
+    async def _traces(self, visit: Visit, token: str, rest: str) -> None:
+        """OTLP over HTTP. Metrics and logs are taken, lest the app complain, and dropped."""
+        try:
+            if visit.method != "POST" or rest not in ("/v1/traces", "/v1/metrics", "/v1/logs"):
+                visit.refuse(404, "traces are posted to /v1/traces")
+                return
+            if rest == "/v1/traces":
+                # In a thread, since this loop also passes on the tokens of streams.
+                spans = await asyncio.to_thread(traces.spans_in, visit)
+                self.loop.call_soon_threadsafe(self._take, token, spans)
+        except traces.Unreadable as refusal:
+            why = f"an export of traces is refused: {shorten(str(refusal), 300)}"
+            self.loop.call_soon_threadsafe(self._take, token, None, why)
+            visit.refuse(refusal.status, why)
+            return
+        form = visit.header("content-type")
+        visit.reply(200, b"{}" if "json" in form else b"", [("content-type", form)])
+
+    def _take(self, token: str, spans: list[Span] | None, refusal: str = "") -> None:
+        """A span is that case's whose trace it is in, or else whose own address it came to."""
+        listener, now, strays = self.relay.listeners.get(token), time.time(), []
+        sender = listener.sender if isinstance(listener, Shared) else traces.Sender()
+        own = listener if isinstance(listener, Watch) else None
+        if refusal:
+            self.say(refusal)
+            if own:
+                own.trace.lost = True
+        for span in spans or ():
+            if watch := self.by_trace.get(span.trace, own):
+                watch.trace.add(span, now)
+                sender.ties = True
+            elif traces.Trace.is_a_cases(span.trace):
+                sender.ties = True
+            elif conventions.kind_of(span) not in ("", "agent"):
+                strays.append(span)
+        if any(conventions.kind_of(s) in ("tool", "retrieval") for s in strays) and sender.traces:
+            self.say(
+                "a span did not say which case it was for, so its step is unknown: let the service"
+                " continue the trace that the traceparent header names"
+            )
+        sender.sent(spans, strays, now)

@@ -85,6 +85,7 @@ class ObservedApp:
         async with self.observer.watching(meter, self.shared) as watch:
             self.context.ledger.check()
             ending, latency = await send(replace(request, watch=watch))
+            watch.is_down = isinstance(ending, TargetError) and ending.fatal
         if meter.stopped:
             raise Stopped(meter.stopped)
         latency = max(0.0, latency - watch.waited) + meter.replayed_seconds
@@ -165,6 +166,12 @@ class _Meter:
                 self._pay(call, ticket)
         finally:
             self._release(ticket, answered=answered)
+
+    async def bill(self, call: Call, *, is_paid_for: bool) -> None:
+        if call.answer:
+            call.answer = await self._app.prices(call).priced(call.answer, call.model)
+        if not is_paid_for:
+            self._pay(call, _Ticket())
 
     def _key(self, call: Call) -> str:
         """An app that sends one request twice wants two replies, so each has its number."""

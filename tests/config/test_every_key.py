@@ -157,6 +157,7 @@ KEYS = {
         "tpm": Shown(6000, "targets/test_pace.py", CALLED),
         "cache": Shown("7d", "targets/test_reuse.py", CALLED),
         "version": Shown("v2", "engine/test_app_changes.py", PLAIN),
+        "start": Shown(EXEC["command"], "providers/test_started_services.py"),  # No url has ${PORT}.
         "observe": Shown(True, "observe/test_apps.py", OBSERVED),
         "processes": Shown(2, "workers/test_unruly_code.py", [k for k in APPS if "function" in APPS[k]]),
         "price": Try({"input": 3, "output": 5}, idle=["python, prompt only", "javascript, prompt only"]),  # No usage.

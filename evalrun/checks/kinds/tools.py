@@ -40,6 +40,7 @@ class _Wanted(NamedTuple):
 def tool_called(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     answer = seen.subject.answer
     wanted, calls = _wanted(spec.value, spec.options.get("args")), tool_steps(answer)
+    _require_arguments(seen, [wanted], calls)
     fitting = matching = list(filter(wanted.fits, calls))
     least, most = _times(spec)
     expected, unsure = f"{_amount(least, most)} to {wanted}", 0
@@ -66,6 +67,7 @@ def tool_called(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
 
 def tool_sequence(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     sequence, calls = _sequence(spec), tool_steps(seen.subject.answer)
+    _require_arguments(seen, sequence, calls)
     ordered, only = spec.options.get("ordered", True), spec.options.get("only", False)
     reason = ""
     if left := unmatched(sequence, calls, _Wanted.fits):
@@ -107,12 +109,20 @@ def loops(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     start = next((n for n, key in enumerate(keys) if keys[n : n + _LOOP] == [key] * _LOOP), None)
     if start is None:
         require_known(seen.subject.answer, "tool_calls")
+    elif any(call.input is None for call in calls[start : start + _LOOP]):
+        require_known(seen.subject.answer, "tool_arguments")
     return CheckVerdict(
         (start is not None) == spec.value,
         f"{'a' if spec.value else 'no'} call made {_LOOP} times running",
         "" if start is None else f"it repeated {_listed([calls[start]])}",
         actual=_listed(calls),
     )
+
+
+def _require_arguments(seen: CheckInput, wanted: Sequence[_Wanted], calls: Sequence[Step]) -> None:
+    names = {each.name for each in wanted if each.args}
+    if any(call.input is None and call.name in names for call in calls):
+        require_known(seen.subject.answer, "tool_arguments")
 
 
 def _times(spec: CheckSpec) -> tuple[int, float]:
