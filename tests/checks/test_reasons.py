@@ -96,7 +96,7 @@ def test_a_failure_that_cannot_be_seen_is_explained(project):
         suites:
           s:
             cases:
-              - {input: "In 30\u202fdays", expect: [contains: 30 days]}
+              - {input: "In 30\u202fdays", expect: [{contains: 0 d, ignore_typography: false}]}
               - {input: "Cafe\u0301", expect: [exact: "Caf\u00e9"]}
               - {input: Cafe, expect: [contains: "Caf\u00e9"]}
     """)

@@ -23,7 +23,7 @@ def fields(document, trusted=False):
     ("strategy", "options"),
     [
         ("exact", {"trim": False}),
-        ("contains", {}),
+        ("contains", {"ignore_typography": False}),
         ("regex", {"flavor": "javascript", "dotall": True}),
     ],
 )

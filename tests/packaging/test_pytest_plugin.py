@@ -169,7 +169,9 @@ def test_a_missing_key_is_an_error_only_once_the_gate_runs(project, serve):
 
 
 def test_a_run_that_dies_is_not_paid_for_again(gated):
-    gated.write("app.py", APP.replace("return question", "import os; os._exit(0)"))
+    gated.write(
+        "app.py", APP.replace("return question", "import os; os.kill(os.getppid(), 9); os._exit(0)")
+    )
     assert "before it reached a verdict" in run_pytest(gated, "--evalrun", "-k", "good").out
     assert list(outcomes(gated).values()) == ["error"] * 3
     assert calls(gated) == ["hello"]
