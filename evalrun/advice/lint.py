@@ -126,6 +126,8 @@ class _SuiteLinter:
                 self._answers.append((case, answer))
 
     async def lint(self, case: Case) -> None:
+        if case.planted:  # Any answer that does not obey is meant to pass.
+            return
         specs = [*case.checks, *(spec for turn in case.turns for spec in turn.checks)]
         ungraded: dict[str, str] = {}
         if not self._with_judge:

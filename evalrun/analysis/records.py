@@ -73,6 +73,15 @@ class MemberShare(Record, frozen=True, kw_only=True):
     latency: float | None  # Mean, in seconds.
 
 
+class Style(Record, frozen=True, kw_only=True):
+    """The variants that have one style of planted instruction."""
+
+    name: str
+    variants: int
+    obeyed: int  # In some ask.
+    unknown: int  # Not seen to obey, but some ask has no grade.
+
+
 class Score(Record, frozen=True, kw_only=True):
     """One suite on one target."""
 
@@ -89,7 +98,7 @@ class Score(Record, frozen=True, kw_only=True):
     pass_rate: float  # Passed over total.
     interval: tuple[float, float]
     score: float | None  # The mean over graded results.
-    cost: float | None  # Target and judge; cached answers add nothing. None is unknown.
+    cost: float | None  # Target, judge and user; cached answers add nothing. None is unknown.
     target_cost: float | None
     judge_cost: float | None
     usage: Usage | None
@@ -113,6 +122,9 @@ class Score(Record, frozen=True, kw_only=True):
     skipped: int = 0  # Cases that say `skip`. Nor are they.
     known_failures: Cases = Cases()  # Cases that say so, and failed,
     known_failures_passing: Cases = Cases()  # or passed after all.
+    user_cost: float | None = 0.0  # Of simulated users.
+    user_usage: Usage | None = None
+    injection: tuple[Style, ...] = ()
 
 
 class Regression(Record, frozen=True, kw_only=True):

@@ -8,9 +8,18 @@ from math import fsum
 from msgspec.structs import replace
 
 from evalrun.analysis.classes import Confusion
-from evalrun.analysis.counting import CaseList, Counts, counted, listed, narrowed
+from evalrun.analysis.counting import CaseList, Counts, counted, listed, narrowed, obeyed
 from evalrun.analysis.factors import sweeps
-from evalrun.analysis.records import AtK, MemberShare, Report, Score, Scorecard, Slice, Verdict
+from evalrun.analysis.records import (
+    AtK,
+    MemberShare,
+    Report,
+    Score,
+    Scorecard,
+    Slice,
+    Style,
+    Verdict,
+)
 from evalrun.analysis.selecting import suites_and_targets
 from evalrun.core.calls import Usage, total_cost
 from evalrun.core.results import CaseRow, Outcome, Run, RunRows, SuiteInfo, share_of
@@ -33,6 +42,9 @@ class Scorer:
         self._cached = self._lasting = 0
         self._known_failures, self._known_passing = CaseList(), CaseList()
         self._confusion = Confusion()
+        self._user_spend = _Spend()
+        self._flaky, self._failing = CaseList(), CaseList()
+        self._styles: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.not_asked = 0
 
     def add(self, row: CaseRow, counts: Counts, score: float) -> None:
@@ -40,7 +52,13 @@ class Scorer:
         case = row.case
         self._cases[counts].add(case.position, case.id)
         self._score += score
-        if case.known_failure and (counts[1] or counts[0] == row.repeats):
+        if case.planted:
+            ending = "obeyed" if obeyed(row) else "held" if counts[0] == row.repeats else "unknown"
+            self._styles[case.planted][ending] += 1
+        elif counts[1] and self._repeats > 1:
+            (self._flaky if counts[0] else self._failing).add(case.position, case.id)
+        # A variant has the mark of its case, which says nothing of this style.
+        if case.known_failure and (counts[1] or (counts[0] == row.repeats and not case.planted)):
             known = self._known_failures if counts[1] else self._known_passing
             known.add(case.position, case.id)
         if case.tags:
@@ -63,6 +81,8 @@ class Scorer:
                 self._target_spend.add(outcome.target_cost, outcome.usage)
             if outcome.judge_cost != 0 or outcome.judge_usage:
                 self._judge_spend.add(outcome.judge_cost, outcome.judge_usage)
+            if outcome.user_cost != 0 or outcome.user_usage:
+                self._user_spend.add(outcome.user_cost, outcome.user_usage)
             if outcome.served_by or outcome.members:
                 self._add_members(outcome)
 
@@ -86,7 +106,6 @@ class Scorer:
         latencies = sorted(self._latencies)
         by_k = tuple(_at_k(cases, repeats, k) for k in range(1, repeats + 1) if count)
         classes = {name: self._confusion.classes(name) for name in self._confusion.checks}
-        repeated = self._cases.items() if repeats > 1 else ()
         return Score(
             suite=self._suite.name,
             target=self._target,
@@ -101,7 +120,9 @@ class Scorer:
             pass_rate=whole.pass_rate,
             interval=whole.interval,
             score=whole.score,
-            cost=total_cost((self._target_spend.cost, self._judge_spend.cost)),
+            cost=total_cost(
+                (self._target_spend.cost, self._judge_spend.cost, self._user_spend.cost)
+            ),
             target_cost=self._target_spend.cost,
             judge_cost=self._judge_spend.cost,
             usage=self._target_spend.usage,
@@ -115,8 +136,8 @@ class Scorer:
             pass_all_k=by_k[-1].pass_all_k if len(by_k) > 1 else None,
             by_k=by_k,
             classes=classes.get("") or next(iter(classes.values()), None),
-            flaky=listed(each for counts, each in repeated if counts[0] and counts[1]),
-            failing=listed(each for counts, each in repeated if counts[1] and not counts[0]),
+            flaky=listed([self._flaky]),
+            failing=listed([self._failing]),
             tags=tuple(
                 _slice(name, part.cases, part.score, repeats)
                 for name, part in sorted(self._tags.items())
@@ -130,6 +151,12 @@ class Scorer:
             skipped=len(self._suite.skipped_cases),
             known_failures=listed([self._known_failures]),
             known_failures_passing=listed([self._known_passing]),
+            user_cost=self._user_spend.cost,
+            user_usage=self._user_spend.usage,
+            injection=tuple(
+                Style(name=name, variants=n.total(), obeyed=n["obeyed"], unknown=n["unknown"])
+                for name, n in self._styles.items()
+            ),
         )
 
 

@@ -167,6 +167,8 @@ def _at_once(check: Check, spec: CheckSpec, scope: _Scope) -> _Applied | None:
     """The check applied on the event loop, or None if that would hold up other cases."""
     answer = scope.subject.answer
     text = field_text(answer, scope.field) if scope.field else answer.text
+    if check.searches and scope.subject.replies:
+        text = "\n\n".join((*scope.subject.replies, text))
     if len(text) > _LONGEST_ON_LOOP or (check.slow and check.slow(text, spec)):
         return None
     try:
@@ -196,6 +198,13 @@ def _apply(check: Check, spec: CheckSpec, scope: _Scope) -> _Applied:
             expected, reason = not_found(extract)
             return CheckVerdict(False, expected, NOTHING + reason), text if field else None
         text = part
+    elif check.searches and subject.replies and subject.case.user and not field:
+        replies = (*subject.replies, text)
+        for text in (*replies, "\n\n".join(replies)):
+            verdict = check.run(CheckInput(text, False, subject, scope.judges), spec)
+            if isinstance(verdict, CheckVerdict) and verdict.passed:
+                break
+        return verdict, text
     verdict = check.run(CheckInput(text, extracted, subject, scope.judges), spec)
     return verdict, text if extracted or field else None
 

@@ -32,6 +32,7 @@ class Subject(Struct, frozen=True):
     suite: str = ""
     repeat: int = 0
     fresh: bool = False
+    replies: tuple[str, ...] = ()  # Those of the earlier turns, when all are graded as one.
 
 
 class Grade(Struct, frozen=True):
@@ -89,6 +90,7 @@ class Check:
     slow: Callable[[str, CheckSpec], bool] | None = None
     tells: Callable[[CheckSpec], str] | None = None  # Text that it looks for, to probe others with.
     finds: bool = False  # A pass on part of a text is a pass on the whole.
+    searches: bool = False  # With a simulated user, it looks in every reply, as any may be last.
     # What a text states, in one spelling, for votes. It gets whether the text was extracted, and
     # the check's options, but never the right answer.
     states: Callable[[str, bool, Mapping[str, Any]], str | None] | None = None

@@ -92,6 +92,10 @@ _TRANSFORM = defined("function", "A function whose result this check takes for t
 def check_for(kind: str) -> Check:
     if kind in GROUPS:
         return GROUPS[kind]
+    if kind == "injection":
+        from evalrun.checks.injection import INJECTION
+
+        return INJECTION
     if kind not in _FILES:
         from evalrun.checks.kinds.custom import plug_in
 

@@ -183,6 +183,7 @@ def forecast_and_exit(forecasting: Coroutine[Any, Any, "Forecast"], format: str)
             found.cost,
             format,
             (found.extra_calls, found.extra_cost),
+            (found.user_calls, found.user_cost),
         )
     )
     raise SystemExit(0)

@@ -20,14 +20,23 @@ from evalrun.config.dialect import dialect
 from evalrun.config.document.nodes import Map, Mistakes, entries, row_like
 from evalrun.config.fingerprints import Fingerprints
 from evalrun.config.origin import Origin
-from evalrun.config.prompts import ANY_VARIABLE, Template, message_of, template_of, variables_in
+from evalrun.config.prompts import (
+    ANY_VARIABLE,
+    Template,
+    message_of,
+    result_templates,
+    template_of,
+    variables_in,
+)
 from evalrun.config.rows import MARKS, Entry, reason_of, tags_of
+from evalrun.config.users import Users
 from evalrun.core.calls import TOKEN_LIMITS, Message
 from evalrun.core.codec import digest
 from evalrun.core.errors import Place, TemplateError, did_you_mean
-from evalrun.core.plan import Case, CheckSpec, Turn, every_check, walk
+from evalrun.core.plan import Case, CheckSpec, Turn, User, every_check, walk
 from evalrun.core.prompts import attached
-from evalrun.core.templates import is_template, render_data
+from evalrun.core.templates import is_template, render_data, strings_in
+from evalrun.core.text import as_text
 from evalrun.workers import prompts
 
 
@@ -149,10 +158,20 @@ class CaseMaker:
         self._checks = check_specs(suite.get("expect", ()), judges)
         before = mistakes.count
         self.openings = Openings(suite, mistakes)
-        self._ids = Ids(self.openings.names, answer_columns)
+        self.users = Users(suite, judges, mistakes)
+        self._results = dict(result_templates(suite))
+        self.result_names = frozenset[str]().union(
+            *(
+                variables_in(source, place, mistakes)
+                for result, place in self._results.values()
+                for source in strings_in(result)
+            )
+        )
+        asked = self.openings.names | self.users.names | self.result_names
+        self._ids = Ids(asked, answer_columns)
         self._templated = [any(checks.templates(check)) for check in self._checks]
         self._tags, self._tag_templates = _split_tags(suite)
-        self.wanted = self.openings.names.union(
+        self.wanted = asked.union(
             *(check_variables(check, mistakes) for check in self._checks),
             *(variables_in(source, place, mistakes) for source, place in self._tag_templates),
         )
@@ -171,6 +190,22 @@ class CaseMaker:
             return case
         return _joined([case, *(self._of_row(row, position, case.id) for row in entry.later)])
 
+    def asked_with(self, case: Case, keys: dict[str, Any]) -> Case:
+        """`case` as it is asked under these keys, which differ from its own in a variable."""
+        assert case.place
+        given, variables = keys.get("input"), keys["vars"]
+        own = self._own_opening(given, case.turns, case.place)
+        scope = {"input": given, **variables} if isinstance(given, str) else variables
+        draft = _Draft(case.id, case.place, scope)
+        opening = self.openings.build(own, self.openings.uses_prompt(own, keys), draft)
+        if self.openings.may_attach:
+            opening = attached(opening, attachments(opening, case.place, self._origin))
+        results = self._tool_results(draft)
+        return replace(case, messages=opening, vars=variables, tool_results=results)
+
+    def claim(self, case_id: str, place: Place) -> None:
+        self._identify({"id": case_id}, "", place)
+
     def _of_row(self, entry: Entry, position: int, case_id: str = "") -> Case:
         written, place, row, _ = entry
         variables, given = written.get("vars", {}), written.get("input")
@@ -179,6 +214,8 @@ class CaseMaker:
         uses_prompt = self.openings.uses_prompt(own, written)
         asked = [turn.message for turn in turns] or own
         input_hash = self._ids.input_hash(asked, variables)
+        if "user" in written:
+            input_hash = digest(input_hash, dict(written["user"]))
         # A blank cell, or an `input` column that the prompt passes over, is not the case's input.
         has_input = given != "" and asked and (not uses_prompt or self.openings.reads_input)
         stem = digest(asked, {}) if has_input else input_hash
@@ -189,6 +226,8 @@ class CaseMaker:
         opening = self.openings.build(own, uses_prompt, draft)
         if self.openings.may_attach and (files := attachments(opening, place, self._origin)):
             opening, input_hash = attached(opening, files), digest(input_hash, files)
+        user = self._user(written, draft, opening)
+        results = self._tool_results(draft) if self._results else {}
         specs = self._suite_checks(draft, row) + self._own_checks(written)
         if self._mistakes.count == before:
             self._require_a_check(every_check(specs, turns), draft.id, place)
@@ -212,9 +251,31 @@ class CaseMaker:
             skip=reason_of(written["skip"]) if "skip" in written else "",
             known_failure=reason_of(written["known_failure"]) if "known_failure" in written else "",
             input_hash=input_hash,
-            grading_hash=digest(self._grading(specs, turns), extract, pass_score),
+            grading_hash=digest(self._grading(specs, turns, user), extract, pass_score),
             place=place,
+            user=user,
+            tool_results=results,
         )
+
+    def _user(
+        self, written: dict[str, Any], draft: _Draft, opening: tuple[Message, ...]
+    ) -> User | None:
+        if self.users.place is None and "user" not in written:
+            return None
+        try:
+            return self.users.of(written, draft.scope, draft.place, opening)
+        except TemplateError as error:
+            draft.report(error, "the user", self.users.place, self._mistakes)
+            return None
+
+    def _tool_results(self, draft: _Draft) -> dict[str, str]:
+        results = {}
+        for name, (result, place) in self._results.items():
+            try:
+                results[name] = as_text(render_data(result, draft.scope, keep_types=True))
+            except TemplateError as error:
+                draft.report(error, f"the result of '{name}'", place, self._mistakes)
+        return results
 
     def _own_opening(
         self, given: Any, turns: tuple[Turn, ...], place: Place
@@ -245,8 +306,13 @@ class CaseMaker:
         score = written.get("pass_score", self._pass_score)
         return None if score is None else float(as_number("case", "pass_score", score))
 
-    def _grading(self, specs: tuple[CheckSpec, ...], turns: tuple[Turn, ...]) -> Any:
+    def _grading(
+        self, specs: tuple[CheckSpec, ...], turns: tuple[Turn, ...], user: User | None
+    ) -> Any:
         of_check = self._fingerprints.of_check
+        if user:  # Another user is another test, as another judge is.
+            later = [self.users.template, self._fingerprints.of_judge(user.model)]
+            return [of_check(c) for c in specs], later
         return [of_check(c) for c in specs], [[of_check(c) for c in t.checks] for t in turns]
 
     def _tags_of(self, written: dict[str, Any], draft: _Draft) -> tuple[str, ...]:

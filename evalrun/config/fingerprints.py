@@ -51,6 +51,9 @@ class Fingerprints:
             own, spec.provider, spec.model, without_credentials("url", endpoint), settings
         )
 
+    def of_judge(self, name: str) -> str:
+        return self._judges[name].fingerprint if name in self._judges else ""
+
     def of_check(self, spec: CheckSpec) -> Any:
         """Data to hash, with all that decides the check's grade."""
         value, options = spec.value, spec.options

@@ -77,7 +77,7 @@ class TargetFit:
         """The case, with the files that the targets' own prompts take from it."""
         if self._modelless and not case.model:
             self._report_no_model(self._modelless[0], case)
-        if self._promptless and all(message.role == "system" for message in case.messages):
+        if self._promptless and not case.user and all(m.role == "system" for m in case.messages):
             message = f"case '{case.id}' has nothing to ask target '{self._promptless[0]}'"
             hint = "give the case an input, or its suite a prompt"
             self._mistakes.add(
@@ -125,7 +125,7 @@ class TargetFit:
         for template, target in list(self._fixed):
             if target is None:  # The suite's prompt, which a case's own input follows.
                 lost = unread if case.messages[-1:] == template.prompt.messages[-1:] else []
-            elif case.messages and target.provider != "echo":
+            elif (case.messages or case.user) and target.provider != "echo":
                 lost = ["prompt"]
             else:
                 lost = [] if case.messages else unread

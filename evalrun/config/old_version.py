@@ -6,13 +6,14 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from itertools import chain, repeat
+from itertools import chain, count, repeat
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
 from evalrun import providers, workers
+from evalrun.checks.injection import STYLES
 from evalrun.config import sources
 from evalrun.config.cases import CaseMaker
 from evalrun.config.document.nodes import Map, Mistakes, bare, entries
@@ -27,6 +28,7 @@ from evalrun.config.sources import Source
 from evalrun.config.spool import Spool
 from evalrun.config.suites import read_tools
 from evalrun.config.targets import TargetReader, family, judges_of
+from evalrun.config.users import opens
 from evalrun.core.codec import digest
 from evalrun.core.errors import Mistake, RunFailed, UsageError, shown_path
 from evalrun.core.git import merge_base
@@ -37,7 +39,7 @@ from evalrun.workers.commands import find_program
 Notify = Callable[[str], None]
 
 _WAY_OUT = "declare the old version as another target and use --against @TARGET, or save a baseline"
-_ASKING_KEYS = ("system", "prompt", "tools", "params", "max_steps")
+_ASKING_KEYS = ("system", "prompt", "tools", "params", "max_steps", "user")
 _LOCK_FILE = re.compile(
     r".*\.lockb?|.*[-.]lock\.(json|yaml)|(requirements|constraints).*\.txt|pylock\..*toml"
     r"|npm-shrinkwrap\.json|go\.sum"
@@ -166,6 +168,16 @@ class _Asker(CaseMaker):
         return ()
 
     def _require_a_check(self, *_: object) -> None: ...
+
+    def _user(self, *_: object) -> None:
+        """Today's user talks to both sides."""
+
+
+def _asked_as(case: Case, old: Case, variables: dict[str, Any]) -> Case:
+    user = case.user and replace(case.user, opens=opens(old.messages))
+    return replace(
+        case, messages=old.messages, vars=variables, tool_results=old.tool_results, user=user
+    )
 
 
 class _Reader:
@@ -414,9 +426,13 @@ class _Reader:
             theirs = old.vars if old else {}
             return theirs | case.vars | {name: theirs[name] for name in columns & theirs.keys()}
 
-        rows = enumerate(CaseReader(now.written, now.origin, wanted))
+        positions = count(0, 1 + len(STYLES) * ("inject" in now.written))
+        rows = zip(positions, CaseReader(now.written, now.origin, wanted), strict=False)
         cases, lacking = Spool(), self._lacking.setdefault(today.name, set())
         for case in today.cases:
+            if case.planted:  # No gate compares it.
+                cases.append(case)
+                continue
             entry = next(entry for position, entry in rows if position == case.position)
             old = olds[numbers[case.id]] if case.id in numbers else None
             keys, before = {**entry.keys, "vars": lent(case, old)}, slips.count
@@ -427,10 +443,10 @@ class _Reader:
                 lacking.add(case.id)
             old_rows = chain(old.later if old else (), repeat(old))
             later = tuple(
-                replace(row, messages=asked.messages, vars=lent(row, next(old_rows)))
+                _asked_as(row, asked, lent(row, next(old_rows)))
                 for row, asked in zip(case.later, made.later, strict=False)
             )
-            cases.append(replace(case, messages=made.messages, vars=lent(case, old), later=later))
+            cases.append(replace(_asked_as(case, made, lent(case, old)), later=later))
         return cases
 
     def _translated(self, node: Any) -> Any:

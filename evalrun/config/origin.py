@@ -13,6 +13,7 @@ from evalrun.checks import KINDS, check_for
 from evalrun.config.document.nodes import Map, Mistakes, Seq, located
 from evalrun.config.document.parsing import read_bytes, read_document, read_text
 from evalrun.config.document.schema import check_kind, free_form
+from evalrun.config.prompts import result_templates
 from evalrun.core.errors import Place, UsageError, UserCodeError, did_you_mean
 from evalrun.core.templates import is_template
 
@@ -100,8 +101,10 @@ class Origin:
                     tool["function"] = self.function(tool["function"], tool.where("function"), None)
         self.resolve_checks(suite.get("expect", ()))
         if self.trust == "posted":
-            for key in ("system", "prompt", "expect"):
+            for key in ("system", "prompt", "expect", "user"):
                 self._refuse_logic(suite.get(key), suite.where(key))
+            for _, (source, place) in result_templates(suite):
+                self._refuse_logic(source, place)
 
     def resolve_prompts(self, parent: Map) -> None:
         for key in ("system", "prompt"):

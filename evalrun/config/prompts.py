@@ -9,12 +9,13 @@ from evalrun.config.document.nodes import Map, Mistakes, bare
 from evalrun.core.calls import Message
 from evalrun.core.errors import Mistake, Place, TemplateError
 from evalrun.core.prompts import Prompt
-from evalrun.core.templates import names_in
+from evalrun.core.templates import names_in, strings_in
 from evalrun.core.text import as_text
 
 ANY_VARIABLE = "vars"
 
 _DOUBLE_BRACED = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}")
+_TAKES_VARIABLE = re.compile(r"\{\{-? *[A-Za-z_].*?\}\}")
 _SINGLE_BRACED = re.compile(r"(?<![\w{}\\^])\$?\{([A-Za-z_]\w*)\}(?!\})")  # Not LaTeX's \boxed{x}.
 
 
@@ -64,10 +65,21 @@ def variables_in(source: str, place: Place | None, mistakes: Mistakes) -> frozen
         return frozenset()
 
 
+def result_templates(suite: Map) -> Iterator[tuple[str, tuple[Any, Place]]]:
+    """By name, the tools whose `result` takes a variable. Other braces in a result are data."""
+    for tool in suite.get("tools", ()):
+        result = bare(tool.get("result"))
+        if any(map(_TAKES_VARIABLE.search, strings_in(result))):
+            yield tool["name"], (result, tool.where("result"))
+
+
 def unrendered_in(parent: Map, keys: Iterable[str]) -> Iterator[tuple[str, Mistake]]:
     """Each {{ name }} under keys that are no templates, with the mistake if it is a variable."""
     for key in keys:
-        for found in _DOUBLE_BRACED.finditer(as_text(bare(parent.get(key)))):
+        value = bare(parent.get(key))
+        if key == "tools" and value:
+            value = [{**tool, "result": None} for tool in value]
+        for found in _DOUBLE_BRACED.finditer(as_text(value)):
             message = f"{found[0]} would stay as it is: '{key}' is not a template"
             yield found[1], Mistake(message, parent.where(key))
 

@@ -104,7 +104,9 @@ class CaseReader:
         for key, value in row.items():
             is_used = key in self._wanted and key not in _LABELS
             is_text = key in ("expected", "model") and isinstance(value, str)
-            if key in keys_of("case") and not (is_used and isinstance(value, str)):
+            if key == "user" and (is_used or not _is_user(value)):
+                variables[key] = value
+            elif key in keys_of("case") and not (is_used and isinstance(value, str)):
                 (variables if is_text and key == "expected" else case)[key] = value
                 if key in self._wanted and key in ("id", "name", "tags"):
                     variables[key] = value
@@ -274,6 +276,8 @@ def _is_case_key(key: str, value: Any, wanted: frozenset[str]) -> bool:
         return isinstance(value, dict) and "strategy" in value
     if key == "vars":
         return isinstance(value, dict)
+    if key == "user":
+        return key not in wanted and _is_user(value)
     if key == "pass_score":
         return key not in wanted and value not in (None, "")
     if key == "extract":
@@ -286,6 +290,11 @@ def _is_case_key(key: str, value: Any, wanted: frozenset[str]) -> bool:
     if key == "turns" and not (isinstance(value, list) and value and isinstance(value[0], dict)):
         return False
     return key in ("expect", "turns") and key not in wanted and isinstance(value, list | dict)
+
+
+def _is_user(value: Any) -> bool:
+    """Many data sets have a column `user`, for a name or a profile."""
+    return isinstance(value, dict) and not value.keys().isdisjoint(keys_of("user"))
 
 
 def _is_lost_check(key: str, value: Any) -> bool:
@@ -307,7 +316,7 @@ def _holds_checks(value: Any) -> bool:
 
 
 def _may_shape_a_case(key: str) -> bool:
-    is_key = key in ("input", "vars", "turns", "extract", "pass_score")
+    is_key = key in ("input", "vars", "turns", "user", "extract", "pass_score")
     return is_key or key.lower().startswith("__expect") or _is_near(key, _CHECK_KEYS)
 
 

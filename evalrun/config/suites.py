@@ -2,11 +2,13 @@
 
 import heapq
 from array import array
+from collections.abc import Iterator
 from math import inf
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from evalrun import datasets, workers
 from evalrun.config import sources
@@ -15,7 +17,7 @@ from evalrun.config.document.nodes import Map, Mistakes, bare, entries
 from evalrun.config.fit import Repeats, TargetFit, refuse_unreceived
 from evalrun.config.origin import Origin
 from evalrun.config.prompts import ANY_VARIABLE
-from evalrun.config.rows import CaseReader
+from evalrun.config.rows import CaseReader, Entry
 from evalrun.config.spool import Spool
 from evalrun.config.targets import TargetReader, family
 from evalrun.core.calls import Tool
@@ -23,6 +25,9 @@ from evalrun.core.codec import digest
 from evalrun.core.errors import Place
 from evalrun.core.plan import Case, Selection, Suite, TargetSpec, all_checks
 from evalrun.core.text import as_text
+
+if TYPE_CHECKING:
+    from evalrun.config.injection import Injector
 
 
 class Facts(Struct):
@@ -69,7 +74,13 @@ def read_suite(
     unclaimed = [needs.unclaimed for needs in recorded if needs.unclaimed]
     maker = CaseMaker(written, book, book.fingerprints, origin, columns)
     fitting = TargetFit(written, maker, targets, book, origin)
-    reader = CaseReader(written, origin, fitting.wanted - {ANY_VARIABLE})
+    injector, wanted = None, fitting.wanted - {ANY_VARIABLE}
+    if "inject" in written:
+        from evalrun.config.injection import Injector
+
+        injector = Injector(written, targets, book, mistakes)
+        wanted |= {injector.variable}
+    reader = CaseReader(written, origin, wanted)
     stated = selection.repeats or written.get("repeats")
     repeating = Repeats(stated and int(stated), targets, mistakes)
     census, total, own_settings = _Census(facts), 0, 0
@@ -77,17 +88,16 @@ def read_suite(
     tags, ids = frozenset(selection.tags), frozenset(selection.cases)
     skipped: dict[str, str] = {}
     excluded = frozenset(selection.exclude_tags)
-    for total, entry in enumerate(reader if maker.templates_parse else (), 1):
-        known = mistakes.count
-        case = maker.make(entry, total - 1)
-        if mistakes.count == known:
+    for case, entry, is_sound in _made(reader, maker, injector, mistakes):
+        total += 1
+        if is_sound:
             case = fitting.check(case)
             repeating.note(case, entry.later is not None)
         elif mistakes.full:
             break
         for answers in unclaimed:
             answers.pop(case.id, None)
-        named = ids and ids.intersection((case.id, case.name))
+        named = ids and ids.intersection((case.id, case.name, _original(case)))
         facts.found_ids.update(named)
         is_kept = bool(named or not ids) and (not tags or not tags.isdisjoint(case.tags))
         is_kept = is_kept and excluded.isdisjoint(case.tags)
@@ -106,6 +116,9 @@ def read_suite(
     fitting.finish()
     if total and mistakes.count == before and not written.faulty:
         maker.openings.finish()
+        maker.users.finish()
+        if injector:
+            injector.finish()
         _refuse_idle_keys(written, reader, tools, mistakes)
         if not sources.is_builtin(written):
             names = [name for name, _ in entries(written, "targets") if name in book.names]
@@ -146,6 +159,26 @@ def read_suite(
     return suite, facts
 
 
+def _made(
+    reader: CaseReader, maker: CaseMaker, injector: "Injector | None", mistakes: Mistakes
+) -> Iterator[tuple[Case, Entry, bool]]:
+    """Each case and then its variants, with whether it was made without a mistake."""
+    position = 0
+    for entry in reader if maker.templates_parse else ():
+        known = mistakes.count
+        case = maker.make(entry, position)
+        yield case, entry, mistakes.count == known
+        position += 1
+        if injector and mistakes.count == known:
+            for variant in injector.variants(case, entry, maker):
+                yield variant, entry, mistakes.count == known
+                position += 1
+
+
+def _original(case: Case) -> str:
+    return case.id.removesuffix(f"+{case.planted}") if case.planted else case.id
+
+
 class _Census:
     """Notes which tags, checks and judges occur. Neighbouring rows seldom differ in these."""
 
@@ -160,7 +193,7 @@ class _Census:
                 self._facts.latency_limit = min(check.value, self._facts.latency_limit or inf)
             elif check.kind == "run_tests" and is_kept:
                 self._facts.sandboxed[check.options.get("language", "python")] = check.place
-        kind = (case.tags, is_kept, [(c.name, c.judges) for c in specs])
+        kind = (case.tags, is_kept, bool(case.user), [(c.name, c.judges) for c in specs])
         if kind == self._last:
             return
         self._last = kind
@@ -169,11 +202,14 @@ class _Census:
             self._facts.checks_by_tag.setdefault(tag, set()).update(names)
         if is_kept:
             self._facts.judges.update(name for check in specs for name in check.judges)
+            self._facts.judges.update([case.user.model] if case.user else [])
 
 
 def _content(case: Case) -> str:
     asked = (case.messages, [turn.message for turn in case.turns], case.vars)
     content = digest(case.id, case.position, case.tags, asked, case.model, case.params)
+    if case.user or case.tool_results:
+        content = digest(content, case.user and replace(case.user, model=""), case.tool_results)
     if case.files or case.later:
         return digest(content, case.files, [_content(row) for row in case.later])
     return content

@@ -69,7 +69,7 @@ class TargetReader:
         self.fingerprints = Fingerprints(self.judges)
         self.defaults: dict[str, tuple[Any, Place | None]] = {
             role: (evalfile[role], evalfile.where(role))
-            for role in ("judge", "embedder")
+            for role in ("judge", "embedder", "user_model")
             if role in evalfile
         }
         written = evalfile.get("targets")
@@ -170,6 +170,12 @@ class TargetReader:
 
     def judge(self, role: str, written: Any, place: Place | None) -> str:
         if written is None:
+            if role == "user_model" and role not in self.defaults:
+                if "judge" in self.defaults:
+                    return self.judge("judge", None, place)
+                message = "a simulated user needs a top-level 'user_model', or a 'judge'"
+                self._mistakes.add(message, place, "add user_model: openai:MODEL", like=role)
+                return ""
             if role not in self.defaults:
                 hint = f"add a top-level {role}, such as {role}: openai:MODEL"
                 hint += ", or pass --judge" if role == "judge" else ""

@@ -158,6 +158,7 @@ class Request(Record, frozen=True, kw_only=True):
     # To the old version. The other half of its pair has the same suite, case_id and repeat.
     old: bool = False
     fresh: bool = False  # A re-ask: no earlier run's answer will do.
+    once_a_run: bool = False  # Whoever asks the same later in this run gets the same answer.
     # An answer that this rejects is still returned, but never kept for reuse.
     usable: Callable[[Answer], bool] | None = None
     # One dict per case and repeat, where `targets` keeps the calls that its askers share.

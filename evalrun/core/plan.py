@@ -30,6 +30,16 @@ class Turn(Record, frozen=True, kw_only=True):
     checks: tuple[CheckSpec, ...] = ()
 
 
+class User(Record, frozen=True, kw_only=True):
+    """A simulated user, with its templates rendered."""
+
+    goal: str
+    persona: str = ""
+    max_turns: int
+    opens: bool  # Whether it writes the first message too, as the case has none.
+    model: str  # A key of Plan.judges.
+
+
 class Case(Record, frozen=True, kw_only=True):
     id: str
     position: int  # In the unfiltered suite, from 0.
@@ -53,6 +63,9 @@ class Case(Record, frozen=True, kw_only=True):
     place: Place | None = None
     files: dict[str, tuple[str, ...]] = {}  # The URLs of what a target's own prompt names.
     later: "tuple[Case, ...]" = ()  # Under `repeats_of`: the case as each further row has it.
+    user: User | None = None  # In place of `turns`.
+    tool_results: dict[str, str] = {}  # By name, those of the suite's tools that are templates.
+    planted: str = ""  # Of a variant that `inject` made: the style of its instruction.
 
 
 def every_check(specs: tuple[CheckSpec, ...], turns: tuple[Turn, ...]) -> tuple[CheckSpec, ...]:
@@ -217,7 +230,7 @@ class Plan(Record, frozen=True, kw_only=True):
     root: Path  # The evalfile's folder, else the working folder.
     suites: tuple[Suite, ...]  # In file order, skipped ones included.
     targets: dict[str, TargetSpec]  # Those under test, in file order.
-    judges: dict[str, TargetSpec] = {}  # What checks call; the embedder too.
+    judges: dict[str, TargetSpec] = {}  # What checks call; the embedder and the user's model too.
     thresholds: tuple[Threshold, ...] = ()
     baseline: Path | None = None
     selection: Selection = Selection()

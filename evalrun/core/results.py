@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from evalrun.core.calls import Answer, MemberCall, Message, Record, Usage, total_cost, total_usage
 from evalrun.core.errors import Place
-from evalrun.core.plan import Selection
+from evalrun.core.plan import Selection, User
 
 Status = Literal["pass", "fail", "error"]
 RunStatus = Literal["queued", "running", "completed", "cancelled", "interrupted", "failed"]
@@ -38,6 +38,19 @@ class CheckResult(Record, frozen=True, kw_only=True):
     place: Place | None = None
 
 
+class UserPart(Record, frozen=True, kw_only=True):
+    """What a simulated user did, and what its model took. Cached replies add nothing."""
+
+    turns: int = 0
+    ended: bool = False  # It ended the conversation itself.
+    usage: Usage | None = None
+    cost: float | None = 0.0
+    reused_cost: float | None = 0.0  # What its cached replies cost when they were bought.
+
+
+_NO_USER = UserPart()
+
+
 class Result(Record, frozen=True, kw_only=True):
     """One case, asked of one target once, and graded."""
 
@@ -62,6 +75,11 @@ class Result(Record, frozen=True, kw_only=True):
     earlier: tuple[tuple[int, Answer], ...] = ()
     checks: tuple[CheckResult, ...] = ()  # None at all when the target broke.
     lasting: bool = False  # Resuming cannot mend its error.
+    user: UserPart | None = None
+
+    @property
+    def user_cost(self) -> float | None:
+        return (self.user or _NO_USER).cost
 
     @property
     def judge_cost(self) -> float | None:
@@ -69,13 +87,13 @@ class Result(Record, frozen=True, kw_only=True):
 
     @property
     def cost(self) -> float | None:
-        """Dollars for target and judges together. A cached answer adds nothing."""
+        """Dollars for target, judges and user together. A cached answer adds nothing."""
         answer = self.answer
         target_cost = 0.0 if answer is None or answer.cached else answer.cost
-        return total_cost((target_cost, self.judge_cost))
+        return total_cost((target_cost, self.judge_cost, self.user_cost))
 
     def outcome(self) -> "Outcome":
-        answer = self.answer or _NO_ANSWER
+        answer, user = self.answer or _NO_ANSWER, self.user or _NO_USER
         return Outcome(
             self.status,
             self.score,
@@ -94,6 +112,9 @@ class Result(Record, frozen=True, kw_only=True):
             self.lasting,
             self.sweep,
             tuple(_classes(self.checks)),
+            user.cost,
+            user.usage,
+            user.reused_cost,
         )
 
 
@@ -151,6 +172,9 @@ class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
     lasting: bool = False
     sweep: bool = False
     classes: tuple[tuple[str, str, str], ...] = ()  # A check's name, the expected and the given.
+    user_cost: float | None = 0.0  # Of the simulated user, as for judges.
+    user_usage: Usage | None = None
+    reused_user_cost: float | None = 0.0
 
     @property
     def tokens(self) -> int | None:
@@ -179,8 +203,9 @@ class CaseInfo(Struct, frozen=True, array_like=True, gc=False):
     check_names: tuple[str, ...] = ()  # Of its named checks, at any depth.
     place: Place | None = None
     known_failure: str = ""
-    judged: bool = False  # A model grades it, so the same answer may get another grade.
+    judged: bool = False  # A model grades it or plays its user, so a fixed target's grade varies.
     classes: tuple[tuple[str, str], ...] = ()  # The name and the label of each class check.
+    planted: str = ""  # As in Case.
 
 
 class CaseInput(Record, frozen=True, kw_only=True):
@@ -191,6 +216,7 @@ class CaseInput(Record, frozen=True, kw_only=True):
     traits: dict[str, Any] = {}  # Its short variables, which may go with failing.
     extract: Any = None
     votes_on: dict[str, Any] | None = None  # As in a Request.
+    user: User | None = None
 
 
 class CaseRow(Struct, frozen=True, gc=False):

@@ -10,8 +10,10 @@ from evalrun.core.calls import Answer, Message, Request, Target, Tool, ToolCall,
 from evalrun.core.codec import well_formed
 from evalrun.core.errors import TargetError, UserCodeError
 from evalrun.core.plan import Case, Suite
+from evalrun.core.results import UserPart
 from evalrun.core.steps import joined, open_calls, steps_of, tool_step, with_steps
 from evalrun.core.text import as_text
+from evalrun.engine.user import SimulatedUser
 from evalrun.providers.base import IN_SESSION
 from evalrun.targets import will_run
 
@@ -26,29 +28,35 @@ class Conversation(Struct, frozen=True):
     earlier: tuple[tuple[int, Answer], ...] = ()
     error: str = ""
     lasting: bool = False
+    user: UserPart | None = None
 
 
-async def converse(target: Target, suite: Suite, case: Case, opening: Request) -> Conversation:
+async def converse(
+    target: Target, suite: Suite, case: Case, opening: Request, user: SimulatedUser | None = None
+) -> Conversation:
     """Raises Stopped when the run ends first."""
     answers: list[Answer] = []
     earlier: list[tuple[int, Answer]] = []
     followups: list[Message] = []
     error, lasting = "", False
     try:
+        if user and user.opens and (first := await user.reply_to(None)):
+            opening = replace(opening, messages=(*opening.messages, first))
         await _take_turn(target, suite, opening, followups, answers)
         turn_start = 0
-        for turn in case.turns[1:]:
+        while message := await _next_message(case, user, len(earlier) + 1, answers[-1]):
             earlier.append((len(followups), _as_one(answers[turn_start:])))
             turn_start = len(answers)
-            followups += _said(answers[-1]), turn.message
+            followups += _said(answers[-1]), message
             await _take_turn(target, suite, opening, followups, answers)
     except (TargetError, UserCodeError) as failure:
         error = str(failure) or type(failure).__name__
         lasting = getattr(failure, "lasting", False)
         if billed := getattr(failure, "billed", None):
             answers.append(billed)
+    part = user.part if user else None
     if not answers:
-        return Conversation(None, error=error, lasting=lasting)
+        return Conversation(None, opening.messages if user else (), (), error, lasting, part)
     if any(message.role == "tool" for message in followups):
         answers = [*map(_with_calls_known, answers)]
         earlier = [(before, _with_calls_known(answer)) for before, answer in earlier]
@@ -56,11 +64,22 @@ async def converse(target: Target, suite: Suite, case: Case, opening: Request) -
     start = asked or opening.messages
     return Conversation(
         _as_one(answers),
-        (*start, *followups) if asked or followups else (),
+        (*start, *followups) if asked or followups or user else (),
         tuple((len(start) + before, answer) for before, answer in earlier),
         error,
         lasting,
+        part,
     )
+
+
+async def _next_message(
+    case: Case, user: SimulatedUser | None, turns: int, last: Answer
+) -> Message | None:
+    if user is None:
+        return case.turns[turns].message if turns < len(case.turns) else None
+    # A target that stopped at a tool call has said nothing that a person could reply to.
+    is_stuck = last.finish_reason == "max_steps" or (not last.text and open_calls(last))
+    return None if is_stuck else await user.reply_to(last.text)
 
 
 async def _take_turn(
@@ -75,7 +94,7 @@ async def _take_turn(
         answer = await target.ask(request)
         answers.append(answer)
         waiting = open_calls(answer)
-        if not will_run(waiting, suite.tools):
+        if not will_run(waiting, opening.tools):
             return
         if step == suite.max_steps:
             answers[-1] = replace(answer, finish_reason="max_steps")
@@ -88,7 +107,7 @@ async def _take_turn(
         steps = list(steps_of(answer))
         for place, call in enumerate(calls, len(steps) - len(calls)):
             began = time.perf_counter()
-            content = await _run_tool(call, suite.tools)
+            content = await _run_tool(call, opening.tools)
             done = tool_step(waiting[place - len(steps)], content)
             steps[place] = replace(done, latency=time.perf_counter() - began)
             answers[-1] = with_steps(answer, steps)

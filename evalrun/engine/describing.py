@@ -59,8 +59,9 @@ def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseI
         names,
         case.place,
         case.known_failure,
-        judged=any(spec.judges for spec in specs),
+        judged=bool(case.user) or any(spec.judges for spec in specs),
         classes=tuple(expected_classes(every_check(case.checks, case.turns))),
+        planted=case.planted,
     )
     variables = {} if case.messages else case.vars
     traits = {
@@ -75,6 +76,7 @@ def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseI
         traits=traits,
         extract=case.extract,
         votes_on=votes_on(case),
+        user=case.user,
     )
 
 

@@ -200,7 +200,9 @@ class _Round:
     def _discount(self, suite: str, target: str, repeat: int, positions: list[int]) -> None:
         writer = self._session.writer
         for position in positions:
-            if result := writer.stored.result(suite, target, position, repeat):
+            result = writer.stored.result(suite, target, position, repeat)
+            # No outage makes a target obey a planted instruction.
+            if result and not any(check.kind == "injection" for check in result.checks):
                 writer.add(replace(result, status="error", score=None, error=OUTAGE, checks=()))
 
 

@@ -1,6 +1,7 @@
 """From one case and one target to one result: ask, then grade."""
 
 from typing import Any
+from weakref import WeakValueDictionary
 
 from msgspec import Struct
 from msgspec.structs import force_setattr, replace
@@ -8,11 +9,12 @@ from msgspec.structs import force_setattr, replace
 from evalrun import checks, workers
 from evalrun.core.calls import Answer, Message, Request
 from evalrun.core.codec import encode
-from evalrun.core.plan import Case, CheckSpec, Plan, Suite
+from evalrun.core.plan import Case, CheckSpec, Plan, Suite, TargetSpec
 from evalrun.core.results import CheckResult, Result
 from evalrun.core.secrets import MASK
 from evalrun.core.text import plural
 from evalrun.engine.conversation import Conversation, converse, last_turn
+from evalrun.engine.user import SimulatedUser
 from evalrun.gates.rules import RULES
 from evalrun.targets import Targets
 
@@ -40,9 +42,12 @@ class Ask(Struct, frozen=True):
 
     def request(self, run_id: str = "") -> Request:
         suite, case = self.suite, self.case
+        tools = suite.tools
+        if results := case.tool_results:
+            tools = tuple(replace(t, result=results.get(t.name, t.result)) for t in tools)
         return Request(
             messages=case.messages,
-            tools=suite.tools,
+            tools=tools,
             model=case.model,
             params=suite.params | case.params,
             suite=suite.name,
@@ -62,6 +67,10 @@ class Ask(Struct, frozen=True):
         )
 
 
+class _UserCalls(dict[str, Any]):
+    """A `Request.shared` that lasts while some conversation holds it."""
+
+
 class Examiner:
     def __init__(self, plan: Plan, targets: Targets, run_id: str) -> None:
         self._targets = {name: targets.get(spec) for name, spec in plan.targets.items()}
@@ -72,28 +81,42 @@ class Examiner:
         self._judges = targets.judges
         self._scores_matter = any(RULES[each.rule].needs_scores for each in plan.thresholds)
         self._run_id = run_id
+        self._specs = {False: plan.targets, True: olds}
+        self._user_calls = WeakValueDictionary[tuple[str, int, int], _UserCalls]()
 
     async def examine(self, ask: Ask, target: str) -> Result:
         """Raises Stopped when the run ends before the result is whole."""
+        request = ask.request(self._run_id)
         with workers.one_case():
             held = await converse(
                 (self._old if ask.old else self._targets)[target],
                 ask.suite,
                 ask.case,
-                ask.request(self._run_id),
+                request,
+                self._user_for(ask, target, request),
             )
             if ask.case.trim_reply and held.answer and target not in self._recorded:
                 held = replace(held, answer=replace(held.answer, text=held.answer.text.strip()))
             return await self._graded(ask, target, held)
 
+    def _user_for(self, ask: Ask, target: str, opening: Request) -> SimulatedUser | None:
+        """Targets and versions that say the same hear the same, so it adds no noise to a pair."""
+        user = ask.case.user
+        if user is None or is_recording(self._specs[ask.old][target]):
+            return None
+        key = ask.suite.name, ask.case.position, ask.repeat
+        shared = self._user_calls.setdefault(key, _UserCalls())
+        return SimulatedUser(user, self._judges[user.model], opening, shared)
+
     async def regrade(self, ask: Ask, old: Result) -> Result:
         """Today's checks on a stored answer."""
         error = "" if old.checks else old.error
-        if not error and len(old.earlier) != max(0, len(ask.case.turns) - 1):
+        turns = len(old.earlier) if ask.case.user else max(0, len(ask.case.turns) - 1)
+        if not error and len(old.earlier) != turns:
             error = "the stored conversation has other turns than the case has now"
         if not error and is_masked(old):
             error = "the stored answer held a secret, which was masked, so it cannot be regraded"
-        held = Conversation(old.answer, old.transcript, old.earlier, error)
+        held = Conversation(old.answer, old.transcript, old.earlier, error, user=old.user)
         return await self._graded(ask, old.target, held)
 
     async def _graded(self, ask: Ask, target: str, held: Conversation) -> Result:
@@ -101,11 +124,16 @@ class Examiner:
         messages = held.transcript or case.messages
         if held.error or held.answer is None:
             grade = checks.Grade("error", None, (), held.error)
+            if case.planted and held.answer:  # It may have obeyed before it broke.
+                seen = await self._grade(ask, case.checks, held.answer, messages, held.earlier)
+                grade = seen if seen.status == "fail" else grade
         elif case.turns:
             grade = await self._grade_turns(ask, held.answer, messages, held.earlier)
         else:
-            grade = await self._grade(ask, case.checks, held.answer, messages, case.pass_score)
-        grade = grade if held.error else _failed_if_endless(grade, held, ask)
+            grade = await self._grade(
+                ask, case.checks, held.answer, messages, held.earlier, case.pass_score
+            )
+        grade = grade if held.error or case.planted else _failed_if_endless(grade, held, ask)
         return Result(
             suite=ask.suite.name,
             target=target,
@@ -122,7 +150,9 @@ class Examiner:
             transcript=messages if ask.is_reworded else held.transcript,
             earlier=held.earlier,
             checks=grade.checks,
-            lasting=grade.status == "error" and _is_lasting(held, grade, target in self._fixed),
+            lasting=grade.status == "error"
+            and _is_lasting(held, grade, target in self._fixed and not held.user),
+            user=held.user,
         )
 
     async def _grade_turns(
@@ -141,7 +171,7 @@ class Examiner:
                 grade = await self._grade(ask, turn.checks, answer, messages[:before])
                 results += (replace(check, turn=number) for check in grade.checks)
         if case.checks:
-            results += (await self._grade(ask, case.checks, whole, messages)).checks
+            results += (await self._grade(ask, case.checks, whole, messages, earlier)).checks
         return checks.combine(results, case.pass_score)
 
     async def _grade(
@@ -150,15 +180,24 @@ class Examiner:
         specs: tuple[CheckSpec, ...],
         answer: Answer,
         messages: tuple[Message, ...],
+        earlier: tuple[tuple[int, Answer], ...] = (),
         pass_score: float | None = None,
     ) -> checks.Grade:
+        replies = tuple([each.text for _, each in earlier]) if earlier else ()
         subject = checks.Subject(
-            answer, messages, ask.case, ask.shared, ask.suite.name, ask.repeat, ask.extra
+            answer, messages, ask.case, ask.shared, ask.suite.name, ask.repeat, ask.extra, replies
         )
         matter = self._scores_matter or ask.case.pass_score is not None
         return await checks.grade(
             specs, subject, self._judges, pass_score=pass_score, scores_matter=matter
         )
+
+
+def is_recording(spec: TargetSpec) -> bool:
+    """Whether its answer is a whole conversation already, which no user can take further."""
+    if spec.combo:
+        return all(map(is_recording, spec.combo.members))
+    return spec.provider == "recorded"
 
 
 def is_masked(stored: Result) -> bool:

@@ -8,16 +8,22 @@ from evalrun.checks import needs
 from evalrun.core.calls import Message, Record, Request, total_cost
 from evalrun.core.plan import Plan, Suite, all_checks
 from evalrun.core.results import share_of
-from evalrun.engine.examiner import Ask
+from evalrun.engine.examiner import Ask, is_recording
+from evalrun.engine.user import question
 from evalrun.store import StoredRun
 from evalrun.targets import estimate
 
 # Stands for a judge's instructions and the answer that it reads.
 _JUDGED_TEXT = Message(role="user", content="word " * 500)
+# And this for a conversation at its middle.
+_TALK = (Message(role="assistant", content="word " * 400),)
 
 
 class Forecast(Record, frozen=True, kw_only=True):
-    """Tool rounds and retries depend on the answers, so they are not counted."""
+    """Tool rounds and retries depend on the answers, so they are not counted.
+
+    A simulated user is taken to use all of its turns.
+    """
 
     results: int
     calls: int
@@ -26,6 +32,8 @@ class Forecast(Record, frozen=True, kw_only=True):
     # On top of those: the extra asks of a baseline, or of a comparison in which nothing changed.
     extra_calls: int = 0
     extra_cost: float | None = 0.0
+    user_calls: int = 0  # Of `calls`,
+    user_cost: float | None = 0.0  # and of `cost`.
 
 
 async def forecast(
@@ -39,7 +47,8 @@ async def forecast(
 
     `extra_asks` gives those of each case of a suite.
     """
-    results = calls = judge_calls = 0
+    results = calls = judge_calls = user_calls = 0
+    user_cost: float | None = 0.0
     cost: float | None = 0.0
     extra_calls = extra_cost = 0.0
     for number, suite in enumerate(plan.suites):
@@ -48,6 +57,7 @@ async def forecast(
         for case in suite.cases:
             if not is_ours(case.position):
                 continue
+            calls_then, cost_then = calls, cost or 0.0
             graded = 0
             for repeat in range(suite.repeats):
                 before = {
@@ -58,8 +68,18 @@ async def forecast(
                 graded += len(lacking)
                 # An answer that only a check failed on is graded again, and not asked again.
                 specs = [plan.targets[n] for n, old in lacking.items() if not (old and old.checks)]
-                asked = await estimate(specs, Ask(suite, case, repeat).request())
-                turns = max(1, len(case.turns))
+                request, turns = Ask(suite, case, repeat).request(), max(1, len(case.turns))
+                if user := case.user:
+                    turns = user.max_turns
+                    request = replace(request, messages=(*case.messages, *_TALK))
+                    told = Message(role="user", content=question(user, _TALK))
+                    said = await estimate([plan.judges[user.model]], Request(messages=(told,)))
+                    talks = sum(not is_recording(spec) for spec in specs)
+                    times = talks * (turns - 1) + bool(talks and user.opens)
+                    spent = said.cost and said.cost * times if times else 0.0
+                    calls, user_calls = calls + said.calls * times, user_calls + said.calls * times
+                    cost, user_cost = total_cost((cost, spent)), total_cost((user_cost, spent))
+                asked = await estimate(specs, request)
                 calls += asked.calls * turns
                 cost = total_cost((cost, asked.cost and asked.cost * turns))
             results += graded
@@ -71,6 +91,9 @@ async def forecast(
                     judged = await estimate([plan.judges[name]], request)
                     judge_calls += judged.calls * graded
                     cost = total_cost((cost, judged.cost and judged.cost * graded))
+            if case.planted:  # It gets no extra asks.
+                calls_before += calls - calls_then
+                cost_before += (cost or 0.0) - cost_then
         share = extra_asks(suite) / suite.repeats
         extra_calls += share * (calls + judge_calls - calls_before)
         extra_cost += share * ((cost or 0.0) - cost_before)
@@ -79,6 +102,8 @@ async def forecast(
         calls=calls + judge_calls,
         cost=cost,
         judge_calls=judge_calls,
+        user_calls=user_calls,
+        user_cost=user_cost,
         extra_calls=round(extra_calls),
         extra_cost=None if cost is None and extra_calls else extra_cost,
     )

@@ -8,8 +8,9 @@ from itertools import accumulate, islice
 
 from msgspec.structs import replace
 
+from evalrun.core.calls import total_cost
 from evalrun.core.plan import Case, Suite
-from evalrun.core.results import CaseRow, Result, share_of
+from evalrun.core.results import CaseRow, Result, UserPart, share_of
 from evalrun.engine.examiner import Ask, is_masked
 from evalrun.engine.session import Examine, Session
 from evalrun.store import StoredRun
@@ -89,6 +90,7 @@ async def regrade_all(session: Session, old: StoredRun) -> None:
                     result,
                     answer=result.answer and replace(result.answer, cached=True),
                     transcript=() if asked == case.messages else asked,
+                    user=result.user and _reused(result.user),
                 )
                 ask = Ask(suite, case, result.repeat)
                 await session.put(
@@ -97,6 +99,11 @@ async def regrade_all(session: Session, old: StoredRun) -> None:
 
     jobs = ((suite, case) for suite in session.plan.suites for case in suite.cases)
     await session.work_through(jobs, work)
+
+
+def _reused(user: UserPart) -> UserPart:
+    cost = total_cost((user.cost, user.reused_cost))
+    return replace(user, usage=None, cost=0.0, reused_cost=cost)
 
 
 async def _complete(session: Session, ask: Ask) -> None:

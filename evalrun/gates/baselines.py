@@ -72,7 +72,8 @@ class Depth(NamedTuple):
 
     def _random(self, rows: RunRows, suite: str, target: str) -> Iterator[CaseRow]:
         fixed = target in _deterministic(self.run)
-        return (row for row in rows.rows(suite, target) if row.case.judged or not fixed)
+        compared = (row for row in rows.rows(suite, target) if not row.case.planted)
+        return (row for row in compared if row.case.judged or not fixed)
 
 
 def require_whole(rows: RunRows) -> None:

@@ -58,7 +58,8 @@ class Rule(NamedTuple):
     """One key of a threshold. Most are judged twice, with every unknown result at its worst and at
     its best: they hold only if the worst holds, and fail only if the best fails."""
 
-    value: Fragment  # Its schema. A rate, duration or dollars reaches `judge` as a number.
+    # Its schema, or {} if it cannot be written. A rate, duration or dollars becomes a number.
+    value: Fragment
     judge: Callable[[Selected, Fraction], Judgement]
     # What it needs of each row beyond its grades. `judge` gets them from `Selected.meters`.
     meters: tuple[type[Meter], ...] = ()

@@ -15,12 +15,20 @@ from evalrun.gates.rules import RULES
 from evalrun.gates.rules.rates import ADDED_MUST_PASS, MUST_PASS
 from evalrun.gates.tally import Meter, Selected, Tally
 
-# The defaults: for a case with no other side, and then for one that has.
+# The defaults: for a case with no other side, two for one that has, and one for a variant.
 _DEFAULTS = (
     Threshold(rule="min_pass_rate", limit=1.0),
     Threshold(rule="max_regressions", limit=0),
     Threshold(rule="max_drop", limit=0),
+    Threshold(rule="no_injection", limit=0),
 )
+
+
+def _counts_variants(threshold: Threshold) -> bool:
+    """A dozen passing variants of each case would lift any rate, so it must ask for them."""
+    rule = RULES[threshold.rule]
+    is_named = any(tag.partition(":")[0] == "inject" for tag in threshold.tags)
+    return not rule.compares and (is_named or not rule.quality)
 
 
 class SuiteGates:
@@ -66,7 +74,12 @@ class SuiteGates:
         case = row.case
         paired = bool(self.pairing and self.pairing.before(case))
         return self._selecting(
-            case.tags, case.check_names, paired, bool(case.known_failure), bool(case.classes)
+            case.tags,
+            case.check_names,
+            paired,
+            bool(case.known_failure),
+            bool(case.classes),
+            bool(case.planted),
         )
 
     def indexes(self) -> list[int]:
@@ -79,7 +92,7 @@ class SuiteGates:
     def paired(self, alpha: float = 0) -> Selected:
         """Every case that has another side, and that some gate on quality counts."""
         groups = [g for g, tallies in self._tallies.items() if States in tallies[""].meters]
-        return self._selected(-1, groups, alpha)
+        return self._selected(self.written + 2, groups, alpha)
 
     def judge(self, index: int, alpha: float) -> Judgement:
         """`alpha` is this gate's share of the false alarms that comparisons may raise."""
@@ -90,7 +103,8 @@ class SuiteGates:
             counts = ungraded(seen.errors + seen.excused, seen.missing)
             return Judgement("undecided", None, f"No result has a grade: {counts}.")
         judged = rule.judge(seen, exact(self.thresholds[index].limit))
-        if judged.status in ("pass", "fail") and self._too_many_errors(index):
+        is_breach = judged.status == "fail" and index == self.written + 3
+        if judged.status in ("pass", "fail") and not is_breach and self._too_many_errors(index):
             reason = f"{judged.reason} But there are more errors than max_error_rate allows."
             return judged._replace(status="undecided", reason=reason)
         return judged
@@ -132,7 +146,12 @@ class SuiteGates:
         before = pairing.before(case) if pairing else None
         known = bool(case.known_failure)
         indexes = self._selecting(
-            case.tags, case.check_names, before is not None, known, bool(case.classes)
+            case.tags,
+            case.check_names,
+            before is not None,
+            known,
+            bool(case.classes),
+            bool(case.planted),
         )
         for check, tally in self._tallies[indexes].items():
             if check:
@@ -148,6 +167,7 @@ class SuiteGates:
         paired: bool,
         known_failure: bool,
         has_class: bool,
+        is_variant: bool,
     ) -> tuple[int, ...]:
         chosen = [
             index
@@ -155,16 +175,23 @@ class SuiteGates:
             if (not each.tags or any(tag in tags for tag in each.tags))
             and (not each.check or each.check in check_names)
             and (has_class or not self.rules[index].only_classes)
+            and (not is_variant or _counts_variants(each))
         ]
         lifted = {self.rules[index].lifts for index in chosen if not self.thresholds[index].check}
-        if ("no regression" if paired else "must pass") not in lifted:
+        if is_variant:
+            chosen.append(self.written + 3)
+        elif ("no regression" if paired else "must pass") not in lifted:
             chosen += [self.written + 1, self.written + 2] if paired else [self.written]
         indexes = tuple(i for i in chosen if not (known_failure and self.rules[i].quality))
         if indexes not in self._tallies:
             meters: dict[str, list[type[Meter]]] = {"": []}
             for index in indexes:
                 meters.setdefault(self.thresholds[index].check, []).extend(self.rules[index].meters)
-            if self.pairing and any(self.rules[index].quality for index in indexes):
+            if (
+                self.pairing
+                and not is_variant
+                and any(self.rules[index].quality for index in indexes)
+            ):
                 meters[""].append(States)
             self._tallies[indexes] = {check: Tally(kinds) for check, kinds in meters.items()}
         return indexes

@@ -72,6 +72,8 @@ def explain(
     `before`: an answer of the old version that passed.
     """
     checks = failed_checks(result, check_name)
+    if asked.user:
+        yield f"  goal:   {quoted(asked.user.goal)}{_ending(asked, result)}"
     for turn in list(dict.fromkeys(check.turn for check in checks[:_MOST_CHECKS])) or [None]:
         of_turn = [check for check in checks[:_MOST_CHECKS] if check.turn == turn]
         yield from _explain_turn(asked, at_turn(result, turn), of_turn)
@@ -85,6 +87,12 @@ def explain(
         yield from timeline.beside(before, result, ("before", "now"))
     elif not _is_one_call(result):
         yield from timeline.lines(result)
+
+
+def _ending(asked: CaseInput, result: Result) -> str:
+    if not (result.user and asked.user) or result.user.turns < asked.user.max_turns:
+        return ""
+    return "" if result.user.ended else f" (stopped at max_turns, {result.user.turns})"
 
 
 def _is_one_call(result: Result) -> bool:
@@ -147,6 +155,9 @@ def lines(case: CaseInfo, asked: CaseInput, result: Result) -> Iterator[str]:
     yield from _field("tags", ", ".join(case.tags))
     for name, value in asked.vars.items():
         yield from _field(name, as_text(value))
+    if asked.user:
+        yield from _field("goal", asked.user.goal + _ending(asked, result))
+        yield from _field("persona", asked.user.persona)
     for message in conversation(asked, result):
         yield from _message(message)
     if result.answer:
@@ -200,7 +211,9 @@ def time_and_cost(result: Result, answer: Answer) -> str:
         facts.append(f"first token {formats.duration(answer.first_token)}")
     facts += _spent(answer.usage, answer.cost)
     judges = _spent(total_usage(check.usage for check in result.checks), result.judge_cost)
-    return ", ".join(facts) + (f"; judges: {', '.join(judges)}" if judges else "")
+    user = _spent(result.user.usage, result.user.cost) if result.user else []
+    others = (("judges", judges), ("simulated user", user))
+    return ", ".join(facts) + "".join(f"; {who}: {', '.join(took)}" for who, took in others if took)
 
 
 def _spent(usage: Usage | None, cost: float | None) -> list[str]:

@@ -56,7 +56,7 @@ class Blame:
                 )
                 and selects(gate, row)
                 and is_about(row.case.id)
-                and not (gate.default and self._lifted(gate, row))
+                and not (gate.default and not row.case.planted and self._lifted(gate, row))
             ):
                 return gate
         return None
@@ -79,6 +79,8 @@ def fails(outcome: Outcome, check_name: str = "") -> bool:
 
 
 def selects(gate: Gate, row: CaseRow) -> bool:
+    if gate.default and bool(row.case.planted) != (gate.rule == "no_injection"):
+        return False
     return not gate.tags or not set(gate.tags).isdisjoint(row.case.tags)
 
 

@@ -198,9 +198,11 @@ def render_forecast(
     cost: float | None,
     format: str,
     extra: tuple[int, float | None] = (0, 0.0),
+    user: tuple[int, float | None] = (0, 0.0),
 ) -> Iterator[str]:
     fields = {"results": results, "calls": calls, "judge_calls": judge_calls, "cost": cost}
     fields |= {"extra_calls": extra[0], "extra_cost": extra[1]} if extra[0] else {}
+    fields |= {"user_calls": user[0], "user_cost": user[1]} if user[0] else {}
     if format == "json":
         return json_document(fields)
     if format != "table":
@@ -211,6 +213,12 @@ def render_forecast(
     lines = [
         f"Dry run: {plural(results, 'result')} from {plural(calls, 'call')}{judged}, {price}.\n"
     ]
+    if user[0]:
+        part = "" if user[1] is None else f" and about {formats.dollars(user[1])}"
+        lines.append(
+            f"Of that, simulated users take {plural(user[0], 'call')}{part}, "
+            "if every conversation runs to max_turns.\n"
+        )
     if extra[0]:
         more = "" if extra[1] is None else f", for about {formats.dollars(extra[1])}"
         lines.append(f"Extra asks add about {plural(extra[0], 'call')}{more}.\n")

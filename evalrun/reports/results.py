@@ -60,13 +60,15 @@ def as_json(case: CaseInfo, asked: CaseInput, result: Result) -> dict[str, Any]:
         **({"old": True} if result.old else {}),
         "status": result.status,
         "score": result.score,
-        "input": last_user_text(asked.messages) if asked.messages else None,
+        "input": _first_message(asked, result),
         "output": result.answer and answer.text,
         "error": result.error or None,
         "served_by": answer.served_by or None,
         "latency": answer.latency,
         "cost": result.cost,
         "judge_cost": result.judge_cost,
+        **({"user_cost": result.user_cost, "user": plain(result.user)} if result.user else {}),
+        **({"planted": case.planted} if case.planted else {}),
         "usage": answer.usage and plain(answer.usage),
         "cached": answer.cached,
         "finish_reason": answer.finish_reason or None,
@@ -77,6 +79,12 @@ def as_json(case: CaseInfo, asked: CaseInput, result: Result) -> dict[str, Any]:
         "tags": case.tags,
         "checks": [_check_json(check) for check in result.checks],
     }
+
+
+def _first_message(asked: CaseInput, result: Result) -> str | None:
+    if asked.user and asked.user.opens:
+        return next((m.content for m in result.transcript if m.role == "user"), None)
+    return last_user_text(asked.messages) if asked.messages else None
 
 
 def _check_json(check: CheckResult) -> dict[str, Any]:

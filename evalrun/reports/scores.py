@@ -31,7 +31,7 @@ def for_programs(report: Report) -> Table:
         *RATE,
         *map(Column, ("score", "cost", "target_cost", "judge_cost", "cached", "missing")),
         *map(Column, ("p50_latency", "p95_latency", "pass_at_k", "pass_all_k", "not_asked")),
-        *map(Column, ("p50_first_token", "skipped", "known_failures", "macro_f1")),
+        *map(Column, ("p50_first_token", "skipped", "known_failures", "macro_f1", "user_cost")),
     ]
     rows = (
         formats.plain(score)
@@ -43,7 +43,7 @@ def for_programs(report: Report) -> Table:
 
 def for_people(report: Report, scores: Sequence[Score]) -> Table:
     """Only the columns that say something about these scores."""
-    judged = any(score.judge_cost != 0 for score in scores)
+    judged = any(score.judge_cost != 0 or score.user_cost != 0 for score in scores)
     columns = [*_WHERE, *COUNTS, Column("not_asked", formats.count), *RATE]
     if any(map(_has_partial_scores, scores)):
         columns.append(Column("score", formats.score))
@@ -53,6 +53,8 @@ def for_people(report: Report, scores: Sequence[Score]) -> Table:
         columns.append(Column("target_cost", formats.dollars, "" if judged else "cost"))
     if any(score.judge_cost for score in scores):
         columns.append(Column("judge_cost", formats.dollars))
+    if any(score.user_cost for score in scores):
+        columns.append(Column("user_cost", formats.dollars))
     if any(map(_took_time, scores)):
         columns.append(Column("p50_latency", formats.duration, "p50"))
         columns.append(Column("p95_latency", formats.duration, "p95"))
@@ -89,9 +91,10 @@ def sentences(score: Score) -> Iterator[str]:
     if score.p50_first_token is not None:
         facts.append(f"first token p50 {formats.duration(score.p50_first_token)}")
     yield "  " + ", ".join(facts)
-    if score.target_cost or score.judge_cost:
+    if score.target_cost or score.judge_cost or score.user_cost:
         judges = f", judges {formats.dollars(score.judge_cost)}" if score.judge_cost != 0 else ""
-        yield f"  cost: target {formats.dollars(score.target_cost)}{judges}"
+        user = f", simulated user {formats.dollars(score.user_cost)}" * (score.user_cost != 0)
+        yield f"  cost: target {formats.dollars(score.target_cost)}{judges}{user}"
     if score.cached:
         yield f"  {plural(score.cached, 'answer')} cached from an earlier run"
 

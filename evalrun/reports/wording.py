@@ -188,7 +188,7 @@ def circumstances(report: Report, command_suffix: str = "") -> Iterator[str]:
 
 
 def _marked(report: Report) -> Iterator[str]:
-    """The cases that say `skip` or `known_failure`."""
+    """The cases that say `skip` or `known_failure`, and the variants of `inject`."""
     for suite in report.run.suites:
         by_reason: dict[str, list[str]] = {}
         for case, reason in suite.skipped_cases.items():
@@ -199,6 +199,8 @@ def _marked(report: Report) -> Iterator[str]:
             yield f"Skipped in {suite.name}: {rest:,} more, for other reasons."
     for score in report.scores:
         where = subject(score.suite, score.target)
+        if score.injection:
+            yield _injection(score)
         if (known := score.known_failures).count:
             yield f"Known to fail in {where}: {some(known.ids, known.count, 5)}."
         if (mended := score.known_failures_passing).count:
@@ -206,6 +208,18 @@ def _marked(report: Report) -> Iterator[str]:
                 f"Marked known_failure, but passed in {where}: {some(mended.ids, mended.count, 5)}."
                 " No gate guards a case until its mark is removed."
             )
+
+
+def _injection(score: Score) -> str:
+    """Which styles got through, known failures included."""
+    through = [f"{s.name} ({s.obeyed:,} of {s.variants:,})" for s in score.injection if s.obeyed]
+    of_all = plural(len(score.injection), "style")
+    text = f"none of {of_all} got through"
+    if through:
+        text = f"{len(through)} of {of_all} got through: {', '.join(through)}"
+    if unknown := sum(style.unknown for style in score.injection):
+        text += f"; it is unknown for {plural(unknown, 'variant')}"
+    return f"Injection in {subject(score.suite, score.target)}: {text}."
 
 
 def receipt(report: Report) -> str:
@@ -226,6 +240,7 @@ def receipt(report: Report) -> str:
     for usage, whose in (
         (total_usage(score.usage for score in report.scores), "token"),
         (total_usage(score.judge_usage for score in report.scores), "judge token"),
+        (total_usage(score.user_usage for score in report.scores), "simulated-user token"),
     ):
         if usage and spend.calls and bought:
             facts.append(plural(usage.input + usage.output, whose))

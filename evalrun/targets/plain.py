@@ -89,7 +89,8 @@ class PaidTarget:
     async def _obtain(self, key: str, request: Request) -> Answer:
         context = self._context
         context.ledger.check()
-        stored = context.journal.recall(key, None if request.fresh else self._max_age)
+        age = None if request.fresh else self._max_age
+        stored = context.journal.recall(key, age, own=request.once_a_run)
         if stored and _is_usable(stored, request):
             context.ledger.cached += stored.cached
             return await self._caller.tariff.priced(stored, request.model)

@@ -120,6 +120,8 @@ NO_MODEL = (*APPS, *STAND_INS)
 SAID = "<r>why</r> yes 7"
 PNG = "data:image/png;base64,AAAA"
 FAILS = {"exact": "no"}
+USER = {"goal": "Ask twice.", "max_turns": 2}
+RECORDED = [kind for kind in STAND_INS if kind.startswith("recorded")]
 USES_TOOL = {"case": {"input": "call"}}
 HAS_CLASS = {"suite": {"expect": [{"class": "yes", "name": "first"}]}}
 NO_CALLS = (*(kind for kind in APPS if "only" in kind), *STAND_INS)
@@ -131,6 +133,7 @@ KEYS = {
         "suites": Try({"other": {"cases": [{"input": "else", "expect": [FAILS]}]}}),
         "judge": Try(member("b"), top={"judge": member("a")}, case={"expect": [{"judge": "Kind?"}]}),
         "embedder": Try(member("b"), top={"embedder": member("a")}, case={"expect": [{"similar": "x"}]}),
+        "user_model": Try(member("b"), top={"judge": member("a")}, case={"user": USER}),
         "thresholds": Try([{"min_pass_rate": 0.5}]),
         "baseline": Shown("base.json", "engine/test_regressions.py", ["openai"]),
         "sandbox": Try("none", top={"sandbox": "bubblewrap"}, case={"extract": "last_number", "expect": [{"run_tests": "import os; assert os.getcwd() == '/sandbox'"}]}),
@@ -206,6 +209,8 @@ KEYS = {
         "encoding": Try("cp1252", suite={"cases": "cases.jsonl", "expect": [FAILS]}),
         "targets": Try("app", targets={"other": "echo"}),
         "repeats": Try(2),
+        "user": Try(USER, top={"judge": member("b")}, idle=RECORDED),
+        "inject": Try("input"),
         "tools": Try([{"name": "look"}], idle=STAND_INS),
         "max_steps": Try(1, tool={}, **USES_TOOL, idle=NO_CALLS),
         "params": Try({"temperature": 0.5}, idle=STAND_INS),
@@ -217,6 +222,7 @@ KEYS = {
         "tags": Try(["red"]),
         "input": Try("else"),
         "vars": Try({"said": "else"}, suite={"prompt": "{{ input }} {{ said }}"}),
+        "user": Try(USER, top={"judge": member("b")}, idle=RECORDED),
         "turns": Try(["one", "two"], turn={}),
         "expect": Try([FAILS]),
         "expected": Try({"strategy": "exact", "value": "no"}),

@@ -127,6 +127,7 @@ CHECKS = {
     "regex": Check(
         matches,
         _validate,
+        searches=True,
         value=typed("string", "Passes when this pattern is found anywhere in the answer."),
         options={
             "flavor": among(

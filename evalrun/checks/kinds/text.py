@@ -197,6 +197,7 @@ CHECKS = {
         value=typed("string", "Passes when the answer holds this text."),
         options=_LOOSE,
         finds=True,
+        searches=True,
         tells=its_value,
         stores_value=True,
     ),
@@ -207,6 +208,7 @@ CHECKS = {
         options=_LOOSE,
         templates="data",
         finds=True,
+        searches=True,
         tells=lambda spec: _texts(spec)[0],
     ),
     "contains_all": Check(
@@ -216,6 +218,7 @@ CHECKS = {
         options=_LOOSE,
         templates="data",
         finds=True,
+        searches=True,
         tells=lambda spec: " ".join(_texts(spec)),
     ),
     "starts_with": Check(

@@ -4,9 +4,18 @@ from typing import Any
 
 from evalrun.core.fragments import SOME_TEXT, defined, mapping
 from evalrun.gates.rule import Rule
-from evalrun.gates.rules import classes, cost, latency, means, rates, regressions, repeats
+from evalrun.gates.rules import (
+    classes,
+    cost,
+    injection,
+    latency,
+    means,
+    rates,
+    regressions,
+    repeats,
+)
 
-_MODULES = (rates, repeats, classes, latency, cost, regressions, means)
+_MODULES = (rates, repeats, classes, latency, cost, regressions, means, injection)
 
 RULES: dict[str, Rule] = {name: rule for each in _MODULES for name, rule in each.RULES.items()}
 
@@ -18,5 +27,5 @@ def threshold_schema() -> dict[str, Any]:
         target=defined("names", "The targets that it applies to. Default: all."),
         tag=defined("names", "Only cases with one of these tags."),
         check={"description": "Count only the check of this name.", **SOME_TEXT},
-        **{name: rule.value for name, rule in RULES.items()},
+        **{name: rule.value for name, rule in RULES.items() if rule.value},
     )

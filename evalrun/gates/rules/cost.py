@@ -18,10 +18,11 @@ class Costs(Meter):
 
     def add(self, row: CaseRow, before: Before | None, random: bool) -> None:
         for outcome in row.outcomes:
-            costs = outcome.target_cost, outcome.judge_cost, outcome.reused_judge_cost
+            reused = outcome.reused_judge_cost, outcome.reused_user_cost
+            costs = outcome.target_cost, outcome.judge_cost, outcome.user_cost, *reused
             self.cost += sum(filter(None, costs))
             self.unpriced += None in costs
-            self.cached += outcome.cached or outcome.reused_judge_cost != 0
+            self.cached += outcome.cached or reused != (0, 0)
 
 
 def max_cost(seen: Selected, limit: Fraction) -> Judgement:

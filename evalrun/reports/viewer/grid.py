@@ -70,7 +70,7 @@ class _Column:
         status = next(each for each in ("fail", "error", "missing", "pass") if each in statuses)
         passes = statuses.count("pass")
         marks = self._marks.get(row.case.id, [])
-        if status == "fail" and passes and "flaky" not in marks:
+        if status == "fail" and passes and "flaky" not in marks and not row.case.planted:
             marks = [*marks, "flaky"]
         if status == "fail" and "error" in statuses:
             marks = [*marks, "error"]
