@@ -4,7 +4,6 @@ import codecs
 import hashlib
 import io
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -41,6 +40,8 @@ _LONGEST_CELL = 32_000  # In UTF-16 units. Excel cuts a cell at 32,767.
 # It opens with a letter, or a spreadsheet would take some for numbers: answer, seal and check.
 _KEY = re.compile(r"k([0-9a-f]{16})([0-9a-f]{6})?:([\w%.~-]+)", re.ASCII)
 _FEWEST_LETTERS_SEALED = 20  # A spreadsheet may respell a shorter text as a date or a number.
+# All but the text's own plain letters: a workbook's escapes, and the pointer to a further column.
+_NOT_SEALED = re.compile(r"(_x[0-9A-Fa-f]{4})+_|\[continued in column|'output 2'\]|[^A-Za-z]")
 _MOST_DISPUTES_SHOWN = 10
 
 
@@ -182,13 +183,14 @@ def _row(seen: Shown, answer: str, check: str) -> dict[str, str]:
         for number, start in enumerate(range(0, len(text), size), 1):
             more = f"\n[continued in column '{name} {number + 1}']" * (start + size < len(text))
             row[f"{name} {number}" if start else name] = text[start : start + size] + more
-    return row | {"key": f"k{answer}{_seal(row.get('output', ''))}:{quote(check, safe='')}"}
+    # Saving in a code page may turn a letter such as ł into a plain one.
+    is_plain = not re.search(r"[^\W\x00-\x7f]", output := row.get("output", ""))
+    return row | {"key": f"k{answer}{_seal(output) * is_plain}:{quote(check, safe='')}"}
 
 
 def _seal(output: str) -> str:
     """Stands for what no spreadsheet changes in a text, to notice an edit or a shifted column."""
-    letters = re.sub("[^a-z]", "", unicodedata.normalize("NFKD", output).lower())
-    letters = letters.replace("xf", "").replace("xd", "")  # As in _x005F_ and _x000D_.
+    letters = _NOT_SEALED.sub("", output)
     if len(letters) < _FEWEST_LETTERS_SEALED:
         return ""
     return hashlib.blake2b(letters.encode(), digest_size=3).hexdigest()

@@ -96,7 +96,8 @@ def add_label(call: Call) -> KeptLabel:
     try:
         labelling.add(call.workspace, [label])
     except UsageError as error:
-        raise StoreError(str(error)) from None  # The request is not at fault.
+        (mistake,) = error.mistakes  # In the file, and not in the request.
+        raise StoreError(f"{mistake.place or ''} {mistake.message}".strip()) from None
     kept = labels_file.read(labelling.labels_path(call.workspace))
     return KeptLabel(
         next(status for status in ("fail", "error", "skipped", "pass") if status in statuses),
