@@ -131,6 +131,9 @@ class Watch(Protocol):
     def variables(self, known: Mapping[str, str], folders: tuple[Path, ...]) -> dict[str, str]:
         """For a command whose code lies in `folders`, to add to its environment, `known`."""
 
+    def start_over(self) -> str:
+        """Forget what was seen, as the ask is made again. Returns the new `token`."""
+
 
 class Request(Record, frozen=True, kw_only=True):
     """One question to a target."""

@@ -7,6 +7,7 @@ number of an upstream address that was registered before, or the name of one of 
 
 import asyncio
 import hmac
+import io
 import json
 import os
 import re
@@ -298,6 +299,7 @@ def in_dotenv_files(folders: Iterable[Path]) -> dict[str, str]:
     disagree on an address, it is "": the app is then left to find its own way, unobserved.
     """
     from dotenv import dotenv_values
+    from dotenv.parser import parse_stream
 
     keys = {key for vendor in _DEFAULTS.values() for key in vendor.key_variables}
     found: dict[str, str] = {}
@@ -306,7 +308,10 @@ def in_dotenv_files(folders: Iterable[Path]) -> dict[str, str]:
         top = next((n for n, each in enumerate(chain) if os.path.lexists(each / ".git")), 0)
         for path in (each / name for each in chain[: top + 1] for name in (".env", ".env.local")):
             with suppress(OSError, ValueError):
-                for name, value in dotenv_values(path, encoding="utf-8-sig").items():
+                # The app may complain of a line that cannot be read, if it loads the file at all.
+                lines = parse_stream(io.StringIO(path.read_text("utf-8-sig")))
+                text = "".join(line.original.string for line in lines if not line.error)
+                for name, value in dotenv_values(stream=io.StringIO(text)).items():
                     if value and name in keys:
                         found[name] = value
                     elif value and name in VARIABLES:

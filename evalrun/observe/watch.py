@@ -34,12 +34,20 @@ class Meter(Protocol):
     async def bill(self, call: Call, *, is_paid_for: bool) -> None:
         """Price a call that only a trace has shown, and count it unless it `is_paid_for`."""
 
+    def start_over(self) -> None:
+        """The calls so far are about to be made again."""
+
 
 class Watch:
     """All that is seen of one ask of the app. Everything here runs on the run's own loop."""
 
     def __init__(self, observer: "Observer", meter: Meter) -> None:
         self.loop = observer.loop
+        self._observer, self._meter = observer, meter
+        self._idle = asyncio.Event()
+        self._begin()
+
+    def _begin(self) -> None:
         self.token = new_token()
         self.trace = traces.Trace(self.token)
         self.traceparent = f"00-{self.trace.id}-{self.trace.parent}-01"
@@ -49,10 +57,19 @@ class Watch:
         self.complete = True  # No call that may be this case's went unseen or untied.
         self.failure = ""  # Why the app's answer cannot stand, whatever it made of that.
         self.waited = 0.0  # Seconds for which evalrun held calls back.
-        self._observer, self._meter = observer, meter
         self._open: set[Call] = set()
-        self._idle = asyncio.Event()
         self._waited_until = 0.0
+
+    def start_over(self) -> str:
+        """The ask is made again in another process, and its steps so far are void."""
+        observer = self._observer
+        del observer.relay.listeners[self.token], observer.by_trace[self.trace.id]
+        observer.workers.sender.traces.discard(self.trace)
+        self._begin()
+        observer.relay.listeners[self.token] = observer.by_trace[self.trace.id] = self
+        observer.workers.sender.traces.add(self.trace)
+        self._meter.start_over()
+        return self.token
 
     def variables(self, known: Mapping[str, str], folders: tuple[Path, ...]) -> dict[str, str]:
         """For a process that serves this case alone, and whose code lies in `folders`."""
@@ -68,7 +85,7 @@ class Watch:
         except Exception as error:
             why = str(error) if isinstance(error, Refusal) else f"the relay failed: {error!r}"
             self.failure = self.failure or why
-            self.calls.remove(call)
+            self.calls = [other for other in self.calls if other is not call]
             self._close(call)
             raise Refusal(why) from None
         finally:

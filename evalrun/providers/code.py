@@ -57,6 +57,7 @@ class Function(Provider):
             processes=self._processes,
             fresh=request.repeat + 1 if request.fresh else 0,
             context=request.watch and request.watch.token,
+            again=request.watch.start_over if request.watch else None,
         )
         try:
             returned, seconds = await self._pool.call(call)

@@ -97,6 +97,9 @@ class ObservedApp:
             return watch.seen(replace(ending, first_token=first)), latency, paid
         if paid:
             ending.billed = _bill(watch)
+            # The app knows only that its connection was dropped.
+            if (last := watch.calls[-1]).error.startswith("cannot connect") and not watch.failure:
+                ending.args = (f"{ending}; the relay {last.error}",)
         return ending, latency, paid
 
 
@@ -124,6 +127,11 @@ class _Meter:
         self._tickets: dict[Call, _Ticket] = {}
         self._keys: set[str] = set()
         self._busy_until = 0.0
+        self._recalls_own = bool(app.context.paired)
+
+    def start_over(self) -> None:
+        self._keys.clear()
+        self.replayed_seconds, self._recalls_own = 0.0, True
 
     async def admit(self, call: Call) -> Reply | None:
         ticket = _Ticket(self._key(call))
@@ -202,11 +210,11 @@ class _Meter:
             context.buying[key], ticket.buying = asyncio.Event(), True
         age = None if self._request.fresh else self._app.max_age
         stored = context.unstorable.get(key)
-        return stored or context.journal.recall(key, age, own=bool(context.paired))
+        return stored or context.journal.recall(key, age, own=self._recalls_own)
 
     async def _wait_turn(self, call: Call, ticket: _Ticket) -> None:
         app, ledger = self._app, self._context.ledger
-        # A case that is under way may finish, unless it is the money that has run out.
+        ledger.check()
         if ledger.budget is None and not app.pace.is_spaced:
             return
         guess = len(_INLINE_DATA.sub(b"", call.body)) // CHARACTERS_PER_TOKEN

@@ -301,6 +301,7 @@ class Pool:
                     self._release(group, stays.pop(call.conversation).process)
                 async with self._turns(_MOST_APART):
                     process, held = await self._hold(group, call, apart=True), True
+                    call = replace(call, context=call.again()) if call.again else call
                     # What the app remembered of this conversation is gone, so it is told again.
                     for each in (*earlier, call):
                         if "value" not in (reply := await self._send(process, each)):

@@ -163,3 +163,27 @@ def test_what_a_combo_member_did_before_it_crashed_still_counts(project, model, 
     set_up(project, targets, expect=[{"not": {"tool_called": "lookup"}}])
     evalrun.run()
     assert [result["status"] for result in project.json("results")] == [status] * 2
+
+
+def test_cases_that_are_asked_again_after_a_crash_are_neither_counted_nor_bought_twice(
+    project, model
+):
+    project.write(
+        "app.py",
+        """
+        import bare, os, pathlib, threading
+        together = threading.Barrier(3)
+        def answer(question):
+            is_first = not pathlib.Path("crashed").exists()
+            said = bare.answer(question)
+            if is_first and together.wait(60) == 0:
+                pathlib.Path("crashed").touch()
+                os._exit(3)
+            return threading.Event().wait(60) if is_first else said
+        """,
+    )
+    set_up(project, {"app": observed("app.py:answer")}, cases=3)
+    assert len(bought(model)[0]) == 6
+    assert [told(result) for result in project.json("results")] == [
+        story(f"o{n}") for n in range(3)
+    ]

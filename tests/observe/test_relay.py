@@ -316,3 +316,9 @@ def test_a_proxy_gets_the_apps_calls_but_never_the_relays_secret(ask, serve, mon
     [result] = ask("")
     assert told(result) == story("o0") and ask.server.calls == []
     assert [call.path for call in proxy.calls] == [f"{ask.server.url}/chat/completions"] * 2
+
+
+def test_a_server_that_is_down_is_named(ask, serve):
+    (down := serve()).close()
+    [result] = ask(f"os.environ['OPENAI_BASE_URL'] = {down.url!r}")
+    assert f"the relay cannot connect to {down.origin}" in result["error"]
