@@ -203,7 +203,7 @@ def test_stopping_the_server_loses_no_call_in_flight(project, serve):
     assert len(server.calls) == 8
 
 
-@pytest.mark.parametrize("judged_by", ["gate", "check"])
+@pytest.mark.parametrize("judged_by", ["max_p95_latency", "max_p95_first_token", "check"])
 def test_latency_is_never_red_by_our_own_queue(project, serve, judged_by):
     under_way, crowded = threading.Lock(), []
 
@@ -214,8 +214,8 @@ def test_latency_is_never_red_by_our_own_queue(project, serve, judged_by):
         return call.prompt
 
     evalfile = questions(10, model(serve(respond)))
-    if judged_by == "gate":
-        evalfile["thresholds"] = [{"max_p95_latency": "55ms"}]
+    if judged_by != "check":
+        evalfile["thresholds"] = [{judged_by: "55ms"}]
     else:
         evalfile["suites"]["s"]["expect"] = [{"latency": "55ms"}]
     evalrun.run(project.evalfile(evalfile))

@@ -3,6 +3,7 @@ import shutil
 import pytest
 import yaml
 
+import evalrun
 from tests.support.project import REPOSITORY, Project
 
 ACCEPT = ("--accept", "{regex: '[0-9]'}")
@@ -70,7 +71,23 @@ def test_the_cheapest_that_is_good_enough_is_chosen_and_printed_as_yaml(example)
     }
 
 
-def test_the_choice_never_sees_the_held_out_half(project):
+def test_python_gets_the_choice_that_the_command_makes(example):
+    [found] = evalrun.frontier("first", within=0.05, of="large", evalfile=example.folder)
+    printed, _ = points(example, "first", "--within", "5%", "--of", "large")
+    assert (found.choice.name, found.choice.saving) == (
+        printed["chosen"],
+        printed["choice"]["saving"],
+    )
+    assert found.choice.saving > 0.4
+
+
+def test_a_saving_needs_prices(project):
+    recorded(project, [{"a": "1", "b": "1"}] * 2)
+    ran = project.run("frontier", "--within", "2%")
+    assert ran.code == 2 and "give it a price" in ran.err
+
+
+def test_the_shortlist_never_sees_the_held_out_half(project):
     recorded(project, [{"a": "1", "b": "0"}, {"a": "0", "b": "1"}])
     found, by_name = points(project)
     chosen = by_name[found["chosen"]]
@@ -107,6 +124,9 @@ def test_cases_with_an_error_are_left_out_and_counted(project):
         (("--accept", "{regex: ["), "not valid YAML"),
         (("--extract", "first_word"), "--extract"),
         (("--min-pass-rate", "90"), "such as 90%"),
+        (("--within", "1"), "such as 2%"),
+        (("--within", "2%", "--pick", "small"), "cannot go with"),
+        (("--of", "larg"), "did you mean 'large'"),
         (("--pick", "nothing"), "no target or combo 'nothing'"),
     ],
 )
@@ -120,7 +140,8 @@ def test_on_gsm8k_a_simulated_vote_equals_the_vote_run_as_a_target(project, gsm8
     evalfile["suites"]["gsm8k"]["cases"] = str(gsm8k / "solutions.jsonl")
     project.evalfile(evalfile)
     project.run("run")
-    _, by_name = points(project)
+    found, by_name = points(project)
+    assert found["chosen"] == "175b_verification"  # One combo passes a few more, for 2.8 calls.
     assert by_name["175b_verification"]["overall"]["passed"] == 742
     votes = [point for point in by_name.values() if point["kind"] == "vote"]
     evalfile["targets"] |= {f"vote{n}": vote["target"] for n, vote in enumerate(votes)}
