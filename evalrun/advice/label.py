@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 from urllib.parse import quote, unquote
 
 import click
@@ -106,7 +107,7 @@ def list_labels(check: str | None = None, *, evalfile: Location | None = None) -
 
 
 def mark_in(text: str, place: Place) -> Mark:
-    if (mark := _MARKS.get(text.strip().lower())) is None:
+    if (mark := _MARKS.get(normalize("NFKC", text).strip().lower().rstrip(".!"))) is None:
         hint = "write pass or fail, true or false, yes or no, 1 or 0"
         raise UsageError(f"{shorten(text.strip(), 40)!r} is not a label", place, hint)
     return mark

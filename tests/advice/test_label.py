@@ -169,7 +169,7 @@ def test_a_damaged_line_is_named_and_a_missing_line_end_is_not_damage(project):
 )
 def test_a_sheet_is_read_as_spreadsheets_save_it(project, encoding, separator):
     answered(project, AWKWARD)
-    marks = [" Pass", "FALSE", "yes", "0", "TRUE", "fail ", "1", "No", "", "y"]
+    marks = [" Pass", "FALSE", "yes", "0", "TRUE", "fail. ", "1", "No", "", "y"]
     rows = [row | {"label": mark} for row, mark in zip(sheet(project), marks, strict=True)]
     saved = [{name.title(): row[name] for name in sorted(row)} for row in rows[::-1]]
     found = evalrun.import_labels(
