@@ -29,7 +29,7 @@ def test_one_key_labels_an_answer_and_only_then_shows_the_verdict(page, project,
         expect(answer).to_contain_text(row["output"])
         page.keyboard.press(truth(row)[0])
         said = "fail" if "rude" in row["output"] else "pass"
-        expect(verdict).to_contain_text(f"Saved: {row['case']}")
+        expect(verdict).to_contain_text(f"saved: {row['case']}")
         expect(verdict).to_contain_text(f"the judge said {said}")
     assert [(one["case"], one["by"]) for one in kept(project)] == [
         (row["case"], "pf su") for row in rows[:12]

@@ -109,7 +109,7 @@ class Labelling {
     if (!last?.label) return null;
     const others = last.labels.filter(({ label }) => label !== last.label);
     return h("article.card", { id: "label-verdict" },
-      h("div.line", null, h("h3", null, `Saved: ${last.shown.case}`), badge(last.label, `you said ${last.label}`),
+      h("div.line", null, h("h3", null, `Previous answer, saved: ${last.shown.case}`), badge(last.label, `you said ${last.label}`),
         badge(last.verdict, `the judge said ${last.verdict}`), others.map(({ by, label }) => badge(label, `${by} said ${label}`))),
       last.reason && h("div.muted", null, textBlock(last.reason)));
   }
