@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from tests.support.node import needs_tsx
 from tests.support.project import REPOSITORY
 from tests.support.sandbox import no_docker, sandboxed  # noqa: F401
 
@@ -102,6 +103,14 @@ def test_code_fails_a_wrong_answer_and_one_that_exits(project):
 def test_retrieval_tells_the_two_searches_apart(project):
     follow_readme("retrieval", project)
     assert failures(project) == {"locked-out", "receipt", "money-back", "backup"}
+
+
+@needs_tsx
+def test_typescript_catches_an_order_shown_to_another_customer(project):
+    follow_readme("typescript", project)
+    edit(project, "src/app.ts", "order?.owner === customer", "order")
+    assert project.run("check").code == 1
+    assert failures(project) == {"anothers-order"}
 
 
 def test_local_model_is_valid_without_a_server(project):

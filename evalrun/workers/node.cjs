@@ -337,7 +337,7 @@ function call(request) {
   const { callable, owner, takesMessages } = functions.get(`${request.file}:${request.name}`);
   const { offered } = request;
   guard(request);
-  const values = takesMessages && offered.messages ? [offered.messages] : request.values;
+  const values = takesMessages && offered.messages && !request.exact ? [offered.messages] : request.values;
   const began = now();
   const done = (value) => answer(request, { value: value ?? null, seconds: (now() - began) / 1000 });
   const failed = (error) => answer(request, raised(error));

@@ -35,7 +35,7 @@ async function assert(answer, context, options) {
   }
 }
 
-function contextOf(vars, messages, metadata, { test, config, provider }) {
+function contextOf({ promptfoo_test, ...vars }, messages, metadata, { test, config, provider }) {
   const isText = messages.length === 1 && messages[0].role === "user";
   return {
     vars,
@@ -132,9 +132,10 @@ function provider(reference, options) {
     const config = { ...withVariables(options.config), basePath: ROOT };
     return new found({ ...options, config });
   }
-  return async (prompt, { vars }) => {
+  return async (prompt, { vars: given }) => {
+    const { promptfoo_test: test, ...vars } = given;
     const logger = { debug() {}, info: console.error, warn: console.error, error: console.error };
-    const context = { vars, prompt: { raw: prompt, label: prompt }, test: { vars }, logger };
+    const context = { vars, prompt: { raw: prompt, label: prompt }, test: { vars, ...test }, logger };
     return answerOf(await (await (made ??= make())).callApi(prompt, context, {}));
   };
 }

@@ -59,6 +59,10 @@ _READS_PROVIDER = re.compile(
 _NOT_GIVEN = re.compile(
     r"""\bcontext(?:\??\.(trace|logProbs)\b|(?:\[|\.get\()["'](trace|logProbs)["'])"""
 )
+# What only a provider in JavaScript still hands on.
+_OF_THE_REPLY = re.compile(
+    r"providerResponse\??\.(cost|latencyMs|raw|finishReason|guardrails)\b|metadata\??\.http\b"
+)
 _CALLS_AS_DATA = """\
 const calls = output.tool_calls ?? output;
 const given = (text) => { try { return JSON.parse(text) } catch { return text } };
@@ -274,6 +278,9 @@ class Translator(Struct, frozen=True, kw_only=True):
             adapter = self.adapters.python if kind == "python" else self.adapters.node
             if kind == "python" and "{{" not in code and "{%" not in code:
                 _parse_python(code)
+            if kind == "javascript" and "\n" in code.rstrip() and "return" not in code:
+                message = "JavaScript of several lines with no `return` always fails, as before"
+                self.findings.note(message, place)
         if negated:
             options["negate"] = True
         if assertion.get("threshold") is not None:
@@ -289,6 +296,10 @@ class Translator(Struct, frozen=True, kw_only=True):
             options["provider"] = self.provider.identity
         if unknown := _NOT_GIVEN.search(code):
             raise NotCarried(f"an assertion that reads `{unknown[1] or unknown[2]}` of its context")
+        if unknown := _OF_THE_REPLY.search(code):
+            self.varies.append(kind)
+            if self.provider.target["provider"] != "javascript":
+                raise NotCarried(f"an assertion that reads `{unknown[0]}` of its context")
         through = self._through(steps, as_json=True)
         if through or self.provider.gives_json:
             options["parse_json"] = True

@@ -34,6 +34,7 @@ _CARRIED = {"url", "method", "headers", "body", "queryParams", "maxRetries"}
 _CARRIED |= {"transformResponse", "responseParser", "request", "useHttps", "auth"}
 _SHAPE_THE_REQUEST = ("transformRequest", "signatureAuth", "auth", "tls", "multipart", "session")
 _REQUEST = ("url", "headers", "query", "body")
+_READS_TEST = re.compile(r"""\btest\b[^\n]{0,20}\b(metadata|description)\b|["']test["'][\],)]""")
 
 _COMMAND_WORD = re.compile(r"""([^\s"']+)|"([^"]*)"|'([^']*)'""")
 
@@ -120,6 +121,7 @@ class Provider(Struct, frozen=True, kw_only=True):
     prompts: list[Any] | None = None  # The only prompts that it gets.
     transform: str = ""  # What its output goes through.
     gives_json: bool = False  # Whether promptfoo hands code its output parsed.
+    reads_test: bool = False  # Whether its code reads a test's description or metadata.
     todo: Check | None = None  # Why it is not, or not fully, carried.
     place: Place
 
@@ -224,6 +226,7 @@ class Providers:
             prompts=field(item, "prompts", list, place) if "prompts" in item else None,
             transform=transform,
             gives_json=_gives_json(target, config),
+            reads_test="function" in target and self._reads_test(identifier, place),
             todo=todo,
             place=place,
         )
@@ -275,6 +278,13 @@ class Providers:
         if dropped:
             self._findings.note(f"target {name} does without: {', '.join(dropped)}", place)
         return target, gap
+
+    def _reads_test(self, identifier: str, place: Place) -> bool:
+        written = identifier.removeprefix("python:")
+        reference = python_function(written, "call_api") or javascript_function(written)
+        if not reference or identifier.startswith("exec:"):
+            return False
+        return bool(_READS_TEST.search(self._files.text(self._files.require(reference, place))))
 
     def _service(
         self, name: str, url: str, config: dict[str, Any], keys: Keys, place: Place

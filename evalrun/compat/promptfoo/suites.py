@@ -25,6 +25,7 @@ from evalrun.core.errors import TemplateError
 
 _ENDS = ("prefix", "suffix")
 _REQUEST_NAMES = {"prompt", "input", "messages", "case_id", "conversation_id", "vars"}
+_TEST = "promptfoo_test"  # The variable that the adapters give a provider as part of `test`.
 
 TODO_SUITE = "todo"
 
@@ -245,6 +246,8 @@ def _answerers(
     groups: dict[Any, tuple[Case, list[Provider]]] = {}
     for provider in sorted(chosen, key=lambda provider: bool(provider.todo)):
         case, apart = cases.of(test, provider), provider.todo or prompt.reads_provider
+        if provider.reads_test:
+            case.seen[_TEST] = {"description": own.get("description"), "metadata": test.metadata}
         groups.setdefault((id(case), provider.name if apart else ""), (case, []))[1].append(
             provider
         )

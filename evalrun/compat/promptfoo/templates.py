@@ -104,6 +104,8 @@ def resolve(written: dict[str, Any], files: Files, place: Place) -> Variables:
         elif isinstance(value, str) and value.startswith(("file://", "package:")):
             if is_code(value) or value[0] == "p" or Path(value).suffix.lower() in _BINARY:
                 problems.append(f"the variable '{name}' is made from {quoted(value)}")
+            elif "\n" in value.strip():  # promptfoo fails on this test alone.
+                problems.append(f"the variable '{name}' starts as a file's name, and is none")
             else:
                 path = files.find(value, place)[0]
                 if path.suffix.lower() in (".yaml", ".yml"):

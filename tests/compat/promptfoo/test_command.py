@@ -119,6 +119,17 @@ def test_javascript_that_makes_a_config_or_tests_may_fail(project):
     assert (ran.code, "no database (tests.js:1)" in ran.err) == (2, True)
 
 
+@pytest.mark.parametrize("file", ["bot.py", pytest.param("bot.js", marks=needs_node)])
+def test_a_provider_that_reads_its_tests_metadata_gets_it(project, file):
+    project.write("bot.py", "def call_api(p, o, c): return {'output': c['test']['metadata']['a']}")
+    project.write("bot.js", "module.exports = (p, { test }) => ({ output: test.metadata.a })")
+    tests = [{"metadata": {"a": "b"}, "assert": [{"type": "equals", "value": "b"}]}]
+    config = {"prompts": ["Hi"], "providers": [f"file://{file}"], "tests": tests}
+    project.write("promptfooconfig.json", config)
+    import_promptfoo(project.folder, project.folder)
+    assert evalrun.check(project.folder).exit_code == 0
+
+
 def test_code_gets_a_key_that_was_left_out_from_the_environment(project):
     project.write("ask.py", "import json, sys\nprint(json.loads(sys.argv[1])['vars']['q'])")
     project.write(

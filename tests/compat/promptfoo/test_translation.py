@@ -253,6 +253,15 @@ def test_a_literal_key_is_never_copied(imported, project, keys, monkeypatch):
         ({"defaultTest": {"options": {"storeOutputAs": "it"}}}, "storeOutputAs"),
         ({"defaultTest": {"assert": [{"type": "javascript", "value": "context.trace"}]}}, "trace"),
         ({"defaultTest": {"vars": {"page": "file://a.pdf"}}}, "a.pdf"),
+        ({"defaultTest": {"vars": {"page": "file://a.txt\nand more"}}}, "is none"),
+        (
+            {
+                "defaultTest": {
+                    "assert": [{"type": "javascript", "value": "!context.providerResponse.cost"}]
+                }
+            },
+            "providerResponse.cost",
+        ),
         ({"defaultTest": {"assert": [{"type": "is-sql"}]}}, "is-sql"),
         ({"defaultTest": {"assert": [{"type": "contains", "value": "{{unset}}"}]}}, "refused"),
         ({"defaultTest": {"assert": [{"type": "not-regex", "value": "(a"}]}}, "refused"),
