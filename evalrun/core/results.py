@@ -206,6 +206,7 @@ class CaseInfo(Struct, frozen=True, array_like=True, gc=False):
     judged: bool = False  # A model grades it or plays its user, so a fixed target's grade varies.
     classes: tuple[tuple[str, str], ...] = ()  # The name and the label of each class check.
     planted: str = ""  # As in Case.
+    beyond_class: bool = False  # Beside a class check, it has others that can fail it.
 
 
 class CaseInput(Record, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ from evalrun.checks import votes_on
 from evalrun.checks.registry import expected_classes
 from evalrun.core.codec import digest
 from evalrun.core.errors import Mistake
-from evalrun.core.plan import Case, Plan, Suite, TargetSpec, all_checks, every_check
+from evalrun.core.plan import Case, CheckSpec, Plan, Suite, TargetSpec, all_checks, every_check
 from evalrun.core.results import CaseInfo, CaseInput, Run, SuiteInfo, TargetInfo
 from evalrun.core.version import __version__
 from evalrun.store import StoredRun
@@ -49,6 +49,7 @@ def stored_cases(suite: Suite) -> Iterator[tuple[CaseInfo, CaseInput]]:
 def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseInput]:
     specs = list(all_checks(case))
     names = tuple(dict.fromkeys(spec.name for spec in specs if spec.name))
+    classes = tuple(expected_classes(every_check(case.checks, case.turns)))
     info = CaseInfo(
         case.id,
         case.position,
@@ -60,8 +61,9 @@ def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseI
         case.place,
         case.known_failure,
         judged=bool(case.user) or any(spec.judges for spec in specs),
-        classes=tuple(expected_classes(every_check(case.checks, case.turns))),
+        classes=classes,
         planted=case.planted,
+        beyond_class=bool(classes) and _is_beyond_class(every_check(case.checks, case.turns)),
     )
     variables = {} if case.messages else case.vars
     traits = {
@@ -77,6 +79,14 @@ def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseI
         extract=case.extract,
         votes_on=votes_on(case),
         user=case.user,
+    )
+
+
+def _is_beyond_class(specs: Iterable[CheckSpec]) -> bool:
+    return any(
+        _is_beyond_class(spec.children) if spec.kind == "all" else not any(expected_classes([spec]))
+        for spec in specs
+        if spec.gate
     )
 
 

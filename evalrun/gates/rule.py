@@ -68,7 +68,8 @@ class Rule(NamedTuple):
     # The cases that reports show under a failed gate: all that failed, or those that it lists.
     blames: Literal["failures", "listed"] | None = None
     quality: bool = True  # It is about grades, so a `known_failure` does not count.
-    only_classes: bool = False  # It selects no case without a class check.
+    # It selects no case without a class check, and lifts no default from a case with others.
+    only_classes: bool = False
     # Why it cannot judge these cases, before any is asked. It is told whether a filter is on.
     misfit: Callable[[Selected, bool], Mistake | None] | None = None
     tolerates_errors: bool = False  # It never fails, and takes errors out of the other gates.

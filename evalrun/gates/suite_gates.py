@@ -7,7 +7,7 @@ from evalrun.analysis.counting import Counts, counted, narrowed
 from evalrun.analysis.records import Gate
 from evalrun.core.numbers import exact
 from evalrun.core.plan import Threshold
-from evalrun.core.results import CaseRow
+from evalrun.core.results import CaseInfo, CaseRow
 from evalrun.gates.comparison import States
 from evalrun.gates.pairing import Before, Pairing
 from evalrun.gates.rule import Judgement, ungraded
@@ -71,14 +71,16 @@ class SuiteGates:
                 meter.withdraw(seen, before, self.random or seen.case.judged)
 
     def selecting(self, row: CaseRow) -> tuple[int, ...]:
-        case = row.case
-        paired = bool(self.pairing and self.pairing.before(case))
+        return self._of_case(row.case, bool(self.pairing and self.pairing.before(row.case)))
+
+    def _of_case(self, case: CaseInfo, paired: bool) -> tuple[int, ...]:
         return self._selecting(
             case.tags,
             case.check_names,
             paired,
             bool(case.known_failure),
             bool(case.classes),
+            case.beyond_class,
             bool(case.planted),
         )
 
@@ -103,6 +105,10 @@ class SuiteGates:
             counts = ungraded(seen.errors + seen.excused, seen.missing)
             return Judgement("undecided", None, f"No result has a grade: {counts}.")
         judged = rule.judge(seen, exact(self.thresholds[index].limit))
+        is_default_failing = judged.status == "fail" and index == self.written
+        if is_default_failing and any(each.only_classes for each in self.rules):
+            hint = "A rule on classes covers no other check: add a min_pass_rate for those."
+            judged = judged._replace(reason=f"{judged.reason} {hint}")
         is_breach = judged.status == "fail" and index == self.written + 3
         if judged.status in ("pass", "fail") and not is_breach and self._too_many_errors(index):
             reason = f"{judged.reason} But there are more errors than max_error_rate allows."
@@ -144,15 +150,7 @@ class SuiteGates:
         """Each tally that the row enters, with the row as that tally sees it."""
         case, pairing = row.case, self.pairing
         before = pairing.before(case) if pairing else None
-        known = bool(case.known_failure)
-        indexes = self._selecting(
-            case.tags,
-            case.check_names,
-            before is not None,
-            known,
-            bool(case.classes),
-            bool(case.planted),
-        )
+        indexes = self._of_case(case, before is not None)
         for check, tally in self._tallies[indexes].items():
             if check:
                 seen = narrowed(row, check)
@@ -167,6 +165,7 @@ class SuiteGates:
         paired: bool,
         known_failure: bool,
         has_class: bool,
+        beyond_class: bool,
         is_variant: bool,
     ) -> tuple[int, ...]:
         chosen = [
@@ -177,7 +176,12 @@ class SuiteGates:
             and (has_class or not self.rules[index].only_classes)
             and (not is_variant or _counts_variants(each))
         ]
-        lifted = {self.rules[index].lifts for index in chosen if not self.thresholds[index].check}
+        lifted = {
+            self.rules[index].lifts
+            for index in chosen
+            if not self.thresholds[index].check
+            and not (beyond_class and self.rules[index].only_classes)
+        }
         if is_variant:
             chosen.append(self.written + 3)
         elif ("no regression" if paired else "must pass") not in lifted:

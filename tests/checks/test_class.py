@@ -1,5 +1,6 @@
 import pytest
 
+import evalrun
 from tests.checks.support import grade
 
 LABELS = {"options": ["fraud", "not fraud", "spam"]}
@@ -61,3 +62,14 @@ def test_named_checks_have_metrics_and_gates_of_their_own(project):
         "f1": 2 / 3,
         "support": 1,
     }
+
+
+@pytest.mark.parametrize(
+    ("other", "verdict"),
+    [({"length": {"min": 9}}, "fail"), ({"length": {"min": 9}, "gate": False}, "pass")],
+)
+def test_a_rule_on_classes_leaves_no_other_check_ungated(project, other, verdict):
+    cases = [{"input": given, "expect": [{"class": "a"}, other]} for given in "ab"]
+    suites, thresholds = {"s": {"cases": cases}}, [{"min_macro_f1": 0.5}]
+    path = project.evalfile({"targets": {"t": "echo"}, "suites": suites, "thresholds": thresholds})
+    assert evalrun.check(path).verdict == verdict
