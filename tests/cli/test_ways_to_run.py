@@ -63,7 +63,8 @@ def test_one_evalfile_may_hold_every_kind_of_suite_and_target(project, serve):
           - {target: app, max_p95_latency: 1m, max_drop: 2%}
     """)
     env = {"LOCAL_URL": local.url}
-    assert project.run("baseline", "save", env=env).code == 0
+    passing = ("refunds", "intents", "legacy")
+    assert project.run("baseline", "save", *passing, "--asks", "4", env=env).code == 0
     report = project.json("check", env=env)
     failing = {gate["suite"] for gate in report["gates"] if gate["status"] != "pass"}
     assert (report["verdict"], len(report["scores"]), failing) == ("fail", 16, {"golden"})

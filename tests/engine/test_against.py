@@ -31,7 +31,7 @@ def breaks(call):
 def test_an_unchanged_target_costs_little_and_says_what_it_could_miss(project, deploy):
     server = deploy(lambda call: call.prompt)
     ran = project.run(*AGAINST)
-    assert (ran.code, "could have been missed" in ran.out) == (0, True)
+    assert (ran.code, "With so few cases" in ran.out) == (0, True)
     assert Counter(call.json["model"] for call in server.calls) == {"next": 12, "prod": 2}
 
 

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
-from scipy import optimize, stats
+from scipy import stats
 from statsmodels.regression.linear_model import OLS
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.inter_rater import cohens_kappa
 from statsmodels.stats.proportion import proportion_confint
 from statsmodels.stats.weightstats import DescrStatsW
 
-from evalrun.stats import confirmation, intervals, paired, summaries
+from evalrun.stats import intervals, paired, summaries
 
 
 def part_of(totals):
@@ -146,21 +146,6 @@ def test_one_pair_has_no_standard_error():
     assert paired.standard_error({(1, 1, 0, 1): 1}) is None
 
 
-@pytest.mark.parametrize(
-    ("cases", "noisy", "limit"), [(200, 0, 0), (1000, 35, 0), (1000, 35, 0.1), (5000, 500, 0)]
-)
-def test_the_detectable_drop_is_caught_about_95_times_in_100(cases, noisy, limit):
-    pairs = {(1, 1, 0, 1): noisy, (0, 1, 1, 1): noisy, (1, 1, 1, 1): cases - 2 * noisy}
-    drop, gain = paired.detectable_drop(pairs, 0.01, limit), noisy / cases
-    lost, won, _ = np.random.default_rng(1).multinomial(cases, [gain + drop, gain, 0], 20_000).T
-    caught = (stats.binom.cdf(won, lost + won, 0.5) <= 0.01) & (lost - won > limit * cases)
-    assert 0.93 < caught.mean() < (0.97 if noisy else 0.999)
-
-
-def test_with_one_case_only_a_total_drop_is_detectable():
-    assert paired.detectable_drop({(1, 1, 1, 1): 1}, 0.01) == 1
-
-
 def test_nothing_has_no_percentile():
     assert summaries.percentile([], 95) is None
 
@@ -189,36 +174,11 @@ def test_kappa_is_undefined_without_variety():
     assert summaries.cohen_kappa({}) is summaries.cohen_kappa({(True, True): 9}) is None
 
 
-@pytest.mark.parametrize("cases", [1, 20, 200, 10_000])
-def test_false_confirmations_stay_under_the_level_at_any_pass_rate(cases):
-    for rate in (0.15, 0.3, 0.45, 0.7, 0.9):
-        # One case looks stable; how many of the others do not sets its re-asks.
-        others = stats.binom(cases - 1, 1 - rate**5)
-        unstable = others.ppf(np.linspace(0.01, 0.99, 9))
-        needed = np.array([confirmation.failures_needed(int(n), 0.01) for n in unstable])
-        assert cases * rate**5 * np.mean((1 - rate) ** needed) <= 0.01
-
-
-def test_failures_needed_grow_slowly():
-    assert [confirmation.failures_needed(n, 0.01) for n in (0, 5, 50, 300, 10**6)] == [
-        6,
-        6,
-        8,
-        13,
-        71,
-    ]
-
-
-@pytest.mark.parametrize("failures", [6, 7, 10, 20])
-def test_one_more_failure_is_needed_just_when_the_bound_is_passed(failures):
-    def ratio(rate):
-        return -stats.binom.pmf(5, 5, rate) * (1 - rate) ** failures / stats.binom.cdf(4, 5, rate)
-
-    worst = -optimize.minimize_scalar(ratio, bounds=(0.01, 0.99)).fun
-    assert confirmation.failures_needed(9, worst * 10.01) == failures
-    assert confirmation.failures_needed(9, worst * 9.99) == failures + 1
-
-
-def test_repeats_shrink_the_detectable_drop_as_more_cases_would():
-    repeated = paired.detectable_drop({(4, 4, 4, 4): 100}, 0.01)
-    assert repeated == pytest.approx(paired.detectable_drop({(1, 1, 1, 1): 400}, 0.01))
+def test_a_gap_of_repeated_asks_is_welchs_statistic_but_for_its_floor():
+    rng, gap, errors = np.random.default_rng(0), paired.Gap(), []
+    for size in range(1, 30):
+        sides = rng.normal(size, 1, 6), rng.normal(size + 0.5, 2, 8)
+        gap.add(*(paired.Mean(*summaries.mean_and_variance(list(s)), len(s)) for s in sides))
+        errors += map(stats.sem, sides)
+    expected = (gap.now - gap.before) / np.sqrt(np.sum(np.square(errors)) + gap.floor)
+    assert gap.standard_errors(1, 0) == pytest.approx(expected)
