@@ -113,6 +113,20 @@ def test_typescript_catches_an_order_shown_to_another_customer(project):
     assert failures(project) == {"anothers-order"}
 
 
+def test_classification_fails_on_its_rare_class_alone_and_sweeps_its_settings(project):
+    _, forgetful, sweep = follow_readme("classification", project).values()
+    assert "Gate held: tickets on triage, min_pass_rate" in forgetful
+    manual = (REPOSITORY / "docs/choosing-a-model.md").read_text("utf-8")
+    for start, printed in (("suite    target  class", forgetful), ("tickets on the 12", sweep)):
+        shown = re.split(r"\.\.\.|```", manual[manual.index(start) :])[0]
+        assert shown in printed
+    [found] = project.json("get", "latest")["sweeps"]
+    assert [factor["name"] for factor in found["factors"] if factor["matters"]] == [
+        "params.letters"
+    ]
+    assert "params.letters matters" in project.run("get", "latest", "--format", "markdown").out
+
+
 def test_local_model_is_valid_without_a_server(project):
     copy("local-model", project)
     assert project.json("run", "--dry-run")["calls"] == 4
