@@ -39,7 +39,9 @@ BARE = """
 import os, subprocess
 from concurrent.futures import ThreadPoolExecutor
 def passes(program):
-    return subprocess.run([sys.executable, "-I", *sys.argv[1:], "-c", program]).returncode == 0
+    # In a session, as a sandbox is: a busy kernel shares the processors among sessions.
+    command = [sys.executable, "-I", *sys.argv[1:], "-c", program]
+    return subprocess.run(command, start_new_session=True).returncode == 0
 print(sum(ThreadPoolExecutor(os.cpu_count()).map(passes, PROGRAMS)), "passed")
 """
 # It calls no model, and runs the same interpreter as the others.
@@ -101,6 +103,7 @@ def main(folder, inspect=None):
             else:
                 assert "164 passed" in printed, printed
             times[name].append(seconds)
+            print(f"{name}: {seconds:.2f} s", flush=True)
     for name, each in times.items():
         ratio = median(each) / median(times["evalrun"])
         print(f"{name:20}{median(each):6.2f} s ({min(each):.2f} to {max(each):.2f}) {ratio:5.2f}x")
