@@ -12,6 +12,7 @@ import evalrun
 from evalrun import workers
 from evalrun.core.errors import UsageError, UserCodeError
 from tests.support.node import needs_node, needs_tsx
+from tests.support.server import Reply
 
 pytestmark = needs_node
 
@@ -230,6 +231,28 @@ def test_against_runs_the_old_code_or_refuses(project, path):
     ran = project.run("check", "--against", "main")
     assert ran.code == (1 if path else 2), ran.err
     assert ("before" if path else "it uses today's") in ran.out + ran.err
+
+
+def test_an_edit_to_what_it_read_stops_a_stored_run_from_passing_for_it(project):
+    project.write(".gitignore", "words.txt\n.evalrun")
+    project.write("words.txt", "right")
+    project.write("app.js", "exports.f = () => require('fs').readFileSync('words.txt', 'utf8')")
+    evalfile(project, "app.js:f", [{"exact": "right"}])
+    project.commit()
+    assert project.run("run").code == project.run("check", "--run", "latest").code == 0
+    project.write("words.txt", "wrong")
+    ran = project.run("check", "--run", "latest")
+    assert (ran.code, "words.txt" in ran.err) == (2, True)
+
+
+def test_a_function_reads_a_services_reply(project, serve):
+    server = serve(lambda call: Reply("a|b", headers={"x-tokens": "3"}))
+    source = "(text, { headers }) => ({ output: text.split('|')[1] + headers['x-tokens'] })"
+    project.write("read.js", f"exports.f = {source}")
+    app = {"provider": "http", "url": server.origin, "body": {"q": "{{ prompt }}"}}
+    suites = {"s": {"cases": [{"input": "a", "expect": [{"exact": "b3"}]}]}}
+    project.evalfile({"targets": {"app": app | {"transform": "read.js:f"}}, "suites": suites})
+    assert evalrun.check(project.folder).exit_code == 0
 
 
 @needs_tsx

@@ -6,6 +6,7 @@ import re
 import textwrap
 import warnings
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -288,15 +289,15 @@ class Translator(Struct, frozen=True, kw_only=True):
         if assertion.get("config"):
             keys = Keys("check", {}, self.findings, place)
             options["config"] = keys.settings(assertion["config"])
-        if _READS_TEST.search(code):
+        if _search(_READS_TEST, code):
             description = self.test.settings.get("description")
             options["test"] = {"description": description, "metadata": self.test.metadata}
-        if _READS_PROVIDER.search(code):
+        if _search(_READS_PROVIDER, code):
             self.varies.append(kind)
             options["provider"] = self.provider.identity
-        if unknown := _NOT_GIVEN.search(code):
+        if unknown := _search(_NOT_GIVEN, code):
             raise NotCarried(f"an assertion that reads `{unknown[1] or unknown[2]}` of its context")
-        if unknown := _OF_THE_REPLY.search(code):
+        if unknown := _search(_OF_THE_REPLY, code):
             self.varies.append(kind)
             if self.provider.target["provider"] != "javascript":
                 raise NotCarried(f"an assertion that reads `{unknown[0]}` of its context")
@@ -306,6 +307,12 @@ class Translator(Struct, frozen=True, kw_only=True):
         on_usage = adapter is self.adapters.node and "tokenUsage" in code
         helper = adapter.helper("usage_assertion" if on_usage else "assertion")
         return {adapter.language: helper, "with": options, **through}
+
+
+@lru_cache(maxsize=1024)
+def _search(pattern: re.Pattern[str], code: str) -> re.Match[str] | None:
+    """Thousands of tests may name one long file."""
+    return pattern.search(code)
 
 
 def _valid_calls(target: dict[str, Any]) -> Check:
