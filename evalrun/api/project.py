@@ -13,15 +13,33 @@ from evalrun.store import baseline_file
 _STARTER = Path(__file__).parents[1] / "starter"
 
 
-def init(folder: Path) -> list[Path]:
-    """Copy the starter project. Nothing is written if any of its files is there already."""
-    sources = {folder / source.name.removesuffix(".in"): source for source in _STARTER.glob("*.in")}
-    if taken := [path for path in sources if path.exists()]:
+def init(
+    folder: Path, agent: str | None = None, api_key_env: str | None = None
+) -> tuple[list[Path], str]:
+    """Write the starter project, or one for `agent`. Gives its files, and what was found.
+
+    Nothing is written if any of the files is there already.
+    """
+    if agent is None:
+        if api_key_env:
+            raise UsageError("--api-key-env applies only to --from URL")
+        files, note = {each.stem: each.read_text("utf-8") for each in _STARTER.glob("*.in")}, ""
+    else:
+        from evalrun.api.starting import start_from
+
+        _refuse_taken([folder / "evalfile.yaml"])  # Before the agent is imported or asked.
+        start = start_from(agent, folder, api_key_env)
+        files, note = start.files(), start.note
+    _refuse_taken(paths := sorted(folder / name for name in files))
+    for path in paths:
+        write_file(path, [files[path.name].encode()])
+    return paths, note
+
+
+def _refuse_taken(paths: list[Path]) -> None:
+    if taken := [path for path in paths if path.exists()]:
         hint = "init overwrites nothing: name another folder, as in `evalrun init evals`"
         raise UsageError(f"{shown_path(taken[0])} exists already", hint=hint)
-    for path, source in sources.items():
-        write_file(path, [source.read_bytes()])
-    return sorted(sources)
 
 
 def validate(evalfiles: Sequence[str]) -> list[dict[str, Any]]:

@@ -24,13 +24,31 @@ _MOST_SHOWN = 100
 
 @click.command()
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
-def init(folder: Path) -> None:
-    """Write a small project into FOLDER (default: here) that passes with no key or network."""
-    from evalrun.api.project import init as write_starter
+@click.option(
+    "--from",
+    "agent",
+    metavar="AGENT",
+    help="Start from your own: FILE:NAME of a function or a framework's agent, a command or a URL.",
+)
+@click.option("--api-key-env", metavar="NAME", help="The variable with that URL's bearer token.")
+def init(folder: Path, agent: str | None, api_key_env: str | None) -> None:
+    """Write a small project into FOLDER (default: here).
 
-    written = ", ".join(str(path) for path in write_starter(folder))
+    Without --from, it passes with no key or network.
+    """
+    from evalrun.api.project import init as write_starter
+    from evalrun.reports.literal import line
+
+    with progress(quiet=True):
+        paths, note = write_starter(folder, agent, api_key_env)
     where = "" if folder == Path() else f" -f {shell_word(str(folder))}"
-    show([f"Wrote {written}.\nNext: evalrun check{where}\n"])
+    lines = [f"Wrote {', '.join(map(str, paths))}.", note, f"Next: evalrun check{where}"]
+    if agent is not None:
+        lines += [
+            f"To read its answer and steps: evalrun results latest --detail{where}",
+            f"Then add cases of your own to {folder / 'evalfile.yaml'}, as its comments show.",
+        ]
+    show([line(text) + "\n" for text in lines if text])
 
 
 @click.command()

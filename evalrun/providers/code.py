@@ -16,7 +16,7 @@ from evalrun.providers.outputs import answer_from
 from evalrun.providers.replies import load
 from evalrun.workers.commands import environment_in, folders_of, program_problem, run_command
 
-_OFFERED = ("messages", "vars", "case_id", "conversation_id", "params")
+OFFERED = ("messages", "vars", "case_id", "conversation_id", "params")
 
 
 class Function(Provider):
@@ -30,7 +30,7 @@ class Function(Provider):
         self._source = workers.shown(self._reference)
         self._processes = int(spec.settings.get("processes", 1))
         self._pool = workers.current()
-        self._named = self._pool.named(self._reference, _OFFERED)
+        self._named = self._pool.named(self._reference, OFFERED)
 
     @classmethod
     def validate(cls, spec: TargetSpec) -> Problems:
@@ -39,7 +39,7 @@ class Function(Provider):
             if spec.settings.get(key) and not workers.file_of(reference):
                 yield key, "a callable runs in your own process; name it as file.py:name"
         try:
-            workers.current().load(reference, _OFFERED)
+            workers.current().load(reference, OFFERED)
         except UserCodeError as error:
             yield "function", str(error)
 
