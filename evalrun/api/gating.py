@@ -205,7 +205,8 @@ def stored_with_plan(
     selection = as_it_was(stored)
     if against is not None:
         selection = replace(selection, against=against or None)
-    plan = workspace.plan(selection, calling=False, gating=gating)
+    offline = bool(options.get("offline"))
+    plan = workspace.plan(selection, calling=False, gating=gating, offline=offline)
     if any(f"@{t.name}" == against and t.name not in plan.targets for t in stored.run.targets):
         raise UsageError(f"run {stored.run.id} has {against} among its own targets", hint=hint)
     require_current(workspace.store, plan, stored, observer.notice, gating=gating)
@@ -224,7 +225,7 @@ async def ask_stored(
     lacking = {(want.suite, want.target) for want in wanted(stored)}
     if not lacking or not _can_be_reopened(stored):
         return stored
-    today = workspace.plan(plan.selection)
+    today = workspace.plan(plan.selection, offline=bool(options.get("offline")))
     plan = unchanged_part(replace(today, old=today.old or plan.old), stored.run)
     askable = {(suite.name, target) for suite in plan.suites for target in suite.targets}
     for suite, target in sorted(lacking - askable):

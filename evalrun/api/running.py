@@ -181,7 +181,18 @@ def plan_for(
             if (value := getattr(selection, name)) not in (None, ())
         }
         selection = replace(workspace.store.get(ref).run.selection, **given)
-    return workspace.plan(selection, calling=calling, gating=gating)
+    offline = bool(options.get("offline"))
+    plan = workspace.plan(selection, calling=calling, gating=gating, offline=offline)
+    # Under --changed, which suites run is not the user's choice.
+    if ref is None and not selection.changed:
+        _refuse_idle_judge(options.get("judge"), plan)
+    return plan
+
+
+def _refuse_idle_judge(judge: str | None, plan: Plan) -> None:
+    if judge and not any(judge in (name, name.rpartition("#")[0]) for name in plan.judges):
+        hint = "it replaces the evalfile's judge, but not a check's own `by`; leave it out"
+        raise UsageError("--judge would do nothing: no selected case calls the judge", hint=hint)
 
 
 def launch(workspace: Workspace, plan: Plan, options: RunOptions, **record: str) -> Launch:
@@ -256,7 +267,8 @@ async def regrade(
     require_valid(options)
     old = workspace.find_run(ref)
     selection = replace(as_it_was(old), judge=options.get("judge") or old.run.selection.judge)
-    today = workspace.plan(selection, calling="judges")
+    today = workspace.plan(selection, calling="judges", offline=bool(options.get("offline")))
+    _refuse_idle_judge(options.get("judge"), today)
     ran = {suite.name: suite for suite in old.run.suites}
     if not any(s.cases and s.name in ran and ran[s.name].cases for s in today.suites):
         raise UsageError(f"the evalfile has none of the suites of run {old.run.id}")

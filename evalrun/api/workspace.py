@@ -79,11 +79,14 @@ class Workspace:
         *,
         calling: bool | Literal["judges"] = True,
         gating: bool = False,
+        offline: bool = False,
     ) -> Plan:
         """`calling`: whose variables must be set. Raises UsageError with every mistake."""
         self.workers.activate()
+        from evalrun import datasets
         from evalrun.config import load
 
+        datasets.offline.set(offline)  # It holds for an old version's cases too, read later.
         written: Collection[str] = ()
         if selection.changed:
             from evalrun.api.reuse import written_lately

@@ -219,7 +219,7 @@ def diff(
         raise SystemExit(1 if dropped else 3)
 
 
-@click.command()
+@click.command(cls=report_files.PageCommand)
 @click.argument("ref", default="latest")
 @in_workspace
 @click.option(
@@ -244,6 +244,7 @@ def report(
     from evalrun.api.viewing import page
     from evalrun.core.files import write_file
 
+    report_files.remove(output)
     if compare and no_compare:
         raise click.UsageError("give --compare or --no-compare, not both")
     stored = workspace.find_run(ref)

@@ -29,17 +29,23 @@ options = flags.options(
 class Command(click.Command):
     """Removes the earlier reports first, so that however it ends, none shows an old verdict."""
 
+    flags = tuple(f"--{name}" for name in NAMES)
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # Read from the words themselves, as a mistake in another flag ends the parsing.
         words = [part for arg in args for part in (arg.split("=", 1) if arg[:2] == "--" else [arg])]
         if not (ctx.resilient_parsing or {"--dry-run", "--help", "-h"} & set(words)):
             for flag, name in pairwise(words):
-                if flag[:2] == "--" and flag[2:] in NAMES:
-                    _remove(Path(name))
+                if flag in self.flags:
+                    remove(Path(name))
         return super().parse_args(ctx, args)
 
 
-def _remove(path: Path) -> None:
+class PageCommand(Command):
+    flags = ("-o", "--output")
+
+
+def remove(path: Path) -> None:
     from evalrun.core.errors import UsageError
 
     # /dev/stdout may lead to a file, which is the shell's.

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from evalrun.config.checks import (
     check_specs,
     check_variables,
     refuse_bad_extract,
+    refuse_idle_options,
     refuse_invalid,
 )
 from evalrun.config.dialect import dialect
@@ -179,6 +181,7 @@ class CaseMaker:
         self.templates_parse = mistakes.count == before
         fixed = [c for c, varies in zip(self._checks, self._templated, strict=True) if not varies]
         refuse_invalid(fixed, mistakes)
+        refuse_idle_options(compress(self._checks, self._templated), mistakes)
         self._extract = refuse_bad_extract(suite, mistakes)
         self._pass_score = suite.get("pass_score")
         self._limits_tokens = not set(TOKEN_LIMITS).isdisjoint(suite.get("params", ()))

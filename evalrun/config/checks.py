@@ -77,11 +77,25 @@ def check_variables(spec: CheckSpec, mistakes: Mistakes) -> frozenset[str]:
     return frozenset().union(*names)
 
 
+def refuse_idle_options(specs: Iterable[CheckSpec], mistakes: Mistakes) -> None:
+    """What a group's checks would ignore, whatever their templates give."""
+    for spec in walk(specs):
+        if problem := _narrows_nothing(spec) or _weighs_nothing(spec):
+            mistakes.add(problem, spec.place, like=row_like(problem, spec.place))
+
+
 def refuse_invalid(specs: Iterable[CheckSpec], mistakes: Mistakes) -> None:
     """For checks that hold no template, or whose templates are rendered."""
+    refuse_idle_options(specs := list(specs), mistakes)
     for spec in walk(specs):
-        if problem := checks.validate(spec) or _narrows_nothing(spec):
+        if problem := checks.validate(spec):
             mistakes.add(problem, spec.place, like=row_like(problem, spec.place))
+
+
+def _weighs_nothing(group: CheckSpec) -> str:
+    if group.kind in ("not", "any") and any(child.weight != 1 for child in group.children):
+        return f"'weight' does nothing inside '{group.kind}'; write it beside '{group.kind}'"
+    return ""
 
 
 def _narrows_nothing(group: CheckSpec) -> str:

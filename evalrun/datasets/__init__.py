@@ -1,6 +1,6 @@
 """Rows of case files, read as people save them. A module for each format, imported on use."""
 
-from evalrun.datasets.files import HUB, OPTIONS, SUFFIXES, YAML, expand, read_rows
+from evalrun.datasets.files import HUB, OPTIONS, SUFFIXES, YAML, expand, offline, read_rows
 from evalrun.datasets.source import data_url, format_of, number_doubt, unpacked
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "expand",
     "format_of",
     "number_doubt",
+    "offline",
     "read_rows",
     "unpacked",
 ]

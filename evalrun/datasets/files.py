@@ -1,6 +1,7 @@
 """Finding case files, and handing each to the reader of its format."""
 
 import glob
+from contextvars import ContextVar
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -35,6 +36,9 @@ OPTIONS = {
 
 # Office's lock files, LibreOffice's, and the resource forks of macOS.
 _LITTER = ("~$", ".~lock.", "._")
+
+# Whether only what has been fetched before may be read.
+offline = ContextVar("offline", default=False)
 
 
 def read_rows(
@@ -78,7 +82,7 @@ def expand(pattern: str, folder: Path, place: Place | None) -> list[Path]:
     if pattern.startswith(HUB):
         from evalrun.datasets.hub import fetch
 
-        return fetch(pattern, place)
+        return fetch(pattern, place, offline=offline.get())
     path = folder / pattern
     try:
         if path.is_file():  # Before globbing: a real name may hold brackets.

@@ -82,11 +82,11 @@ def hub(project):
     home = str(project.folder / "hf")
     env = {"HF_ENDPOINT": server.origin, "HF_HOME": home, "HF_HUB_CACHE": home, "HF_TOKEN": ""}
 
-    def run(*paths, **more):
+    def run(*paths, flags=(), **more):
         cases = [f"hf://datasets/acme/qa@{COMMIT}/{path}" for path in paths]
         suite = {"cases": cases, "expect": [{"contains": "one"}]}
         project.evalfile({"targets": {"t": "echo"}, "suites": {"s": suite}})
-        return project.run("check", env=env | {"HF_HUB_DISABLE_TELEMETRY": "1"} | more)
+        return project.run("check", *flags, env=env | {"HF_HUB_DISABLE_TELEMETRY": "1"} | more)
 
     yield run
     server.close()
@@ -94,9 +94,11 @@ def hub(project):
 
 def test_files_of_the_hub_are_fetched_once(hub):
     pytest.importorskip("huggingface_hub")
+    early = hub("data/a.jsonl.gz", "data/*.gz", flags=["--offline"])
+    assert "is not cached" in early.err and "--offline cannot list" in early.err
     both = hub("data/*.gz")
     assert (both.code, "(50%)" in both.out) == (1, True), both
-    assert hub("data/a.jsonl.gz", HF_HUB_OFFLINE="1").code == 0
+    assert hub("data/a.jsonl.gz", flags=["--offline"]).code == 0
 
 
 def test_a_file_of_the_hub_must_exist_and_can_run_no_code(hub, project):
