@@ -91,7 +91,7 @@ def delays(project, server):
             statistics.quantiles([1000 * t for each in outputs for t in each[way]], n=20)
             for way in ("OPENAI_BASE_URL", "DIRECT")
         )
-        for name, place in (("median", 9), ("95th percentile", 18)):
+        for name, place in (("5th percentile", 0), ("median", 9), ("95th percentile", 18)):
             figures = (direct[place], relayed[place], relayed[place] - direct[place])
             rows.append((f"{what}, {name}", *(f"{each:.2f}" for each in figures)))
     print_table("Milliseconds; tokens are 10 ms apart", ("", "direct", "relayed", "added"), rows)
