@@ -189,6 +189,8 @@ class Target(Protocol):
 class Journal(Protocol):
     """Where every paid answer goes as it arrives, so that none is bought twice."""
 
+    resumed: bool
+
     def record(self, key: str, answer: Answer) -> None: ...
 
     def recall(self, key: str, max_age: float | None, *, own: bool = False) -> Answer | None:

@@ -22,6 +22,8 @@ class Judging(Struct, frozen=True):
 
 
 class _NoJournal:
+    resumed = False
+
     def record(self, key: str, answer: Answer) -> None: ...
 
     def recall(self, key: str, max_age: float | None, *, own: bool = False) -> Answer | None: ...

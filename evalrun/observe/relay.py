@@ -63,11 +63,16 @@ class Listener(Protocol):
 
     loop: asyncio.AbstractEventLoop
 
+    def waves_through(self, call: Call) -> bool:
+        """Take on a call that needs no `admit`, which saves it two changes of thread. This alone
+        is called in the relay's thread.
+        """
+
     async def admit(self, call: Call) -> Reply | None:
         """Return when the call may go out, or with the reply to give in its place."""
 
     def settle(self, call: Call) -> None:
-        """Once for each call that `admit` returned for, however it has ended."""
+        """Once for each call that was admitted or waved through, however it has ended."""
 
 
 Route = Callable[[Visit, str, str], Awaitable[None]]  # With the token, and the rest of the path.
@@ -178,7 +183,8 @@ class Relay:
         call = Call(visit.method, upstream.url_of(rest), visit.headers, bytes(visit.body))
         listener = self.listeners.get(token, None if token == NOBODY else self.latecomers)
         try:
-            stored = await _admitted(listener, call) if listener else None
+            must_ask = listener and not listener.waves_through(call)
+            stored = await _admitted(listener, call) if listener and must_ask else None
         except Refusal as refusal:
             visit.refuse(400, str(refusal))
             return

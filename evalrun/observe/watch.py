@@ -25,6 +25,13 @@ _LAST_CALLS = 1.0  # Seconds for the relay to finish with calls that the app is 
 class Meter(Protocol):
     """Pays for calls, or replays them."""
 
+    @property
+    def is_lenient(self) -> bool:
+        """Whether no call could be held back, refused or replayed. Any thread may ask."""
+
+    def note(self, call: Call) -> None:
+        """In place of `admit`, if it `is_lenient`."""
+
     async def admit(self, call: Call) -> Reply | None:
         """Raises Refusal."""
 
@@ -75,6 +82,16 @@ class Watch:
         """For a process that serves this case alone, and whose code lies in `folders`."""
         added = self._observer.variables(self.token, known, folders)
         return added | {"TRACEPARENT": self.traceparent}
+
+    def waves_through(self, call: Call) -> bool:
+        if lenient := self._meter.is_lenient:
+            self.loop.call_soon_threadsafe(self._note, call)
+        return lenient
+
+    def _note(self, call: Call) -> None:
+        self._open.add(call)
+        self.calls.append(call)
+        self._meter.note(call)
 
     async def admit(self, call: Call) -> Reply | None:
         self._open.add(call)
@@ -186,6 +203,9 @@ class Shared:
         self.alone = self._proven_blind
         self._changed.set()
 
+    def waves_through(self, call: Call) -> bool:
+        return False
+
     async def admit(self, call: Call) -> Reply | None:
         owner = self._owner_of(call)
         reply = await owner.admit(call)
@@ -288,6 +308,9 @@ class Observer:
 
     def stray(self) -> Watch:
         return Watch(self, self._stray_meter())
+
+    def waves_through(self, call: Call) -> bool:
+        return False
 
     async def admit(self, call: Call) -> Reply | None:
         """A call of a case that has ended still costs money."""

@@ -87,6 +87,8 @@ def take_in(connection: sqlite3.Connection, path: Path) -> None:
 class LooseJournal:
     """For calls outside any run. It opens the store just before the first one."""
 
+    resumed = False
+
     def __init__(self, path: Path) -> None:
         self._path = path
 

@@ -133,6 +133,15 @@ class _Meter:
         self._keys.clear()
         self.replayed_seconds, self._recalls_own = 0.0, True
 
+    @property
+    def is_lenient(self) -> bool:
+        app, ledger = self._app, self._context.ledger
+        replays = self._recalls_own or app.max_age is not None or self._context.journal.resumed
+        return not (replays or app.pace.is_spaced or ledger.budget is not None or ledger.stopped)
+
+    def note(self, call: Call) -> None:
+        self._tickets[call] = _Ticket(self._key(call))
+
     async def admit(self, call: Call) -> Reply | None:
         ticket = _Ticket(self._key(call))
         try:
