@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         scorecard,
         update_baseline,
     )
+    from evalrun.compat.logs.importing import import_logs
     from evalrun.compat.omniroute.library import (
         create_scorecard,
         evaluate_case,
@@ -70,6 +71,7 @@ __all__ = [
     "get_run",
     "get_suite",
     "import_labels",
+    "import_logs",
     "list_labels",
     "list_runs",
     "list_suites",
@@ -95,6 +97,7 @@ _HOMES = (
     "api.public",
     "compat.omniroute.library",
     "advice.explain",
+    "compat.logs.importing",
     "advice.label",
     "advice.calibrate",
     "advice.frontier",

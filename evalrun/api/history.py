@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
+from evalrun.analysis.counting import of_check
 from evalrun.analysis.records import Pair, Report, Scorecard
 from evalrun.api.workspace import Workspace
-from evalrun.core.errors import UsageError
+from evalrun.core.errors import UsageError, did_you_mean
 from evalrun.core.files import write_file
-from evalrun.core.results import CaseInfo, Result, RunRows
+from evalrun.core.results import CaseInfo, CheckOutcome, Outcome, Result, RunRows
 from evalrun.store import RunEntry, StoredRun, export_file
 from evalrun.store.database import explained
 from evalrun.store.runs import UNDER_WAY, timestamp
@@ -53,6 +54,7 @@ def results(
     cases: Sequence[str] = (),
     tags: Sequence[str] = (),
     statuses: Sequence[str] = (),
+    check: str | None = None,
     reasks: bool = False,
     limit: int | None = None,
 ) -> Iterator[tuple[CaseInfo, Result]]:
@@ -66,11 +68,37 @@ def results(
         if not any(tag in info.tags for name in suites for info, _ in stored.cases(name)):
             raise UsageError(f"no case of run {stored.run.id} has the tag '{tag}'")
     found = stored.results(
-        suite=suite, target=target, cases=cases, statuses=statuses, extras=reasks
+        suite=suite, target=target, cases=cases, statuses=() if check else statuses, extras=reasks
     )
+    if check:
+        found = _by_check(stored, suite, check, found)
+        found = (pair for pair in found if not statuses or pair[1].status in statuses)
     if tags:
         found = (pair for pair in found if not set(tags).isdisjoint(pair[0].tags))
     return islice(found, limit)
+
+
+def _by_check(
+    stored: StoredRun, suite: str | None, name: str, found: Iterator[tuple[CaseInfo, Result]]
+) -> Iterator[tuple[CaseInfo, Result]]:
+    """The results that were given to this check, as if it were their only one."""
+    from evalrun.api.labelling import check_names, checks_named
+
+    if not any(checks_named(result.checks, name) for _, result in stored.results(suite=suite)):
+        hint = did_you_mean(name, check_names(stored, suite))
+        raise UsageError(f"no result of run {stored.run.id} has a check '{name}'", hint=hint)
+
+    def narrowed() -> Iterator[tuple[CaseInfo, Result]]:
+        for case, result in found:
+            if own := [c for c in checks_named(result.checks, name) if c.status != "skipped"]:
+                graded = tuple(CheckOutcome(name, c.status, c.score) for c in own)
+                outcome = of_check(Outcome(result.status, checks=graded), name)
+                error = "; ".join(c.reason for c in own if c.status == outcome.status == "error")
+                checks = tuple(replace(check, gate=True) for check in own)
+                verdict = {"status": outcome.status, "score": outcome.score, "error": error}
+                yield case, replace(result, checks=checks, **verdict)
+
+    return narrowed()
 
 
 def scorecard(workspace: Workspace, refs: Sequence[str]) -> Scorecard:

@@ -177,13 +177,15 @@ def results(
     suite: str | None = None,
     target: str | None = None,
     status: str | None = None,
+    check: str | None = None,
     evalfile: Location | None = None,
     db: Location | None = None,
 ) -> Iterator[Result]:
     """A run's results in case order, read as they are asked for."""
     with Workspace(evalfile, db) as workspace:
         stored, statuses = workspace.find_run(_ref(ref)), [status] if status else []
-        for _, result in history.results(stored, suite=suite, target=target, statuses=statuses):
+        found = history.results(stored, suite=suite, target=target, statuses=statuses, check=check)
+        for _, result in found:
             yield result
 
 

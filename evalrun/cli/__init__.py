@@ -28,7 +28,10 @@ COMMANDS = {
     "label": ("advice.label:command", "Write answers to a sheet to label, or read it back."),
     "calibrate": ("advice.calibrate:command", "Measure a judge against your own labels."),
     "suites": ("cli.suites:suites", "List, show, store and delete suites."),
-    "import": ("cli.project:import_", "Turn a promptfoo project into an evalfile."),
+    "import": (
+        "cli.project:import_",
+        "Turn logs into cases, or import a promptfoo project.",
+    ),
     "export": ("cli.transfer:export", "Write a run to a file."),
     "merge": ("cli.transfer:merge", "Store exported shards as one run."),
     "prune": ("cli.transfer:prune", "Remove old runs from the store."),

@@ -102,20 +102,33 @@ def get(workspace: "Workspace", ref: str, watch: bool, format: str, **files: Any
 @click.option("--target", metavar="NAME", help="Only this target.")
 @click.option("--case", "cases", metavar="ID", multiple=True, help="Only this case, in detail.")
 @click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag.")
+@click.option("--check", metavar="NAME", help="Only results with this check, and by its verdict.")
 @click.option("--reasks", is_flag=True, help="Also the extra asks that settled stability.")
 @click.option("--limit", metavar="N", type=click.IntRange(1, MOST), help="At most N results.")
 @click.option("--detail", is_flag=True, help="With the conversation and every check's reason.")
+@click.option("--as-cases", is_flag=True, help="As JSON lines that a suite can load, one a case.")
 @format_option()
 def results(
-    workspace: "Workspace", ref: str, failed: bool, detail: bool, format: str, **filters: Any
+    workspace: "Workspace",
+    ref: str,
+    failed: bool,
+    detail: bool,
+    as_cases: bool,
+    format: str,
+    **filters: Any,
 ) -> None:
     """Show the results of run REF (default: latest), in case order."""
     from evalrun.api import history
-    from evalrun.reports.results import render
+    from evalrun.reports.results import case_rows, render
 
     if failed:
         filters["statuses"] += ("fail", "error")
     stored = workspace.find_run(ref)
+    if as_cases:
+        if detail or format != "table":
+            raise click.UsageError("--as-cases writes JSON lines: drop --detail and --format")
+        show(case_rows(stored, history.results(stored, **filters), filters["suite"], say))
+        return
     detail = detail or bool(filters["cases"] and format == "table")
     show(render(stored, history.results(stored, **filters), format, detail=detail))
 

@@ -1,11 +1,12 @@
 """`init`, `import`, `validate`, `schema` and `serve`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from evalrun.flags import (
+    MOST,
     evalfile_option,
     format_option,
     in_workspace,
@@ -86,7 +87,30 @@ def schema() -> None:
 
 @click.group("import")
 def import_() -> None:
-    """Turn another tool's project into an evalfile."""
+    """Turn logs into cases, or another tool's project into an evalfile."""
+
+
+@import_.command()
+@click.argument("files", nargs=-1, required=True)
+@click.option("-o", "--output", metavar="FILE", required=True, help="The JSONL file to write.")
+@click.option(
+    "--sample", metavar="N", type=click.IntRange(1, MOST), help="Only N chats, as varied as can be."
+)
+@click.option("--keep-personal", is_flag=True, help="Leave emails, phone and card numbers in.")
+@click.option("--encoding", metavar="NAME", default="utf-8", help="Of the logs. Default utf-8.")
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+@format_option("table", "json")
+def logs(files: tuple[str, ...], output: str, format: str, **options: Any) -> None:
+    """Make a case of each conversation in FILES: chat JSONL, or OTLP traces in JSON.
+
+    Duplicates are dropped, and secrets, emails, phone and card numbers are masked.
+    """
+    from evalrun.compat.logs.importing import import_logs, summary
+    from evalrun.reports.formats import plain
+    from evalrun.reports.literal import json_document
+
+    imported = import_logs(files, output, **options)
+    show(json_document(plain(imported)) if format == "json" else summary(imported))
 
 
 @import_.command()

@@ -23,6 +23,7 @@ Trust = Literal["file", "stored", "row", "posted"]
 
 _SUBJECTS = {"stored": "a stored suite", "row": "a row of a data set", "posted": "a posted suite"}
 _ROLES = ("system", "user", "assistant")
+_ROLE_WITH = {"tool_calls": "assistant", "tool_call_id": "tool", "name": "tool"}
 _ATTACHED = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".pdf")
 _PLAIN_NAME = re.compile(r"\{\{ *(?!(?i:true|false|none|vars|self|not)\b)[A-Za-z_]\w* *\}\}")
 _PATH = re.compile(r"file://[^\s{]+|[\w./\\-]+\.(txt|md|j2|jinja2?|prompt|json|ya?ml)")
@@ -186,6 +187,10 @@ class Origin:
         role = message["role"]
         if role not in _ROLES and (hint := did_you_mean(role, _ROLES)).startswith("did"):
             raise UsageError(f"unknown role '{role}'", message.where("role"), hint)
+        for key, owner in _ROLE_WITH.items():
+            if key in message and (templated or role != owner):
+                problem = f"'{key}' applies only to a message with role: {owner} in a case's input"
+                raise UsageError(problem, message.where_key(key))
         if isinstance(message["content"], Seq):
             _flatten_parts(message)
         self._inline_text(message, "content")

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from evalrun import workers
 from evalrun.config.document.nodes import Map, Mistakes, bare
-from evalrun.core.calls import Message
+from evalrun.config.document.schema import free_form
+from evalrun.core.calls import Message, ToolCall
 from evalrun.core.errors import Mistake, Place, TemplateError
 from evalrun.core.prompts import Prompt
 from evalrun.core.templates import names_in, strings_in
@@ -29,8 +30,18 @@ class Template(NamedTuple):
 
 
 def message_of(written: Map) -> Message:
-    images = tuple(written.get("images", ()))
-    return Message(role=written["role"], content=written["content"], images=images)
+    calls = (
+        ToolCall(id=c["id"], name=c["name"], arguments=bare(free_form(c.get("arguments", {}))))
+        for c in written.get("tool_calls", ())
+    )
+    return Message(
+        role=written["role"],
+        content=written["content"],
+        images=tuple(written.get("images", ())),
+        tool_calls=tuple(calls),
+        tool_call_id=written.get("tool_call_id", ""),
+        tool_name=written.get("name", ""),
+    )
 
 
 def template_of(parent: Map, key: str, label: str, mistakes: Mistakes) -> Template | None:

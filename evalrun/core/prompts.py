@@ -1,5 +1,6 @@
 """Building messages from a `system` or `prompt` setting and a case's variables."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -71,6 +72,13 @@ def target_variables(request: Request) -> dict[str, Any]:
         "case_id": request.case_id,
         "conversation_id": request.conversation_id,
     }
+
+
+def as_input(messages: Sequence[Message]) -> str | dict[str, Any]:
+    """The `input` of a case that asks these."""
+    if len(messages) == 1 and messages[0].role == "user" and not messages[0].images:
+        return messages[0].content
+    return {"messages": [as_dict(message) for message in messages]}
 
 
 def as_dict(message: Message) -> dict[str, Any]:

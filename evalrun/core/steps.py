@@ -55,6 +55,13 @@ def _plain(step: Step) -> dict[str, Any]:
     }
 
 
+def logged_call(step: Step) -> dict[str, Any]:
+    """A tool step as `recorded` reads it back."""
+    result = {} if step.output is None else {"result": step.output}
+    error = {"error": step.error if step.output is None else True} if step.error else {}
+    return {"name": step.name, "arguments": step.input, **result, **error}
+
+
 def is_model_reply(answer: Answer) -> bool:
     """One reply of a model API, whose tool calls are only wishes until something runs them."""
     return answer.model_calls == 1 and not answer.steps

@@ -151,12 +151,13 @@ def reply_of(span: Span) -> Answer:
         for name in ("input", "output", "cached", "cache_write", "reasoning")
     }
     is_embedding = kind_of(span) == "embedding"
-    said = [entry.message for entry in messages(span, "output") or ()]
+    # Each item of a Responses reply may be a message of its own.
+    said = [e.message for e in messages(span, "output") or () if e.message.role == "assistant"]
     reasons = [as_text(r).lower() for r in histories.as_list(_data(_fact(span, "finish")))]
     is_plain = set(reasons) <= {"stop", "end_turn", "length", "max_tokens", "content_filter"}
     return Answer(
-        text=said[0].content if said else "",
-        tool_calls=said[0].tool_calls if said else (),
+        text=next((message.content for message in said if message.content), ""),
+        tool_calls=tuple(call for message in said for call in message.tool_calls),
         usage=usage_of(
             counts["input"],
             0 if is_embedding else counts["output"],

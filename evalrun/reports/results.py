@@ -1,6 +1,6 @@
 """The results of a run, one by one. Every format streams."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
@@ -8,9 +8,10 @@ import click
 
 from evalrun.analysis import causes
 from evalrun.core.calls import Answer, last_user_text
+from evalrun.core.codec import encode
 from evalrun.core.results import CaseInfo, CaseInput, CheckResult, Result, RunRows
-from evalrun.core.steps import plain_steps
-from evalrun.core.text import shorten
+from evalrun.core.steps import logged_call, plain_steps, tool_steps
+from evalrun.core.text import plural, shorten
 from evalrun.reports import cases, formats, literal, tables
 from evalrun.reports.formats import plain
 from evalrun.reports.tables import Column, painted
@@ -47,6 +48,39 @@ def render(
         names = ("status", "suite", "target", "case", "answer", "reason")
         return tables.render([Column(name) for name in names], _markdown_rows(selected), format)
     return _table(stored, selected)
+
+
+def case_rows(
+    stored: RunRows, selected: Selected, suite: str | None, say: Callable[[str], None]
+) -> Iterator[str]:
+    """Rows as `import logs` writes them. A case has one id, so its first result stands for it."""
+    from evalrun.core.prompts import as_input
+
+    is_mixed = suite is None and sum(bool(each.cases) for each in stored.run.suites) > 1
+    last, others = None, 0
+    for case, result in selected:
+        if last == (last := (result.suite, result.position)):
+            others += 1
+            continue
+        asked, answer = stored.case_input(result.suite, case.position), result.answer or _NO_ANSWER
+        messages = (result.transcript or asked.messages) if result.earlier else asked.messages
+        # What follows the last question is the answer's own tool traffic.
+        ends = (n for n, m in enumerate(messages, 1) if m.role == "user" and result.earlier)
+        messages = messages[: max(ends, default=len(messages))]
+        is_known = result.answer and "tool_calls" not in answer.unreported
+        row = {
+            "id": f"{result.suite}/{case.id}" if is_mixed else case.id,
+            **({"name": case.name} if case.name else {}),
+            **({"tags": case.tags} if case.tags else {}),
+            **({"input": as_input(messages)} if messages else {}),
+            "output": result.answer and answer.text,
+            "tool_calls": list(map(logged_call, tool_steps(answer))) if is_known else None,
+            "context": None if "context" in answer.unreported else answer.context,
+        }
+        variables = {k: v for k, v in (asked.traits | asked.vars).items() if k not in row}
+        yield encode(row | ({"vars": variables} if variables else {})).decode() + "\n"
+    if others:
+        say(f"Left out {plural(others, 'further result')} of the same cases; --target picks one.")
 
 
 def as_json(case: CaseInfo, asked: CaseInput, result: Result) -> dict[str, Any]:

@@ -233,7 +233,13 @@ KEYS = {
         "known_failure": Try("Not yet.", case={"expect": [FAILS]}, more=True),
     },
     "turn": {"input": Try("else"), "images": Try([PNG]), "expect": Try([FAILS])},
-    "message": {"role": Try("assistant"), "content": Try("else"), "images": Try([PNG])},
+    "message": {
+        "role": Try("assistant"), "content": Try("else"), "images": Try([PNG]),
+        # A user's message has none of these.
+        "tool_calls": Shown([{"id": "1", "name": "look"}], "compat/test_logs.py"),
+        "tool_call_id": Shown("1", "compat/test_logs.py"),
+        "name": Shown("look", "compat/test_logs.py"),
+    },
     "tool": {
         "name": Try("other", **USES_TOOL, idle=NO_CALLS),
         "description": Try("Looks.", idle=NO_MODEL),

@@ -51,7 +51,7 @@ def case_as_saved(case: Any) -> Any:
         if isinstance(given := case.get("input"), Map) and isinstance(given.get("messages"), Seq):
             _keep(given, ("messages", "max_tokens"))
             for message in given["messages"]:
-                _keep(message, keys_of("message"))
+                _keep(message, ("role", "content", "images"))
     return case
 
 
