@@ -90,8 +90,9 @@ def test_a_users_failure_is_an_error_that_resume_mends(project, serve, broken):
 def test_the_budget_stops_a_user_and_resume_buys_nothing_twice(project, serve):
     server = serve(respond)
     write(project, server, [{"contains": "Refunded"}], top={"judge": model(server, "user")})
-    ran = project.run("check", "--budget", "0.25")
-    assert project.run("check", "--resume", "latest").code == 0, ran.out
+    assert project.run("check", "--budget", "0.16").code == 3
+    assert 0 < len(server.calls) < 6
+    assert project.run("check", "--resume", "latest").code == 0
     assert len(server.calls) == 6
 
 
