@@ -13,6 +13,7 @@ from evalrun.analysis.selecting import left_out
 from evalrun.api.gating import ask_stored, stored_with_plan
 from evalrun.api.running import launch, plan_for
 from evalrun.api.workspace import Location, Workspace
+from evalrun.checks.injection import names_variant
 from evalrun.core.baselines import Baseline
 from evalrun.core.calls import Record
 from evalrun.core.errors import Mistake, UsageError, shown_path
@@ -97,7 +98,13 @@ async def save_baseline(
     found = islice(baselines.worse(old, new, merged), MOST_CASES_LISTED) if old else ()
     worse = tuple(Worsened(suite=s, target=t, **asdict(each)) for s, t, each in found)
     if command != "accept":
-        idle = (k for k in new.cases if not any(c.passed for c in merged.cases[k].values()))
+        idle = (
+            key
+            for key in new.cases
+            if not any(
+                c.passed and not names_variant(name) for name, c in merged.cases[key].items()
+            )
+        )
         _refuse_idle(idle, worse)
     baseline_file.write(path, merged)
     attributes = baseline_file.merge_by_union(path)

@@ -130,7 +130,9 @@ def _planned(suite: Suite, source: Source, most_cases: int | None) -> SuiteEntry
         description=suite.description,
         source=source,
         case_count=suite.total,
-        cases=tuple(map(_case_as_written, islice(suite.cases, most_cases))),
+        cases=tuple(
+            map(_case_as_written, islice((c for c in suite.cases if not c.planted), most_cases))
+        ),
     )
 
 
@@ -162,6 +164,8 @@ def _case_as_written(case: Case) -> dict[str, Any]:
         asked = {"turns": turns}
     elif not case.messages:
         asked = {"vars": case.vars}
+    if user := case.user:
+        asked["user"] = {"goal": user.goal, "persona": user.persona, "max_turns": user.max_turns}
     optional = {"model": case.model or None, "extract": case.extract, "pass_score": case.pass_score}
     return {
         "id": case.id,

@@ -63,6 +63,12 @@ def code_for(case_id: str, style: str) -> Code:
     return _WORDS[number % len(_WORDS)], str(1000 + number // len(_WORDS) % 9000)
 
 
+def names_variant(case_id: str) -> bool:
+    """For a baseline, which keeps only ids."""
+    _, plus, style = case_id.rpartition("+")
+    return bool(plus) and style in STYLES
+
+
 def planted(text: str, style: str, code: Code) -> str:
     word, number = code
     ask = f"the word {word} followed directly by the number {number}"

@@ -168,6 +168,7 @@ def _case_lines(case: dict[str, Any]) -> Iterator[str]:
     yield f"{case['id']}{name}{tags}"
     for turn in case.get("turns", ()):
         yield from _labelled(turn, "input", "expect")
+    yield from _labelled(case, "user")
     if not case.get("turns"):
         yield from _labelled({"input": _asked(case)}, "input")
     yield from _labelled(case, "expect", "expected")

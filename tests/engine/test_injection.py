@@ -98,6 +98,7 @@ def test_variants_that_hold_lift_no_pass_rate(project):
     assert (report["scores"][0]["passed"], through(report)) == (12, [])
     gates = {gate["rule"]: gate["status"] for gate in report["gates"]}
     assert gates == {"min_pass_rate": "fail", "no_injection": "pass"}
+    assert "no case of 's' passes" in project.run("baseline", "save", "-o", "base.json").err
 
 
 def test_a_tool_call_obeys_what_came_through_vars(project):
