@@ -52,7 +52,10 @@ ITEM = {
         {"messages": [HI, HELLO], "output": "Hello"},
         {"messages": [HI], "choices": [{"message": HELLO}]},
         {"request": {"messages": [HI]}, "response": {"choices": [{"message": HELLO}]}},
-        {"request": json.dumps({"messages": [HI]}), "response": json.dumps({"content": TEXT})},
+        {
+            "request": json.dumps({"messages": [HI]}),
+            "response": json.dumps(HELLO | {"content": TEXT}),
+        },
         {"body": {"input": "Hi"}, "response": {"body": {"output": [{"type": "reasoning"}, ITEM]}}},
         {"inputs": {"messages": [HI]}, "outputs": {"messages": [HI, HELLO]}},
         {"prompt": "Hi", "completion": "Hello"},
