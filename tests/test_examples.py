@@ -138,3 +138,20 @@ def test_local_model_answers_and_calls_a_tool(project, live_url):
     results = statuses(project)
     assert results["weather"] == "pass"
     assert "error" not in results.values()
+
+
+def test_labels_prints_what_the_manual_shows(project):
+    printed = "".join(follow_readme("labels", project).values()).splitlines()
+    page = (REPOSITORY / "docs/labels.md").read_text(encoding="utf-8")
+    shown = "".join(re.findall(r"```console\n(.*?)```", page, re.DOTALL)).splitlines()
+    assert len(shown) > 20
+    assert [line for line in shown if line[0] not in "$." and line not in printed] == []
+    # The sheet that was filled in is the one that is written today.
+    written, filled = (
+        [
+            line.rpartition(",")[2]
+            for line in (project.folder / name).read_text("utf-8").splitlines()
+        ]
+        for name in ("sheet.csv", "filled.csv")
+    )
+    assert written == filled
