@@ -83,6 +83,7 @@ _REASONING = re.compile(r"(^|/)(ft:)?(o[134]|gpt-[5-9])")
 _RESPONSES_BY_DEFAULT = re.compile(r"gpt-(5\.[6-9]|[6-9])")
 _CLAUDE_WITHOUT_SAMPLING = re.compile(r"claude-(opus-4-[7-9]|[a-z]+-[5-9])")
 _CLAUDE_THAT_THINKS = re.compile(r"claude-[a-z]+-[5-9]")
+_VARIABLE = re.compile(r"\{\{\s*(?!env\b)[A-Za-z_]")
 _LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1)\b")
 
 
@@ -130,6 +131,8 @@ def model_target(
     shows_calls = provider not in ("gemini", "vertex", "bedrock") and "api" not in target
     is_plain = tools.keys() <= {"tools", "tool_choice"} and isinstance(tools.get("tools"), list)
     params |= tools if shows_calls and is_plain else {}
+    if varying := [key for key, value in params.items() if _VARIABLE.search(repr(value))]:
+        raise NotCarried(f"`{varying[0]}` reads a test's variables, which `params` cannot")
     if params:
         target["params"] = keys.settings(params)
     prices: list[Any] = [

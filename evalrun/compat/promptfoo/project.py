@@ -1,7 +1,6 @@
 """A whole promptfoo project as an evalfile, with the files that go beside it."""
 
 import os
-import re
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -23,9 +22,6 @@ from evalrun.core.errors import Place, UsageError, shown_path
 from evalrun.core.files import write_file
 
 _CONFIG_NAMES = [f"promptfooconfig{end}" for end in (".yaml", ".yml", ".json", *js.SUFFIXES)]
-_NEEDS_NODE = re.compile(
-    r"javascript'|'(transform|postprocess|contextTransform)': .(?!file://.*\.py)"
-)
 
 
 def translate(path: Path, output: Path) -> Imported:
@@ -50,9 +46,7 @@ def _translate(path: Path, output: Path, files: Files) -> Imported:
 
     providers = Providers(files, field(config, "env", dict, top), adapters, findings)
     key = "targets" if "targets" in config else "providers"
-    in_node = any(_NEEDS_NODE.search(repr([test.assertions, test.options])) for test in tests)
-    in_node = in_node or bool(_NEEDS_NODE.search(repr(config[key])))
-    providers.read_tested(config[key], place_of(config, key, top), keep_types=in_node)
+    providers.read_tested(config[key], place_of(config, key, top), tests)
     graders = Graders(providers, options.grader, files, findings)
     maker = Cases(files=files, adapters=adapters, graders=graders, findings=findings)
     suites = grouping.suites_of(all_prompts, tests, maker, providers, options.repeats)

@@ -25,7 +25,9 @@ from evalrun.compat.promptfoo.files import (
 from evalrun.compat.promptfoo.findings import Check, Findings, NotCarried, quoted
 from evalrun.compat.promptfoo.names import Keys, Names, without_keys
 from evalrun.compat.promptfoo.templates import to_jinja
-from evalrun.core.errors import Place, UsageError
+from evalrun.compat.promptfoo.testcases import Test
+from evalrun.core import templates
+from evalrun.core.errors import Place, TemplateError, UsageError
 from evalrun.core.plan import TargetSpec
 
 _STEP = r"""\??\.([A-Za-z_]\w*)|(?:\?\.)?\[(?:(\d+)|'([^'\\]*)'|"([^"\\]*)")\]"""
@@ -35,6 +37,9 @@ _CARRIED |= {"transformResponse", "responseParser", "request", "useHttps", "auth
 _SHAPE_THE_REQUEST = ("transformRequest", "signatureAuth", "auth", "tls", "multipart", "session")
 _REQUEST = ("url", "headers", "query", "body")
 _READS_TEST = re.compile(r"""\btest\b[^\n]{0,20}\b(metadata|description)\b|["']test["'][\],)]""")
+_NEEDS_NODE = re.compile(
+    r"javascript'|'(transform|postprocess|contextTransform)': .(?!file://.*\.py)"
+)
 
 _COMMAND_WORD = re.compile(r"""([^\s"']+)|"([^"]*)"|'([^']*)'""")
 
@@ -154,13 +159,16 @@ class Providers:
     ) -> None:
         self._files, self._env, self._adapters, self._findings = files, env, adapters, findings
         self._named: dict[str, Provider] = {}
+        self._tests: list[Test] = []
         self._keeps_types = False
         self.names = Names()
         self.tested: list[Provider] = []
 
-    def read_tested(self, declared: Any, place: Place, *, keep_types: bool) -> None:
-        """With `keep_types`, JavaScript will look at outputs, and tell an object from its JSON."""
-        self._keeps_types = keep_types
+    def read_tested(self, declared: Any, place: Place, tests: list[Test]) -> None:
+        self._tests = tests
+        # JavaScript that looks at an output can tell an object from its JSON.
+        written = (declared, *([test.assertions, test.options] for test in tests))
+        self._keeps_types = any(_NEEDS_NODE.search(repr(each)) for each in written)
         self.tested = self._read(declared, place)
         if not self.tested:
             raise UsageError("this config has no `providers`", place)
@@ -290,6 +298,7 @@ class Providers:
         self, name: str, url: str, config: dict[str, Any], keys: Keys, place: Place
     ) -> tuple[dict[str, Any], str]:
         target = http_target(url, config, keys)
+        _require_rendered(target, self._tests)
         parser = js.text(config.get("transformResponse") or config.get("responseParser")).strip()
         path = None if parser.endswith(".length") else _PATH.fullmatch(parser)
         if path and path[1] and not self._keeps_types:
@@ -305,6 +314,20 @@ class Providers:
         idle += ["body"] * ("body" in config and target["method"] == "GET")
         self._findings.left_out("an HTTP provider's", idle, place)
         return target, "; ".join(f"`{key}` is not carried" for key in gaps)
+
+
+def _require_rendered(target: dict[str, Any], tests: list[Test]) -> None:
+    """Jinja fails on some of what Nunjucks lets pass, and the evalfile would then not load."""
+    for source in templates.strings_in([target.get(key) for key in _REQUEST]):
+        if templates.is_template(nunjucks.PLAIN_NAME.sub("", source)):
+            empty = dict.fromkeys(nunjucks.printed_names(source), "")
+            try:
+                for test in tests:
+                    templates.render(source, empty | test.vars)
+            except TemplateError:
+                raise NotCarried(
+                    f"the template {quoted(without_keys(source))} fails for some tests"
+                ) from None
 
 
 def _gives_json(target: dict[str, Any], config: dict[str, Any]) -> bool:

@@ -230,6 +230,8 @@ def test_a_literal_key_is_never_copied(imported, project, keys, monkeypatch):
     ("keys", "problem"),
     [
         ({"providers": ["file://bot.go"]}, "neither JavaScript nor Python"),
+        ({"providers": ["http://a.example?q={{ q.no.such }}"]}, "fails for some tests"),
+        ({"providers": [{"id": "openai:m", "config": {"user": "{{q}}"}}]}, "a test's variables"),
         ({"providers": ["replicate:a/b"]}, "no provider like"),
         ({"providers": [{"id": "openai:m", "config": {"functions": []}}]}, "tool calls"),
         (
