@@ -158,7 +158,7 @@ def _entries(item: Any) -> Iterator[Entry]:
     if not isinstance(item, dict):
         raise TargetError(f"it is not a mapping with a 'role': {shorten(as_text(item), 60)}")
     kind = as_text(item.get("type"))
-    role = _ROLES.get(as_text(item.get("role")) or kind)
+    role = _ROLES.get(as_text(item.get("role")).strip().lower() or kind)
     if other := next((key for key in _OTHER_FORMS if item.get(key)), None):
         raise TargetError(f"'{other}' is in neither OpenAI's nor Anthropic's form")
     if role == "tool":

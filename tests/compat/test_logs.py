@@ -47,6 +47,7 @@ ITEM = {
     [
         {"messages": [HI, HELLO]},
         [HI, HELLO],
+        [HI | {"role": "User"}, HELLO],
         {"messages": json.dumps([HI, HELLO])},
         {"messages": [HI, HELLO, {"role": "user", "content": "Bye"}]},
         {"messages": [HI, HELLO], "output": "Hello"},
@@ -158,6 +159,10 @@ def test_a_refusal_writes_nothing(project, content, output, message):
         ("4111 1111 1111 1111 12/29, 4242424242424242", "[card] 12/29, [card]"),
         ("3782 822463 10005, 5555-5555-5555-4444", "[card], [card]"),
         ("key sk-proj-4fJ9x2QpL7mZ0aB3cD5e6f", "key [secret]"),
+        (
+            '{"password": "tulip", "phone": 4155550132}',
+            '{"password": "[secret]", "phone": [phone]}',
+        ),
         ("eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln!", "[secret]!"),
         ("Order 4111111111111112, 1234567890, #112-555-1234, ORD-415-555-0132", None),
         ("On 2024-05-15 10:30:00, 05-12-2024 10:30, call at 2024-05-15", None),
@@ -269,10 +274,12 @@ def test_a_trace_is_put_together_from_any_lines(project):
         traces.span(3, traces.chat("Hi", "Hello"), parent=9),
         traces.span(9),
     ]
-    other = traces.span(1, traces.chat("Other", "Yes"), trace="1" * 32)
+    agent = {"openinference.span.kind": "AGENT", "input.value": "Other", "output.value": "Yes"}
+    other = traces.span(1, agent, trace="1" * 32)
     exports = [traces.export(each) for each in (spans[2], other, *spans)]
     _, [row, second] = imported(project, lines(*exports))
     assert (row["output"], row["context"], second["context"]) == ("Hello", ["Ask [email]"], None)
+    assert (second["input"], second["output"], second["tool_calls"]) == ("Other", "Yes", None)
     assert row["tool_calls"] == [
         {"name": "look", "arguments": {"to": "[email]"}, "result": "found"}
     ]

@@ -181,18 +181,34 @@ def test_against_runs_the_old_version_of_an_installed_app(tools, project, option
     project.write(f"{layout}/__init__.py", "")
     project.write(f"{layout}/core.py", core)
     project.write("tests/bot.py", "from shop.core import answer")
+    project.write(
+        f"{layout}/web.py",
+        """
+        import os, wsgiref.simple_server as server
+        from shop.core import answer
+        def app(request, start):
+            start("200 OK", [("content-type", "text/plain")])
+            return [answer("").encode()]
+        server.make_server("127.0.0.1", int(os.environ["PORT"]), app).serve_forever()
+        """,
+    )
     project.write(".gitignore", ".venv\nbuild\n*.egg-info\n__pycache__")
     scripts = project.folder / ".venv" / SCRIPTS
     targets = {
         "function": {"provider": "python", "function": "tests/bot.py:answer"},
         "script": {"provider": "exec", "command": [str(scripts / "shop-bot")]},
+        "service": {
+            "provider": "http",
+            "start": [str(scripts / "python"), "-m", "shop.web"],
+            "url": "http://127.0.0.1:${PORT}/{{ prompt }}",
+        },
     }
     project.evalfile(questions(1, None, "right", python=str(scripts / "python"), targets=targets))
     project.commit()
     project.write(f"{layout}/core.py", core.replace("right", "wrong"))
     install_in_venv(tools, scripts.parent, *options.split(), project.folder)
     changes = project.json("check", "--against", "HEAD")["changes"]
-    assert [each["confirmed"] for each in changes] == [1, 1]
+    assert [each["confirmed"] for each in changes] == [1, 1, 1]
 
 
 def test_pre_commit_hook(tools, clone, folder, project):

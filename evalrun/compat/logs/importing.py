@@ -235,6 +235,8 @@ class _RowMaker:
             spans = [replace(s, attributes=self._attributes(s.attributes)) for s in _doers(chat)]
             answer = with_spans(with_steps(Answer(), steps or ()), spans)
             is_known = steps is not None and "tool_arguments" not in answer.unreported
+            # An agent's span alone says nothing of what happened within it.
+            is_known &= any(conventions.kind_of(s) in ("model", "tool") for s in chat.spans)
             steps = tool_steps(answer) if is_known else None
             is_whole = answer.context is not None and "context" not in answer.unreported
             context = list(answer.context or ()) if is_whole else None

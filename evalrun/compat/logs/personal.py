@@ -34,6 +34,9 @@ _NAMED_PHONE = re.compile(
 _DATE = re.compile(r"\d{4}[-./]\d\d?[-./]\d\d?|\d\d?[-./]\d\d?[-./]\d{4}")
 _PHONE_KEY = re.compile(_PHONE_WORD, re.IGNORECASE)
 _SECRET_KEY = re.compile(r"passw|secret|api.?key|(^|access|auth).?token$|authorization", re.I)
+_SECRET_FIELD = re.compile(
+    r'(?i)((?:passw(?:or)?d|secret|api.?key|(?:access|auth).?token)": ?")(?:[^"\\]|\\.)+'
+)
 _TOKEN = re.compile(
     r"eyJ[\w-]{8,2000}\.eyJ[\w-]+\.[\w-]*"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY-----[\w\s\\+/=]*(-----END.*?-----)?"
@@ -67,6 +70,8 @@ class Masker:
         masked = mask_message(text)
         if "eyJ" in masked or "-----BEGIN" in masked:
             masked = _TOKEN.sub(MASK, masked)
+        if '":' in masked:  # A tool's result is often JSON.
+            masked = _SECRET_FIELD.sub(rf"\1{MASK}", masked)
         if masked is not text:
             self.counts["secret"] += masked.count(MASK) - text.count(MASK)
         if not self._personal:
