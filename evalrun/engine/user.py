@@ -15,8 +15,11 @@ from evalrun.core.results import UserPart
 
 END = "[END]"
 
+_SIDES = ("user", "assistant")
 _ENDING = re.compile(r"[*`\"]*\[\s*END\s*\][*`\".]*", re.IGNORECASE)
 _OWN_LABEL = re.compile(r"\A(?:you|user):\s*", re.IGNORECASE)
+_OTHERS_PART = re.compile(r"\n\W{0,4}Assistant\W{0,2}:")
+_SHORTEST_COPY = 40  # Characters. Both sides may well say "Hello".
 _RULES = (
     "Write only what this person would type next: one short message, in the first person. "
     "Do not write the assistant's part. Give details when they are needed, not all at once, "
@@ -30,16 +33,18 @@ _WHEN_TO_END = (
 
 def question(user: User, seen: Sequence[Message]) -> str:
     """All that the model is told. It is one message, which every kind of target can take."""
-    parts = [
-        "You play a person who is writing to an assistant.",
+    role = "You play a user who is asking an assistant for help. You are not the assistant."
+    person = [
         user.persona and f"Who you are:\n{user.persona}",
         f"Your goal:\n{user.goal}",
     ]
     if not seen:
-        return "\n\n".join(filter(None, [*parts, _RULES, "Write your first message."]))
-    text = "\n\n".join(f"{'You' if m.role == 'user' else 'Assistant'}: {m.content}" for m in seen)
+        return "\n\n".join(filter(None, [role, *person, _RULES, "Write your first message."]))
+    text = "\n\n".join(f"{m.role.title()}: {m.content}" for m in seen)
     tag = f"conversation-{digest(text)[:8]}"  # No reply can hold its own hash, and so close it.
-    parts += [f"The conversation so far:\n<{tag}>\n{text}\n</{tag}>", _RULES, _WHEN_TO_END]
+    # The goal comes after the talk, or a small model goes on as whoever spoke last.
+    talk = f"The conversation so far:\n<{tag}>\n{text}\n</{tag}>"
+    parts = [role, talk, *person, _RULES, _WHEN_TO_END, "As the user, write your next message."]
     return "\n\n".join(filter(None, parts))
 
 
@@ -48,7 +53,7 @@ class SimulatedUser:
 
     def __init__(self, user: User, model: Target, opening: Request, shared: dict[str, Any]) -> None:
         self._user, self._model = user, model
-        self._seen = [m for m in opening.messages if m.role in ("user", "assistant") and m.content]
+        self._seen = [m for m in opening.messages if m.role in _SIDES and m.content]
         self.opens = user.opens
         self._turns = int(not user.opens)
         self._billed: list[Answer] = []
@@ -109,6 +114,10 @@ class SimulatedUser:
         if answer.finish_reason in ("length", "refusal", "content_filter"):
             return f"it was cut off ({answer.finish_reason})"
         text, ends = _read(answer)
+        said = {role: [m.content for m in self._seen if m.role == role] for role in _SIDES}
+        is_copy = text in (each.strip(' \n"') for each in said["assistant"])
+        if is_copy and len(text) >= _SHORTEST_COPY and text not in said["user"]:
+            return "it only repeats what the assistant said"
         if text or (ends and self._turns):
             return ""
         return "it ended before it had said anything" if ends else "it is empty"
@@ -116,6 +125,8 @@ class SimulatedUser:
 
 def _read(answer: Answer) -> tuple[str, bool]:
     """The message, and whether it is the last."""
-    text, marks = _ENDING.subn("", answer.text)
+    text, marks = _ENDING.subn("", _OTHERS_PART.split(answer.text.strip())[0])
     text = _OWN_LABEL.sub("", text.strip())
+    if text.count('"') == 2 and text[0] == text[-1] == '"':
+        text = text[1:-1].strip()
     return ("", True) if text == "END" else (text, marks > 0)

@@ -87,6 +87,14 @@ def test_a_users_failure_is_an_error_that_resume_mends(project, serve, broken):
     assert project.run("check", "--resume", "latest").code == 0
 
 
+def test_a_user_that_parrots_the_target_is_an_error(project, serve):
+    said = "As an airline agent, I cannot change your reservation."
+    server = serve(lambda call: chat(said))
+    write(project, server, [{"not": {"contains": "rude"}}], cases=[{"user": GOAL, "input": "Hi"}])
+    ran = project.run("check")
+    assert ran.code == 3 and "only repeats what the assistant said" in ran.out
+
+
 def test_the_budget_stops_a_user_and_resume_buys_nothing_twice(project, serve):
     server = serve(respond)
     write(project, server, [{"contains": "Refunded"}], top={"judge": model(server, "user")})
@@ -168,6 +176,7 @@ def test_a_column_named_user_is_still_a_variable(project):
     [
         ("**[END]**", ("", True)),
         ("END", ("", True)),
+        ('"Refund me."\n\nAssistant: Done.\n\nUser: [END]', ("Refund me.", False)),
         ("Yes, do it. [end]", ("Yes, do it.", True)),
         ("User: At the end of May", ("At the end of May", False)),
     ],
