@@ -143,6 +143,15 @@ def test_a_template_cannot_choose_the_host(url, headers, cause):
     assert cause in str(list(providers.validate(target("http", url=url, headers=headers, body={}))))
 
 
+@pytest.mark.parametrize(
+    ("charset", "encoding"),
+    [("ISO-8859-1", "latin-1"), ('"utf-16"', "utf-16"), ("unheard-of", "utf-8"), ("hex", "utf-8")],
+)
+def test_a_reply_is_read_in_its_charset_or_else_as_utf8(serve, charset, encoding):
+    spec = service(serve, ["café".encode(encoding)], f"text/plain; Charset={charset}")
+    assert ask(spec).text == "café"
+
+
 def test_cookies_last_for_one_conversation_even_if_it_is_resumed(project, serve):
     sessions, down = {}, {"two"}
 
@@ -151,6 +160,7 @@ def test_cookies_last_for_one_conversation_even_if_it_is_resumed(project, serve)
         if (said := call.json["q"]) in down:
             return Reply("down", 400)
         new = {"set-cookie": f"sid={(sid := uuid.uuid4().hex)}; Secure", "Set-Cookie": "b=2"}
+        new |= {"SET-COOKIE": "malformed", "set-Cookie": "a=0; Domain=elsewhere.example"}
         heard = sessions.setdefault(cookies.get("sid", sid), [])
         heard.append(said + cookies["a"] + cookies.get("b", ""))
         return Reply(" ".join(heard), headers={} if "sid" in cookies else new)
