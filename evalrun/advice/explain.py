@@ -3,28 +3,23 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import TypeVar, Unpack
+from typing import Unpack
 
 import click
 from msgspec.structs import replace
 
 from evalrun import flags
-from evalrun.analysis.causes import Cause, Causes, why
-from evalrun.analysis.patterns import Pattern, Patterns
-from evalrun.analysis.selecting import suites_and_targets
+from evalrun.analysis.causes import Cause, Explanation, Part, Theme, explained, why
 from evalrun.api.workspace import Location, Workspace, run_blocking
-from evalrun.core.calls import Message, Record, last_user_text
+from evalrun.core.calls import Message, last_user_text
 from evalrun.core.codec import digest
 from evalrun.core.errors import UsageError
 from evalrun.core.options import Calling
-from evalrun.core.results import Spend
 from evalrun.core.text import as_text, plural, shorten, some
-from evalrun.reports import cases, formats, literal, tables
+from evalrun.reports import cases, findings, formats, literal, tables
 from evalrun.reports.literal import line
-from evalrun.reports.tables import Column
 from evalrun.store import StoredRun
 
-_CHANCE = 0.05
 _ROWS_ON_A_SCREEN = 16
 _MOST_SHOWN_TO_JUDGE = 40
 _LONGEST_FOR_JUDGE = 500
@@ -36,40 +31,6 @@ _THEMES_TASK = (
 _THEMES_REPLY = (
     'Reply with only this JSON: {"themes": [{"name": "a short phrase", "cases": [1, 2]}]}'
 )
-
-
-class Part(Record, frozen=True, kw_only=True):
-    """One suite on one target."""
-
-    suite: str
-    target: str
-    total: int
-    failed: int
-    errors: int
-    shown_to_judge: int = 0
-    judge_error: str = ""
-
-
-class Theme(Record, frozen=True, kw_only=True):
-    """A judge's opinion of a sample of the failures. No test backs it."""
-
-    suite: str
-    target: str
-    name: str
-    cases: tuple[str, ...]
-
-
-Found = TypeVar("Found", Cause, Pattern, Theme)
-
-
-class Explanation(Record, frozen=True, kw_only=True):
-    run: str
-    parts: tuple[Part, ...]
-    groups: tuple[Cause, ...]
-    patterns: tuple[Pattern, ...]
-    leads: tuple[Pattern, ...]  # Chance is not ruled out for these.
-    themes: tuple[Theme, ...] = ()
-    spend: Spend = Spend()
 
 
 def explain(
@@ -88,38 +49,8 @@ def explain(
     """
     with Workspace(evalfile, db) as workspace:
         stored = workspace.find_run(ref)
-        found = _explained(stored, suite, target)
+        found = explained(stored, suite, target)
         return _with_themes(found, workspace, stored, judge, lambda _: None, options)
-
-
-def _explained(stored: StoredRun, suite: str | None, target: str | None) -> Explanation:
-    stored.require(suite=suite, target=target)
-    parts, groups, sought = [], [], []
-    for key in suites_and_targets(stored.run):
-        if suite not in (None, key[0]) or target not in (None, key[1]):
-            continue
-        causes, patterns = Causes(*key), Patterns(*key)
-        counts = {"pass": 0, "fail": 0, "error": 0}
-        for case, result in stored.results(suite=key[0], target=key[1]):
-            counts[result.status] += 1
-            if result.status != "pass":
-                causes.add(case, result)
-            if result.status != "error":
-                patterns.add(result)
-        total, failed, errors = sum(counts.values()), counts["fail"], counts["error"]
-        parts.append(Part(suite=key[0], target=key[1], total=total, failed=failed, errors=errors))
-        groups += causes.largest_first()
-        sought += [(key[0], patterns)] if failed and counts["pass"] else []
-    found = (
-        p for s, each in sought for p in each.find(partial(stored.cases, s), _CHANCE / len(sought))
-    )
-    return Explanation(
-        run=stored.run.id,
-        parts=tuple(parts),
-        groups=tuple(groups),
-        patterns=tuple(found),
-        leads=tuple(lead for _, each in sought for lead in each.leads),
-    )
 
 
 def _with_themes(
@@ -219,6 +150,7 @@ def render(found: Explanation, stored: StoredRun, format: str, limit: int | None
         fields = formats.plain(found)
         for group, cause in zip(fields["groups"], found.groups, strict=True):
             group["cases"] = [case.id for case in cause.cases]
+            del group["positions"]
         return literal.json_document(fields)
     troubled = [part for part in found.parts if part.failed or part.errors]
     if not troubled:
@@ -228,42 +160,18 @@ def render(found: Explanation, stored: StoredRun, format: str, limit: int | None
     inert = literal.markdown if format == "markdown" else line
     sections: list[Iterable[str]] = []
     for part in troubled:
-        groups, patterns = _of(part, found.groups), _of(part, found.patterns)
-        errors = f", {plural(part.errors, 'error')}" if part.errors else ""
-        title = (
-            f"{cases.subject(part.suite, part.target)}: {part.failed:,} of {part.total:,} failed"
-        )
-        sections.append([tables.painted(inert(title + errors), "", bold=True)])
-        sections.append(_causes(groups, most, format))
+        groups, patterns = part.own(found.groups), part.own(found.patterns)
+        sections.append([tables.painted(inert(findings.part_title(part)), "", bold=True)])
+        sections.append(tables.render(*findings.cause_table(groups, most), format))
         if len(troubled) == 1 and format == "table":
             sections.append(_example(groups[0], stored))
         if patterns:
-            sections.append(_patterns(patterns, most, format))
+            sections.append(tables.render(*findings.pattern_table(patterns[:most]), format))
         elif part.failed:
-            sections.append([_no_pattern(part)])
-        sections.append(map(inert, _leads(_of(part, found.leads)[:most])))
-        sections.append(map(inert, _themes(part, _of(part, found.themes))))
+            sections.append([findings.no_pattern(part)])
+        sections.append(map(inert, findings.leads(part.own(found.leads)[:most])))
+        sections.append(map(inert, _themes(part, part.own(found.themes))))
     return tables.paragraphs(sections)
-
-
-def _of(part: Part, found: Sequence[Found]) -> list[Found]:
-    return [each for each in found if (each.suite, each.target) == (part.suite, part.target)]
-
-
-def _causes(groups: Sequence[Cause], most: int, format: str) -> Iterator[str]:
-    columns = [
-        Column("results", formats.count),
-        Column("check"),
-        Column("cause"),
-        Column("such as"),
-    ]
-    rows = [
-        [g.count, g.check or "(error)", shorten(g.cause, 90), shorten(g.cases[0].id, 24)]
-        for g in groups[:most]
-    ]
-    if rest := groups[most:]:
-        rows.append([sum(g.count for g in rest), "", f"{plural(len(rest), 'other cause')}", ""])
-    return tables.render(columns, rows, format)
 
 
 def _example(cause: Cause, stored: StoredRun) -> Iterator[str]:
@@ -272,41 +180,6 @@ def _example(cause: Cause, stored: StoredRun) -> Iterator[str]:
         yield cases.heading(result.status.upper(), result.status, case, result)
         asked = stored.case_input(cause.suite, case.position)
         yield from islice(cases.explain(asked, result), 6)
-
-
-def _patterns(patterns: Sequence[Pattern], most: int, format: str) -> Iterator[str]:
-    columns = [
-        Column("goes with failing"),
-        Column("failed"),
-        Column("rate", formats.rate),
-        Column("without it", formats.rate),
-        Column("such as"),
-    ]
-    rows = [
-        [
-            f"{p.kind} {shorten(p.value, 50)}",
-            f"{p.failed:,} of {p.total:,}",
-            p.failed / p.total,
-            p.others_failed / p.others_total if p.others_total else None,
-            shorten(", ".join(p.examples[:2]), 30),
-        ]
-        for p in patterns[:most]
-    ]
-    return tables.render(columns, rows, format)
-
-
-def _leads(leads: Sequence[Pattern]) -> Iterator[str]:
-    if leads:
-        yield "These stand out too, but on too few distinct questions to rule out chance:"
-    for lead in leads:
-        others = formats.rate(lead.others_failed / lead.others_total)
-        yield f"  tool {lead.value}: {lead.failed:,} of {lead.total:,} failed, {others} without it"
-
-
-def _no_pattern(part: Part) -> str:
-    if part.failed + part.errors == part.total:
-        return "Nothing passed, so there is nothing to tell the failures from."
-    return "No tag, variable, word or tool goes with failing beyond chance."
 
 
 def _themes(part: Part, themes: Sequence[Theme]) -> Iterator[str]:
@@ -352,7 +225,7 @@ def command(
     It calls nothing, unless --judge is given. Exit 3 if that judge gave no usable reply.
     """
     stored = workspace.find_run(ref)
-    found = _explained(stored, suite, target)
+    found = explained(stored, suite, target)
     with flags.progress(quiet=True):
         found = _with_themes(found, workspace, stored, judge, flags.say, options)
     flags.show(render(found, stored, format, limit))

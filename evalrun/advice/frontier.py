@@ -18,6 +18,7 @@ from evalrun.advice.weighing import (
     Weighing,
     or_infinite,
 )
+from evalrun.analysis.selecting import graded_by_all
 from evalrun.api.workspace import Location, Workspace, run_blocking
 from evalrun.core.calls import Answer, Request
 from evalrun.core.codec import digest
@@ -176,15 +177,7 @@ def _graded_cases(
     rows: RunRows, suite: SuiteInfo, targets: Sequence[str]
 ) -> Iterator[tuple[int, Sequence[CaseRow]]]:
     """Each case that all targets have every grade for, with its half: 0 chooses, 1 is held out."""
-    graded = (
-        case_rows
-        for case_rows in zip(*(rows.rows(suite.name, name) for name in targets), strict=True)
-        if all(
-            sum(outcome.status != "error" for outcome in row.outcomes) == suite.repeats
-            for row in case_rows
-        )
-    )
-    for index, case_rows in enumerate(graded):
+    for index, case_rows in enumerate(graded_by_all(rows, suite, targets)):
         # A coin splits each two neighbours, so the halves are even whatever the file's order.
         yield (index + int(digest(index // 2), 16)) % 2, case_rows
 

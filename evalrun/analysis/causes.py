@@ -1,16 +1,22 @@
 """Why results failed or errored, with causes that differ only in their particulars as one."""
 
 import re
+from array import array
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from http import HTTPStatus
+from typing import TypeVar
 
+from evalrun.analysis.patterns import Pattern, Patterns
+from evalrun.analysis.selecting import suites_and_targets
 from evalrun.core.calls import Record
-from evalrun.core.results import CaseInfo, CheckResult, Result, Status
+from evalrun.core.results import CaseInfo, CheckResult, Result, Spend, Status
 from evalrun.core.text import shorten
+from evalrun.store import StoredRun
 
 MOST_CASES_KEPT = 20
 
+_CHANCE = 0.05
 _LONGEST_CAUSE = 600
 _MOST_GROUPS = 2000  # Free text, such as a judge's reasons, would make one for every result.
 _MOST_LONERS = 3
@@ -49,14 +55,52 @@ class Cause(Record, frozen=True, kw_only=True):
     cases: tuple[CaseInfo, ...]  # The first MOST_CASES_KEPT.
     case_count: int
     repeat: int  # Of the first case, in which it happened.
+    positions: tuple[int, ...] = ()  # Of all its cases.
+
+
+class Part(Record, frozen=True, kw_only=True):
+    """One suite on one target."""
+
+    suite: str
+    target: str
+    total: int
+    failed: int
+    errors: int
+    shown_to_judge: int = 0
+    judge_error: str = ""
+
+    def own(self, found: "Iterable[Found]") -> "list[Found]":
+        return [each for each in found if (each.suite, each.target) == (self.suite, self.target)]
+
+
+class Theme(Record, frozen=True, kw_only=True):
+    """A judge's opinion of a sample of the failures. No test backs it."""
+
+    suite: str
+    target: str
+    name: str
+    cases: tuple[str, ...]
+
+
+Found = TypeVar("Found", Cause, Pattern, Theme)
+
+
+class Explanation(Record, frozen=True, kw_only=True):
+    run: str
+    parts: tuple[Part, ...]
+    groups: tuple[Cause, ...]
+    patterns: tuple[Pattern, ...]
+    leads: tuple[Pattern, ...]  # Chance is not ruled out for these.
+    themes: tuple[Theme, ...] = ()
+    spend: Spend = Spend()
 
 
 class _Group:
     def __init__(self, text: str, parts: tuple[str, ...], repeat: int) -> None:
         self.example, self.parts, self.repeat = text, parts, repeat
         self.cases: list[CaseInfo] = []
-        self.count = self.case_count = 0
-        self.last = -1
+        self.count = 0
+        self.positions = array("L")
 
 
 class Causes:
@@ -78,8 +122,8 @@ class Causes:
                 pairs = zip(group.parts, parts, strict=True)
                 group.parts = tuple([a if a == b else _GAP for a, b in pairs])
             group.count += 1
-            if group.last != case.position:
-                group.last, group.case_count = case.position, group.case_count + 1
+            if not group.positions or group.positions[-1] != case.position:
+                group.positions.append(case.position)
                 if len(group.cases) < MOST_CASES_KEPT:
                     group.cases.append(case)
 
@@ -97,14 +141,45 @@ class Causes:
                 count=group.count,
                 example=group.example,
                 cases=tuple(group.cases),
-                case_count=group.case_count,
+                case_count=len(group.positions),
                 repeat=group.repeat,
+                positions=tuple(group.positions),
             )
-            is_alone = status == "fail" and (group.case_count == 1 or cause.cause == _VARIOUS)
+            is_alone = status == "fail" and (cause.case_count == 1 or cause.cause == _VARIOUS)
             (loners.setdefault(check, []) if is_alone else found).append(cause)
         for causes in loners.values():
             found += causes if len(causes) <= _MOST_LONERS else [_pooled(causes)]
         return sorted(found, key=lambda cause: -cause.count)
+
+
+def explained(stored: StoredRun, suite: str | None, target: str | None) -> Explanation:
+    stored.require(suite=suite, target=target)
+    parts, groups, sought = [], [], []
+    for key in suites_and_targets(stored.run):
+        if suite not in (None, key[0]) or target not in (None, key[1]):
+            continue
+        causes, patterns = Causes(*key), Patterns(*key)
+        counts = {"pass": 0, "fail": 0, "error": 0}
+        for case, result in stored.results(suite=key[0], target=key[1]):
+            counts[result.status] += 1
+            if result.status != "pass":
+                causes.add(case, result)
+            if result.status != "error":
+                patterns.add(result)
+        total, failed, errors = sum(counts.values()), counts["fail"], counts["error"]
+        parts.append(Part(suite=key[0], target=key[1], total=total, failed=failed, errors=errors))
+        groups += causes.largest_first()
+        sought += [(key[0], patterns)] if failed and counts["pass"] else []
+    found = (
+        p for s, each in sought for p in each.find(partial(stored.cases, s), _CHANCE / len(sought))
+    )
+    return Explanation(
+        run=stored.run.id,
+        parts=tuple(parts),
+        groups=tuple(groups),
+        patterns=tuple(found),
+        leads=tuple(lead for _, each in sought for lead in each.leads),
+    )
 
 
 def failed_checks(result: Result, check_name: str = "") -> list[CheckResult]:
@@ -151,6 +226,7 @@ def _parts(text: str, status: Status) -> tuple[str, ...]:
 
 def _pooled(causes: list[Cause]) -> Cause:
     cases = {case.position: case for cause in causes for case in cause.cases}
+    positions = sorted({position for cause in causes for position in cause.positions})
     first = causes[0]
     return Cause(
         suite=first.suite,
@@ -161,8 +237,9 @@ def _pooled(causes: list[Cause]) -> Cause:
         count=sum(cause.count for cause in causes),
         example=first.example,
         cases=tuple(cases.values())[:MOST_CASES_KEPT],
-        case_count=len(cases) + sum(cause.case_count - len(cause.cases) for cause in causes),
+        case_count=len(positions),
         repeat=first.repeat,
+        positions=tuple(positions),
     )
 
 

@@ -1,7 +1,7 @@
 """Two runs, or two targets, compared case by case."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -12,6 +12,9 @@ from evalrun.core.errors import UsageError, did_you_mean
 from evalrun.core.results import CaseRow, Outcome, Run, RunRows
 from evalrun.stats import paired
 from evalrun.stats.paired import FALSE_ALARMS
+
+Match = tuple[str, str, str]  # A suite, the target of A, and that of B.
+_Tally = Counter[tuple[int, int, int, int]]  # Cases, by the passes and asks of A, then of B.
 
 _FIGURES: dict[str, Callable[[Outcome], float | None]] = {
     "cost": lambda outcome: outcome.target_cost,
@@ -25,17 +28,49 @@ def compare(
     a: RunRows, b: RunRows, *, target_a: str | None = None, target_b: str | None = None
 ) -> tuple[Pair, ...]:
     """A pair for each suite and target. One that a side lacks is all `added` or `removed`."""
+    return compare_matches(a, b, match_targets(a.run, b.run, target_a, target_b))
+
+
+def compare_matches(a: RunRows, b: RunRows, matches: Iterable[Match]) -> tuple[Pair, ...]:
     side_a, side_b = _Side(a), _Side(b)
-    matches = match_targets(a.run, b.run, target_a, target_b)
-    found = [_compare(side_a, side_b, *each) for each in matches]
+    return _tested([_compare(side_a, side_b, *each) for each in matches])
+
+
+def both_ways(rows: RunRows, a: str, b: str) -> tuple[tuple[Pair, ...], tuple[Pair, ...]]:
+    """Two targets of one run as A and B, then as B and A, from one reading."""
+    side = _Side(rows)
+    found = [_compare(side, side, *each) for each in match_targets(rows.run, rows.run, a, b)]
+    return _tested(found), _tested([_swapped(*each) for each in found])
+
+
+def _tested(found: list[tuple[Pair, _Tally]]) -> tuple[Pair, ...]:
     alpha = FALSE_ALARMS / max(1, sum(pair.paired > 0 for pair, _ in found))
-    return tuple(replace(pair, real_drop=drop_p <= alpha) for pair, drop_p in found)
+    return tuple(replace(pair, real_drop=paired.drop_p_value(n) <= alpha) for pair, n in found)
+
+
+def _swapped(pair: Pair, tally: _Tally) -> tuple[Pair, _Tally]:
+    turned = replace(
+        pair,
+        target_a=pair.target_b,
+        target_b=pair.target_a,
+        pass_rate_a=pair.pass_rate_b,
+        pass_rate_b=pair.pass_rate_a,
+        delta=pair.delta and -pair.delta,
+        interval=pair.interval and (0 - pair.interval[1], 0 - pair.interval[0]),
+        regressed=pair.fixed,
+        fixed=pair.regressed,
+        added=pair.removed,
+        removed=pair.added,
+        mean_a=pair.mean_b,
+        mean_b=pair.mean_a,
+    )
+    return turned, Counter({(c, d, a, b): n for (a, b, c, d), n in tally.items()})
 
 
 def match_targets(
     a: Run, b: Run, target_a: str | None = None, target_b: str | None = None
-) -> list[tuple[str, str, str]]:
-    """(suite, target of A, target of B): by name, else the only or picked one of each side."""
+) -> list[Match]:
+    """By name, else by their settings, else the only or picked one of each side."""
     side_a, side_b = _targets(a, target_a), _targets(b, target_b)
     if not side_a.keys() & side_b.keys():
         raise UsageError(
@@ -43,20 +78,24 @@ def match_targets(
             hint=f"{a.id} has: {', '.join(side_a) or 'none'}; "
             f"{b.id} has: {', '.join(side_b) or 'none'}",
         )
-    matches: list[tuple[str, str, str]] = []
-    lone: list[tuple[str, str, str]] = []
+    matches: list[Match] = []
+    lone: list[Match] = []
     for suite in side_a | side_b:
         in_a, in_b = side_a.get(suite, []), side_b.get(suite, [])
         if len(in_a) == len(in_b) == 1:
             matches.append((suite, in_a[0], in_b[0]))
             continue
         matches += [(suite, name, name) for name in in_a if name in in_b]
+        renamed = _renamed(a, b, in_a, in_b)
+        matches += [(suite, *names) for names in renamed.items()]
+        in_a = [name for name in in_a if name not in renamed]
+        in_b = [name for name in in_b if name not in renamed.values()]
         for mine, theirs, run, pick in ((in_a, in_b, b, target_b), (in_b, in_a, a, target_a)):
             lone += [
                 (suite, name, name)
                 for name in mine
                 if name not in theirs and not pick and not left_out(run, suite, name)
-                if not (theirs and (target_a or target_b))
+                if not ((theirs or renamed) and (target_a or target_b))
             ]
     if not matches:
         suite = next(name for name in side_a if name in side_b)
@@ -66,6 +105,16 @@ def match_targets(
             hint=f"pick with REF@target: evalrun diff {a.id}@{in_a[0]} {b.id}@{in_b[-1]}",
         )
     return matches + lone
+
+
+def _renamed(a: Run, b: Run, in_a: list[str], in_b: list[str]) -> dict[str, str]:
+    """B's name for each target of A that differs in nothing else, where there is no doubt."""
+    alike: defaultdict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for side, (run, mine, theirs) in enumerate(((a, in_a, in_b), (b, in_b, in_a))):
+        for target in run.targets:
+            if target.fingerprint and target.name in mine and target.name not in theirs:
+                alike[target.fingerprint][side].append(target.name)
+    return {old[0]: new[0] for old, new in alike.values() if len(old) == len(new) == 1}
 
 
 def joined(
@@ -126,10 +175,9 @@ class _PairedMeans:
         return Means(**{name: s[side] / s[2] for name, s in self._sums.items() if s[2]})
 
 
-def _compare(a: _Side, b: _Side, suite: str, target_a: str, target_b: str) -> tuple[Pair, float]:
-    """The pair, and the one-sided p-value of a drop."""
+def _compare(a: _Side, b: _Side, suite: str, target_a: str, target_b: str) -> tuple[Pair, _Tally]:
     whole_a, whole_b = suite not in a.filtered, suite not in b.filtered
-    pairs: Counter[tuple[int, int, int, int]] = Counter()
+    pairs: _Tally = Counter()
     bins: defaultdict[str, CaseList] = defaultdict(CaseList)
     regraded, means = 0, _PairedMeans()
     both = _join(a.rows(suite, target_a), b.rows(suite, target_b))
@@ -178,7 +226,7 @@ def _compare(a: _Side, b: _Side, suite: str, target_a: str, target_b: str) -> tu
         mean_a=means.of_side(0),
         mean_b=means.of_side(1),
     )
-    return pair, paired.drop_p_value(pairs)
+    return pair, pairs
 
 
 def _targets(run: Run, pick: str | None) -> dict[str, list[str]]:

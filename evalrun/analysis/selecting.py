@@ -1,9 +1,9 @@
 """Which thresholds apply to which suites, and what a filter left out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from evalrun.core.plan import Threshold
-from evalrun.core.results import Run, SuiteInfo
+from evalrun.core.results import CaseRow, Run, RunRows, SuiteInfo
 
 
 def applying(run: Run, thresholds: Sequence[Threshold]) -> dict[tuple[str, str], list[Threshold]]:
@@ -22,6 +22,16 @@ def applying(run: Run, thresholds: Sequence[Threshold]) -> dict[tuple[str, str],
 def suites_and_targets(run: Run) -> list[tuple[str, str]]:
     """Each suite that the run has cases of, with each of its targets."""
     return [(suite.name, target) for suite in run.suites if suite.cases for target in suite.targets]
+
+
+def graded_by_all(
+    rows: RunRows, suite: SuiteInfo, targets: Sequence[str]
+) -> Iterator[tuple[CaseRow, ...]]:
+    """The cases on which targets can be weighed against each other: each has every grade."""
+    for across in zip(*(rows.rows(suite.name, name) for name in targets), strict=True):
+        graded = (sum(outcome.status != "error" for outcome in row.outcomes) for row in across)
+        if all(count == suite.repeats for count in graded):
+            yield across
 
 
 def left_out(run: Run, suite: str, target: str) -> bool:

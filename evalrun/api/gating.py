@@ -53,7 +53,7 @@ async def check(
         raise UsageError("--against runs the old files on this machine: it cannot go with --dask")
     with (
         other_side(workspace, planned, baseline, observer, calling=True) as (plan, other),
-        launch(workspace, plan, options) as started,
+        launch(workspace, plan, options, gated=True) as started,
     ):
         try:
             require_gates(started.stored, plan.thresholds, other)

@@ -195,10 +195,10 @@ def _refuse_idle_judge(judge: str | None, plan: Plan) -> None:
         raise UsageError("--judge would do nothing: no selected case calls the judge", hint=hint)
 
 
-def launch(workspace: Workspace, plan: Plan, options: RunOptions, **record: str) -> Launch:
+def launch(workspace: Workspace, plan: Plan, options: RunOptions, **record: str | bool) -> Launch:
     """Store a new run as queued, or reopen the one that `resume` names.
 
-    `record` sets the `origin` or `group` of a new run.
+    `record` sets the `origin`, `group` or `gated` of a new run.
     """
     require_valid(options)
     shard, label = shard_of(options), options.get("label")
@@ -212,6 +212,7 @@ def launch(workspace: Workspace, plan: Plan, options: RunOptions, **record: str)
     if ref := options.get("resume"):
         old = resumable(workspace, ref, plan, shard).run
         run = replace(old, status="queued", stopped="", finished=None, label=label or old.label)
+        run = replace(run, gated=old.gated or "gated" in record)
     started = Launch(workspace.db, plan, run, options, reopen=bool(ref))
     _ = workspace.writable_store  # A store that this run has just made is readable from here on.
     workspace.launched = run.id

@@ -19,6 +19,8 @@ from evalrun.core.plan import Case, CheckSpec
 from evalrun.core.results import CheckResult, Status
 from evalrun.core.text import as_text, shorten
 
+LONGEST_QUOTED = 200
+
 UNCLEAR = "unclear: "  # Starts the reason of such a fail.
 
 
@@ -114,7 +116,7 @@ class Ungradable(EvalrunError):
 
 def quoted(text: str) -> str:
     """`text` in quotes, so that whitespace shows, and cut to suit a report."""
-    return repr(shorten(text, 200))
+    return repr(shorten(text, LONGEST_QUOTED))
 
 
 def reaches(score: float, least: float) -> bool:

@@ -51,7 +51,8 @@ def group_verdict(spec: CheckSpec, children: Sequence[CheckResult]) -> CheckVerd
         blank = _found_nothing(child)
         passed = False if blank else {"pass": False, "fail": True}.get(child.status)
         score = None if passed is None else float(passed)
-        expected, reason, actual = f"not {parts[0]}", blank or child.reason, child.actual
+        expected = parts[0].removeprefix("not ") if child.kind == "not" else f"not {parts[0]}"
+        reason, actual = blank or child.reason, child.actual
     elif spec.kind == "any":
         passed, score = _any(gating)
         expected = " or ".join(parts)

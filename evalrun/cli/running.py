@@ -157,9 +157,9 @@ def attend(
             return run_blocking(work(observer))
     except KeyboardInterrupt:
         if resumed_by and workspace.launched:
-            command = (
-                f"evalrun {resumed_by} --resume {workspace.launched}{command_suffix(workspace)}"
-            )
+            from evalrun.reports.wording import resume_command
+
+            command = resume_command(resumed_by, workspace.launched, command_suffix(workspace))
             say(f"Interrupted. What arrived is stored; go on with: {command}")
         raise
 

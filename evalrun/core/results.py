@@ -12,6 +12,8 @@ from evalrun.core.plan import Selection, User
 Status = Literal["pass", "fail", "error"]
 RunStatus = Literal["queued", "running", "completed", "cancelled", "interrupted", "failed"]
 
+SETTLED = "the verdict was settled"  # Starts the `stopped` of a run that --early-stop ended.
+
 
 class CheckResult(Record, frozen=True, kw_only=True):
     name: str  # The user's name for it, else its kind.
@@ -310,6 +312,12 @@ class Run(Record, frozen=True, kw_only=True):
     group: str = ""  # Shared by runs that were started together, to be compared.
     app: AppFiles | None = None
     against_identity: str = ""  # Of the old version whose answers it holds.
+    gated: bool = False  # `check` started it, so `check` is what goes on with it.
+
+    @property
+    def is_finished(self) -> bool:
+        """It asked all that it meant to: every case, or enough of them for a verdict."""
+        return self.status == "completed" or self.stopped.startswith(SETTLED)
 
     @property
     def expected(self) -> int:

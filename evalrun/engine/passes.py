@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from evalrun.core.calls import total_cost
 from evalrun.core.plan import Case, Suite
-from evalrun.core.results import CaseRow, Result, UserPart, share_of
+from evalrun.core.results import SETTLED, CaseRow, Result, UserPart, share_of
 from evalrun.engine.examiner import Ask, is_masked
 from evalrun.engine.session import Examine, Session
 from evalrun.store import StoredRun
@@ -49,7 +49,7 @@ async def ask_until_settled(
     def stop() -> None:
         if seen < total and not session.targets.stopped:
             session.settled = True
-            session.targets.stop(f"the verdict was settled after {seen:,} of {total:,} cases")
+            session.targets.stop(f"{SETTLED} after {seen:,} of {total:,} cases")
 
     async def work(job: tuple[int, tuple[Suite, Case]]) -> None:
         nonlocal seen

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from evalrun.analysis.causes import failed_checks
 from evalrun.core.calls import Answer, Message, ToolCall, Usage, total_usage
-from evalrun.core.results import CaseInfo, CaseInput, CheckResult, Result
+from evalrun.core.results import CaseInfo, CaseInput, CheckResult, Result, Status
 from evalrun.core.steps import steps_of, tool_steps
 from evalrun.core.text import as_text, plural, shorten
 from evalrun.reports import formats, timeline
@@ -73,7 +73,7 @@ def explain(
     """
     checks = failed_checks(result, check_name)
     if asked.user:
-        yield f"  goal:   {quoted(asked.user.goal)}{_ending(asked, result)}"
+        yield f"  goal:   {quoted(asked.user.goal)}{ending(asked, result)}"
     for turn in list(dict.fromkeys(check.turn for check in checks[:_MOST_CHECKS])) or [None]:
         of_turn = [check for check in checks[:_MOST_CHECKS] if check.turn == turn]
         yield from _explain_turn(asked, at_turn(result, turn), of_turn)
@@ -89,7 +89,7 @@ def explain(
         yield from timeline.lines(result)
 
 
-def _ending(asked: CaseInput, result: Result) -> str:
+def ending(asked: CaseInput, result: Result) -> str:
     if not (result.user and asked.user) or result.user.turns < asked.user.max_turns:
         return ""
     return "" if result.user.ended else f" (stopped at max_turns, {result.user.turns})"
@@ -140,8 +140,35 @@ def check_lines(check: CheckResult, indent: str, answer: str = "") -> Iterator[s
         yield f"{indent}  actual:   {actual}"
     if check.reason:
         yield f"{indent}  reason:   {remark(check.reason)}"
-    for child in [child for child in check.children if child.status == check.status][:_MOST_CHECKS]:
+    behind = [child for child in check.children if child.status == check.status]
+    for child in behind[:_MOST_CHECKS]:
         yield from check_lines(child, indent + "  ")
+
+
+def children_of(check: CheckResult) -> tuple[CheckResult, ...]:
+    """Under `not`, each is turned round, so that a pass is always what was wanted."""
+    if check.kind != "not":
+        return check.children
+    # The parent has said what its one check looked for, and what it saw.
+    return tuple(
+        replace(_turned(child), status=check.status, expected="", actual=None, reason="")
+        for child in check.children
+        if child.named or child.children or child.replies
+    )
+
+
+def _turned(check: CheckResult) -> CheckResult:
+    opposite: dict[str, Status] = {"pass": "fail", "fail": "pass"}
+    is_not = check.kind == "not"
+    return replace(
+        check,
+        name=f"not {check.name}" if check.named or not is_not else "all",
+        kind=f"not {check.kind}" if not is_not else "all",
+        status=opposite.get(check.status, check.status),
+        score=None,
+        expected=check.expected.removeprefix("not ") if is_not else f"not {check.expected}",
+        children=check.children if is_not else tuple(map(_turned, check.children)),
+    )
 
 
 def remark(text: str) -> str:
@@ -156,7 +183,7 @@ def lines(case: CaseInfo, asked: CaseInput, result: Result) -> Iterator[str]:
     for name, value in asked.vars.items():
         yield from _field(name, as_text(value))
     if asked.user:
-        yield from _field("goal", asked.user.goal + _ending(asked, result))
+        yield from _field("goal", asked.user.goal + ending(asked, result))
         yield from _field("persona", asked.user.persona)
     for message in conversation(asked, result):
         yield from _message(message)
@@ -221,11 +248,14 @@ def _spent(usage: Usage | None, cost: float | None) -> list[str]:
     return [*tokens, f"cost {formats.dollars(cost)}"] if usage or cost else []
 
 
-def _check(check: CheckResult, indent: str) -> Iterator[str]:
+def check_notes(check: CheckResult) -> list[str]:
     notes = [f"score {formats.score(check.score)}"] if check.score not in (None, 0, 1) else []
     notes += [f"weight {check.weight:g}"] if check.weight != 1 else []
-    notes += [] if check.gate else ["reported only"]
-    title = ", ".join([check_title(check), *notes])
+    return notes if check.gate else [*notes, "reported only"]
+
+
+def _check(check: CheckResult, indent: str) -> Iterator[str]:
+    title = ", ".join([check_title(check), *check_notes(check)])
     place = f" at {check.place}" if check.place else ""
     yield f"{indent}[{painted(check.status, check.status)}] {line(title + place)}"
     inner = indent + "  "
@@ -234,5 +264,5 @@ def _check(check: CheckResult, indent: str) -> Iterator[str]:
     yield from _field("reason", check.reason, inner)
     for reply in check.replies:
         yield from _field("reply", reply, inner)
-    for child in check.children:
+    for child in children_of(check):
         yield from _check(child, inner)

@@ -96,10 +96,10 @@ def _table(pairs: Sequence[Pair], format: str) -> Iterator[str]:
     return tables.render(columns, rows, format)
 
 
-def pair_findings(pair: Pair) -> Iterator[str]:
+def pair_findings(pair: Pair, *, with_means: bool = True) -> Iterator[str]:
     """A first line, then indented ones."""
     yield f"{cases.subject(pair.suite, _targets(pair))}: {_meaning(pair)}"
-    if taken := [f"{name} {change}" for name, change in means(pair)]:
+    if with_means and (taken := [f"{name} {change}" for name, change in means(pair)]):
         yield f"  For each result: {', '.join(taken)}"
     inputs = pair.changed.count - pair.regraded
     what = "grading or input" if inputs and pair.regraded else "input" if inputs else "grading"

@@ -47,7 +47,7 @@ def render_runs(entries: Iterable[RunEntry], format: str) -> Iterator[str]:
         joined = (run | {key: ",".join(run[key]) for key in ("suites", "targets")} for run in runs)
         cells = ([run[name] for name in _CSV_FIELDS] for run in joined)
         return tables.render([Column(name) for name in _CSV_FIELDS], cells, format)
-    rows = [_row(run) for run in runs]
+    rows = [*map(_row, entries)]
     if not rows:
         return iter(["No runs.\n"])
     return tables.render(
@@ -81,16 +81,34 @@ def as_json(entry: RunEntry) -> dict[str, Any]:
     }
 
 
-def _row(run: dict[str, Any]) -> tables.Row:
+def _row(entry: RunEntry) -> tables.Row:
+    run = as_json(entry)
     shown = run | {key: some(run[key], len(run[key]), 2) for key in ("suites", "targets")}
     shown["started"] = formats.moment(run["started"])
-    if run["done"] < run["total"]:
-        shown["status"] += f" ({run['done']:,} of {run['total']:,})"
-        shown["pass_rate"] = None
-    if run["verdict"]:
-        is_whole = shown["status"] == "completed"
-        shown["status"] = run["verdict"] if is_whole else f"{shown['status']}: {run['verdict']}"
+    shown |= {"status": outcome(entry), "pass_rate": pass_rate(entry)}
     return [shown[column.name] for column in _COLUMNS]
+
+
+def outcome(entry: RunEntry) -> str:
+    """A run's verdict where it has one, and how far it came where that is not the whole way."""
+    run = entry.run
+    share = f"{entry.done:,} of {run.expected:,}"
+    state: str = run.status
+    if entry.done >= run.expected:
+        state += " (asking again)" * (run.status == "running")
+    elif entry.verdict and run.is_finished and run.stopped:
+        return f"{entry.verdict} (settled after {share})"
+    else:
+        state += f" ({share})"
+    if not entry.verdict:
+        return state
+    return entry.verdict if state == "completed" else f"{state}: {entry.verdict}"
+
+
+def pass_rate(entry: RunEntry) -> float | None:
+    """None for a run that lacks results, or has no grade at all."""
+    whole = entry.done >= entry.run.expected and entry.passed + entry.failed
+    return entry.passed / entry.run.expected if whole else None
 
 
 def render_scorecard(scorecard: Scorecard, format: str) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from evalrun.analysis.records import Report, Score
+from evalrun.analysis.records import Report, Score, Slice
 from evalrun.core.text import plural
 from evalrun.reports import classes, formats
 from evalrun.reports.cases import subject
@@ -62,7 +62,7 @@ def for_people(report: Report, scores: Sequence[Score]) -> Table:
         columns.append(Column("p50_first_token", formats.duration, "first token"))
     columns.append(Column("cached", formats.count))
     rows = [
-        [*(_cell(score, column.name) for column in columns), _status(report, score)]
+        [*(_shown(score, column.name) for column in columns), _status(report, score)]
         for score in scores
     ]
     optional = ("not_asked", "cached", "status")
@@ -102,7 +102,7 @@ def sentences(score: Score) -> Iterator[str]:
 def breakdowns(scores: Sequence[Score]) -> Iterator[Table]:
     """Those that these scores have."""
     checks: list[Row] = [
-        [s.suite, s.target, c.name, c.passed, c.failed, c.errors, c.pass_rate, c.interval, c.score]
+        [s.suite, s.target, c.name, c.passed, c.failed, c.errors, *rate_of(c), c.score]
         for s in scores
         for c in s.checks
     ]
@@ -139,6 +139,16 @@ def breakdowns(scores: Sequence[Score]) -> Iterator[Table]:
             Column("latency", formats.duration, "mean latency"),
         ]
         yield without_blanks(columns, members, ("errors", "cost", "latency"))
+
+
+def rate_of(found: Score | Slice) -> tuple[float | None, tuple[float, float] | None]:
+    """The cells of RATE. Without any grade there is no rate, which is not one of 0%."""
+    return (found.pass_rate, found.interval) if found.passed + found.failed else (None, None)
+
+
+def _shown(score: Score, name: str) -> object:
+    rate, interval = rate_of(score)
+    return rate if name == "pass_rate" else interval if name == "interval" else _cell(score, name)
 
 
 def _cell(score: Score, name: str) -> object:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from evalrun.analysis.records import Factor, Level, Report, Score, Sweep
+from evalrun.analysis.records import Level, Report, Score, Sweep
 from evalrun.core.numbers import p_value
 from evalrun.core.text import plural, some
 from evalrun.reports import formats, literal, scores
-from evalrun.reports.tables import Column, Row, Table
+from evalrun.reports.tables import Column, Table
 
 
 def unswept(report: Report) -> list[Score]:
@@ -16,7 +16,7 @@ def unswept(report: Report) -> list[Score]:
 
 def detailed(report: Report) -> list[Score]:
     """The scores whose details are printed: of a sweep, only the best."""
-    return unswept(report) + [_best_first(report, sweep)[0] for sweep in report.sweeps]
+    return unswept(report) + [best_first(report, sweep)[0] for sweep in report.sweeps]
 
 
 def title(sweep: Sweep) -> str:
@@ -24,7 +24,7 @@ def title(sweep: Sweep) -> str:
 
 
 def table(report: Report, sweep: Sweep) -> Table:
-    ranked = _best_first(report, sweep)
+    ranked = best_first(report, sweep)
     factors = {target.name: target.factors for target in report.run.targets}
     keys = [factor.name for factor in sweep.factors] or list(factors[sweep.targets[0]])
     columns, rows = scores.for_people(report, ranked)
@@ -50,26 +50,11 @@ def findings(sweep: Sweep) -> Iterator[str]:
         yield f"  {factor.name} matters ({p_value(factor.p_value)}): {ahead}, ahead of {behind}"
 
 
-def by_factor(report: Report) -> Table:
-    columns = [*map(Column, ("suite", "matrix", "key", "value")), Column("pass_rate", formats.rate)]
-    rows: list[Row] = [
-        [s.suite, s.matrix, factor.name, level.value, level.pass_rate, _standing(factor, level)]
-        for s in report.sweeps
-        for factor in s.factors
-        for level in factor.levels
-    ]
-    return [*columns, Column("against_the_best")], rows
-
-
-def _standing(factor: Factor, level: Level) -> str:
-    return "" if level is factor.levels[0] else "worse" if level.worse else "within chance"
-
-
 def _levels(levels: tuple[Level, ...]) -> str:
     return some([f"{each.value} ({formats.rate(each.pass_rate)})" for each in levels], len(levels))
 
 
-def _best_first(report: Report, sweep: Sweep) -> list[Score]:
+def best_first(report: Report, sweep: Sweep) -> list[Score]:
     targets = set(sweep.targets)
     own = [s for s in report.scores if s.suite == sweep.suite and s.target in targets]
     return sorted(own, key=lambda score: (-score.pass_rate, score.target_cost or 0))

@@ -34,7 +34,7 @@ def lines(result: Result, *, whole: bool = False) -> Iterator[str]:
         if isinstance(row, str):
             yield row
         else:
-            text = f"  {row + 1:4} {_text(steps[row], _WIDTH)}{_figures(steps[row])}"
+            text = f"  {row + 1:4} {step_text(steps[row], _WIDTH)}{step_figures(steps[row])}"
             yield painted(text, "fail") if steps[row].error else text
     if result.answer and "tool_calls" in result.answer.unreported:
         yield "       (it may have called tools that it did not report)"
@@ -42,14 +42,12 @@ def lines(result: Result, *, whole: bool = False) -> Iterator[str]:
 
 def beside(before: Result, after: Result, names: tuple[str, str]) -> Iterator[str]:
     """Two columns. Where one side's steps are unknown, nothing can be said to differ."""
-    if not has_steps(before) and not has_steps(after):
+    if (rows := aligned(before, after)) is None:
+        for name, other in zip(names, (after, before), strict=True):
+            if has_steps(other):
+                yield from lines(other)
+                yield f"       ({name}: the steps are unknown)"
         return
-    for name, side, other in ((names[0], before, after), (names[1], after, before)):
-        if not has_steps(side) and (not side.answer or "tool_calls" in side.answer.unreported):
-            yield from lines(other)
-            yield f"       ({name}: the steps are unknown)"
-            return
-    rows = align(*(timeline(side) or _reply(side) for side in (before, after)))
     first = first_difference(rows)
     around = () if first is None else range(first - 1, first + 3)
     yield f"  steps: {names[0]:{_COLUMN}} | {names[1]}"
@@ -57,14 +55,26 @@ def beside(before: Result, after: Result, names: tuple[str, str]) -> Iterator[st
         if isinstance(row, str):
             yield row
             continue
-        left, right = (_text(step, _COLUMN) if step else "" for step in rows[row])
+        left, right = (step_text(step, _COLUMN) if step else "" for step in rows[row])
         text = f"  {'>' if row == first else ' '}{row + 1:4}  {left:{_COLUMN}} | {right}".rstrip()
         yield painted(text, "fail") if row == first else text
-    if first is None:
-        yield "  The steps are the same."
-    else:
-        yield f"  Step {first + 1} is the first that differs:"
+    yield f"  {difference(first)}{'.' if first is None else ':'}"
+    if first is not None:
         yield from _in_full(rows[first], names)
+
+
+def aligned(before: Result, after: Result) -> list[Aligned] | None:
+    """None if neither side has steps to tell, or if one side's are unknown."""
+    plain = [side for side in (before, after) if not has_steps(side)]
+    if len(plain) == 2 or any(not s.answer or "tool_calls" in s.answer.unreported for s in plain):
+        return None
+    return align(*(timeline(side) or _reply(side) for side in (before, after)))
+
+
+def difference(first: int | None) -> str:
+    if first is None:
+        return "The steps are the same"
+    return f"Step {first + 1} is the first that differs"
 
 
 def _reply(result: Result) -> list[Step]:
@@ -72,7 +82,7 @@ def _reply(result: Result) -> list[Step]:
 
 
 def _in_full(row: Aligned, names: tuple[str, str]) -> Iterator[str]:
-    texts = [_text(step, 100_000) if step else "(no such step)" for step in row]
+    texts = [step_text(step, 100_000) if step else "(no such step)" for step in row]
     same = next((n for n, (a, b) in enumerate(zip(*texts, strict=False)) if a != b), 0)
     for name, text in zip(names, texts, strict=True):
         # What they share may be long enough to hide where they part.
@@ -93,7 +103,7 @@ def _kept(count: int, wanted: Iterable[int]) -> Iterator[int | str]:
         yield (last := row)
 
 
-def _text(step: Step, width: int) -> str:
+def step_text(step: Step, width: int) -> str:
     room = width - 6
     if is_user(step):
         return f"user  {_words(as_text(step.input), room)}"
@@ -114,7 +124,7 @@ def _words(text: str, room: int) -> str:
     return shorten(quoted(text[:room], room), room)
 
 
-def _figures(step: Step) -> str:
+def step_figures(step: Step) -> str:
     facts: Sequence[str] = [
         formats.duration(step.latency) if (step.latency or 0) >= 0.001 else "",
         plural(step.usage.input + step.usage.output, "token") if step.usage else "",

@@ -161,7 +161,7 @@ def circumstances(report: Report, command_suffix: str = "") -> Iterator[str]:
     asked = sum(score.total for score in report.scores) - missing
     done = f"{asked:,} of {plural(run.expected, 'result')}"
     if run.status in ("queued", "running"):
-        yield f"Still {run.status}: {done} so far."
+        yield f"Still {run.status}: {so_far(report)}"
         return
     if run.shard:
         yield f"Shard {run.shard[0]} of {run.shard[1]}: {done}. Merge the shards for a verdict."
@@ -179,12 +179,29 @@ def circumstances(report: Report, command_suffix: str = "") -> Iterator[str]:
         which = "this error" if errors == 1 else f"{lasting:,} of the {errors:,} errors"
         which = "these errors" if lasting == errors > 1 else which
         yield f"Asking again would not mend {which}: remove the cause, then make a new run."
+    gated = run.gated or report.gates
     if errors > lasting and report.verdict == "undecided" and not run.origin:
-        command = f"evalrun {'check' if report.gates else 'run'} --resume {run.id}{command_suffix}"
+        command = resume_command("check" if gated else "run", run.id, command_suffix)
         yield f"To ask again for only what is missing or errored: {command}"
+    elif was_cut_off(report) and not run.origin:
+        yield f"To go on, and apply the gates: {resume_command('check', run.id, command_suffix)}"
     elif not (errors or missing) and any(gate.lacks_asks for gate in report.gates):
         how = f"--resume {run.id}" if run.stopped and not run.origin else f"--run {run.id}"
         yield f"To make the extra asks that are lacking: evalrun check {how}{command_suffix}"
+
+
+def was_cut_off(report: Report) -> bool:
+    """Whether `check` was stopped before it could apply its gates."""
+    return report.run.gated and not report.gates and not report.run.is_finished
+
+
+def so_far(report: Report) -> str:
+    """How far a live run has come."""
+    expected = report.run.expected
+    done = sum(score.total - score.missing for score in report.scores)
+    if done < expected or not expected:
+        return f"{done:,} of {plural(expected, 'result')} so far."
+    return f"every case has been asked ({plural(done, 'result')}), and some are being asked again."
 
 
 def _marked(report: Report) -> Iterator[str]:
@@ -266,6 +283,10 @@ def elapsed(run: Run) -> float | None:
     ).total_seconds()
 
 
+def resume_command(command: str, run_id: str, command_suffix: str) -> str:
+    return f"evalrun {command} --resume {run_id}{command_suffix}"
+
+
 def results_command(run: Run, status: str, command_suffix: str = "") -> str:
     return f"evalrun results {run.id} --status {status}{command_suffix}"
 
@@ -285,5 +306,5 @@ def _without_gates(report: Report) -> tuple[str, str]:
     failed = sum(score.failed for score in report.scores)
     errors = sum(score.errors for score in report.scores)
     counts = f"{passed:,} passed, {failed:,} failed, {plural(errors, 'error')}"
-    word = "DONE" if report.verdict == "pass" else "INCOMPLETE"
+    word = "DONE" if report.verdict == "pass" and not was_cut_off(report) else "INCOMPLETE"
     return word, f"{counts}{_left_aside(report)}; no gates applied."

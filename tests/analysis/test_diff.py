@@ -1,8 +1,9 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
-from evalrun.analysis.diff import compare
+from evalrun.analysis.diff import both_ways, compare
 from evalrun.analysis.scores import summarize
 from evalrun.core.calls import Usage
 from evalrun.core.errors import UsageError
@@ -148,3 +149,27 @@ def test_cost_tokens_and_times_are_compared_where_both_sides_know_them():
         "  For each result: cost $0.01 -> $0.03 (3.0x), tokens 100 -> 90 (-10%), "
         "latency 200ms -> 1.6s (8.0x), first token 50ms on both sides",
     ]
+
+
+def test_one_reading_gives_two_targets_either_way_round():
+    sides = {"a": ["PP"] * 12 + ["FP", "FF", "EE"], "b": ["FF"] * 11 + ["PP"] * 4}
+    rows = Rows(case(asks, target=name) for name, cases in sides.items() for asks in cases)
+    (there,), (back,) = both_ways(rows, "a", "b")
+    (direct,) = compare(rows, rows, target_a="b", target_b="a")
+    assert (there,) == compare(rows, rows, target_a="a", target_b="b")
+    assert replace(back, interval=None) == replace(direct, interval=None)
+    assert back.interval == pytest.approx(direct.interval)
+    assert (there.real_drop, back.real_drop) == (True, False)
+
+
+def test_a_renamed_target_pairs_by_its_settings_unless_two_share_them():
+    def run(**fingerprints):
+        rows = Rows(targets(*fingerprints))
+        named = (replace(each, fingerprint=fingerprints[each.name]) for each in rows.run.targets)
+        rows.run = replace(rows.run, targets=tuple(named))
+        return rows
+
+    found = matched(run(a="1", b="2"), run(y="2", x="1"))
+    assert found == [("s", "a", "x", 1), ("s", "b", "y", 1)]
+    with pytest.raises(UsageError, match="no target pairs up"):
+        matched(run(a="1", b="1"), run(x="1", y="1"))

@@ -111,3 +111,15 @@ def test_a_context_path_that_finds_nothing_is_suspected(project, serve):
     evalfile = project.folder / "evalfile.yaml"
     project.evalfile(evalfile.read_text("utf-8").replace("contains: fine", "faithful: true"))
     assert "see that its `context` is set, and finds the passages" in project.run("check").out
+
+
+@pytest.mark.parametrize("kind", ["exact", "contains", "starts_with", "ends_with"])
+def test_a_value_too_long_to_quote_is_shown_where_it_differs(kind):
+    start = "the same words " * 30
+    reason = check({kind: start + "30 days"}, start + "14 days").reason
+    assert reason.startswith("at character 451 it should read")
+    assert "30 days', and reads" in reason and reason.endswith("14 days'")
+
+
+def test_two_nots_cancel_out():
+    assert check({"not": {"not": A}}, "b").expected == HAS_A

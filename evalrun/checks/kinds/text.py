@@ -8,6 +8,7 @@ from unicodedata import normalize
 from evalrun.checks.extraction import given_list
 from evalrun.checks.records import (
     IGNORE_CASE,
+    LONGEST_QUOTED,
     TRIM,
     Check,
     CheckInput,
@@ -23,8 +24,10 @@ from evalrun.core.fragments import (
     typed,
 )
 from evalrun.core.plan import CheckSpec
+from evalrun.core.secrets import mask
 from evalrun.core.text import as_text, plural, shorten
 
+_AROUND = 40
 _LOOKS_ALIKE = "only look-alike characters differ, such as a no-break space or a separate accent"
 _TYPOGRAPHY = str.maketrans(
     {
@@ -47,6 +50,9 @@ def exact(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
         reason = "only whitespace differs"
     elif text != value and normalize("NFKC", text) == normalize("NFKC", value):
         reason = _LOOKS_ALIKE
+    if text != value and len(spec.value) > LONGEST_QUOTED:
+        whole, wanted = (comparable(mask(each), spec, False) for each in (seen.text, spec.value))
+        reason = "; ".join(filter(None, [reason, _parting(whole, wanted)]))
     return CheckVerdict(text == value, f"exactly {quoted(spec.value)}", reason)
 
 
@@ -54,9 +60,8 @@ def contains(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     [(text, value)] = _loosely(seen.text, [spec.value], spec)
     found = value in text
     nearly = not found and normalize("NFKC", value) in normalize("NFKC", text)
-    return CheckVerdict(
-        found, f"text containing {quoted(spec.value)}", _LOOKS_ALIKE if nearly else ""
-    )
+    reason = "" if found else _LOOKS_ALIKE if nearly else _near_miss(seen, spec)
+    return CheckVerdict(found, f"text containing {quoted(spec.value)}", reason)
 
 
 def contains_any(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
@@ -76,13 +81,15 @@ def contains_all(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
 def starts_with(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     [(text, value)] = _loosely(seen.text, [spec.value], spec)
     found = text.strip(_trimmed(spec)).startswith(value.lstrip(_trimmed(spec)))
-    return CheckVerdict(found, f"text starting with {quoted(spec.value)}")
+    reason = "" if found else _near_miss(seen, spec)
+    return CheckVerdict(found, f"text starting with {quoted(spec.value)}", reason)
 
 
 def ends_with(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     [(text, value)] = _loosely(seen.text, [spec.value], spec)
     found = text.strip(_trimmed(spec)).endswith(value.rstrip(_trimmed(spec)))
-    return CheckVerdict(found, f"text ending with {quoted(spec.value)}")
+    reason = "" if found else _near_miss(seen, spec)
+    return CheckVerdict(found, f"text ending with {quoted(spec.value)}", reason)
 
 
 def length(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
@@ -116,6 +123,25 @@ def _loosely(text: str, values: list[str], spec: CheckSpec) -> Iterator[tuple[st
             yield plain, plain_punctuation(_cased(value, spec))
         else:
             yield text, _cased(value, spec)
+
+
+def _near_miss(seen: CheckInput, spec: CheckSpec) -> str:
+    """Where the answer leaves a value that is too long to be quoted whole."""
+    if len(spec.value) <= LONGEST_QUOTED:
+        return ""
+    [(text, value)] = _loosely(mask(seen.text), [mask(spec.value).strip()], spec)
+    start = text.find(value[:_AROUND])
+    return "" if start < 0 or value in text else _parting(text[start:], value)
+
+
+def _parting(text: str, value: str) -> str:
+    """Both must be masked already, as a cut can split a key."""
+    if text == value:
+        return ""
+    pairs = enumerate(zip(text, value, strict=False))
+    same = next((n for n, (a, b) in pairs if a != b), min(len(text), len(value)))
+    around = slice(max(0, same - _AROUND), same + _AROUND)
+    return f"at character {same + 1:,} it should read {value[around]!r}, and reads {text[around]!r}"
 
 
 def _held(text: str, values: list[str], spec: CheckSpec) -> list[bool]:

@@ -122,8 +122,8 @@ def _failure(failure: findings.Failure, stored: RunRows) -> dict[str, Any]:
 
 
 def _breakdowns(report: Report) -> Iterator[tuple[str, dict[str, Any]]]:
-    if (by_factor := sweeps.by_factor(report))[1]:
-        yield "By key of a matrix", table(*by_factor)
+    for sweep in report.sweeps:
+        yield sweeps.title(sweep), table(*sweeps.table(report, sweep))
     for columns, rows in scores.breakdowns(report.scores):
         yield f"By {columns[2].name.replace('_', ' ')}", table(columns, rows)
     tags = [
