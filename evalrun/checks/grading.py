@@ -58,9 +58,12 @@ async def grade(
 ) -> Grade:
     """Apply `specs` to one answer. A check that breaks is an error; only Stopped is raised."""
     scope = _Scope(subject, judges)
-    results = [await _free(spec, scope) for spec in specs]
+    results, unfinished = [], False
+    for spec in specs:
+        results.append(result := await _free(spec, scope))
+        unfinished = unfinished or _is_unfinished(result)
     so_far = combine(results, pass_score)
-    if not any(map(_is_unfinished, results)):
+    if not unfinished:
         return so_far
     scored = scores_matter or pass_score is not None
     undecided = so_far.status == "error"
@@ -111,7 +114,9 @@ async def _paid(
 
 
 def _is_unfinished(result: CheckResult) -> bool:
-    return result.status == "skipped" or any(map(_is_unfinished, result.children))
+    if result.status == "skipped":
+        return True
+    return any(map(_is_unfinished, result.children)) if result.children else False
 
 
 async def _run(spec: CheckSpec, scope: _Scope) -> CheckResult:

@@ -4,7 +4,8 @@ import io
 import threading
 import weakref
 from array import array
-from collections.abc import Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, overload
 
 import msgspec
@@ -13,9 +14,10 @@ from evalrun.core.codec import encode
 from evalrun.core.errors import UsageError
 from evalrun.core.plan import Case
 
-_IN_MEMORY_BYTES = 4 * 1024 * 1024
+_IN_MEMORY_BYTES = 1 << 20
+_READ_AT_ONCE = 1 << 14  # Bytes.
 
-_decode = msgspec.json.Decoder(Case).decode
+_decode = msgspec.json.Decoder(Case).decode_lines
 
 
 class Spool(Sequence[Case]):
@@ -29,7 +31,7 @@ class Spool(Sequence[Case]):
 
     def append(self, case: Case) -> None:
         try:
-            self._ends.append(self._ends[-1] + self._file.write(encode(case)))
+            self._ends.append(self._ends[-1] + self._file.write(encode(case) + b"\n"))
             if self._ends[-1] > _IN_MEMORY_BYTES and isinstance(self._file, io.BytesIO):
                 import tempfile
 
@@ -47,6 +49,16 @@ class Spool(Sequence[Case]):
     def __len__(self) -> int:
         return len(self._ends) - 1 if self._kept is None else len(self._kept)
 
+    def __iter__(self) -> Iterator[Case]:
+        if self._kept is not None:
+            yield from super().__iter__()
+            return
+        first, ends = 0, self._ends
+        while first < len(ends) - 1:
+            count = max(1, bisect_right(ends, ends[first] + _READ_AT_ONCE) - 1 - first)
+            yield from self._read(first, count)
+            first += count
+
     @overload
     def __getitem__(self, index: int) -> Case: ...
 
@@ -56,11 +68,11 @@ class Spool(Sequence[Case]):
     def __getitem__(self, index: int | slice) -> Case | list[Case]:
         kept = range(len(self._ends) - 1) if self._kept is None else self._kept
         if isinstance(index, slice):
-            return [self._read(number) for number in kept[index]]
-        return self._read(kept[index])
+            return [self._read(number)[0] for number in kept[index]]
+        return self._read(kept[index])[0]
 
-    def _read(self, number: int) -> Case:
+    def _read(self, number: int, count: int = 1) -> list[Case]:
         start = self._ends[number]
         with self._lock:
             self._file.seek(start)
-            return _decode(self._file.read(self._ends[number + 1] - start))
+            return _decode(self._file.read(self._ends[number + count] - start))

@@ -97,8 +97,8 @@ def read_suite(
             break
         for answers in unclaimed:
             answers.pop(case.id, None)
-        named = ids and ids.intersection((case.id, case.name, _original(case)))
-        facts.found_ids.update(named)
+        if named := ids and ids.intersection((case.id, case.name, _original(case))):
+            facts.found_ids.update(named)
         is_kept = bool(named or not ids) and (not tags or not tags.isdisjoint(case.tags))
         is_kept = is_kept and excluded.isdisjoint(case.tags)
         if case.skip:
@@ -187,26 +187,27 @@ class _Census:
         self._last: Any = None
 
     def count(self, case: Case, is_kept: bool) -> None:
-        specs = list(all_checks(case))
-        for check in specs:
+        roles = []
+        for check in all_checks(case):
+            roles.append((check.name, check.judges))
             if check.kind == "latency" and is_kept:
                 self._facts.latency_limit = min(check.value, self._facts.latency_limit or inf)
             elif check.kind == "run_tests" and is_kept:
                 self._facts.sandboxed[check.options.get("language", "python")] = check.place
-        kind = (case.tags, is_kept, bool(case.user), [(c.name, c.judges) for c in specs])
+        kind = (case.tags, is_kept, bool(case.user), roles)
         if kind == self._last:
             return
         self._last = kind
-        names = {check.name for check in specs if check.name}
+        names = {name for name, _ in roles if name}
         for tag in ("", *case.tags):
             self._facts.checks_by_tag.setdefault(tag, set()).update(names)
         if is_kept:
-            self._facts.judges.update(name for check in specs for name in check.judges)
+            self._facts.judges.update(name for _, judges in roles for name in judges)
             self._facts.judges.update([case.user.model] if case.user else [])
 
 
 def _content(case: Case) -> str:
-    asked = (case.messages, [turn.message for turn in case.turns], case.vars)
+    asked = (case.messages, case.turns and [turn.message for turn in case.turns], case.vars)
     content = digest(case.id, case.position, case.tags, asked, case.model, case.params)
     if case.user or case.tool_results:
         content = digest(content, case.user and replace(case.user, model=""), case.tool_results)

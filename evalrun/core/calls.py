@@ -175,6 +175,8 @@ class Request(Record, frozen=True, kw_only=True):
 
     @property
     def token_limit(self) -> int | None:
+        if not self.params:
+            return None
         limits = map(self.params.get, TOKEN_LIMITS)
         return min((limit for limit in limits if isinstance(limit, int)), default=None)
 
@@ -201,7 +203,10 @@ class Journal(Protocol):
 
 
 def last_user_text(messages: tuple[Message, ...]) -> str:
-    return next((m.content for m in reversed(messages) if m.role == "user"), "")
+    for message in reversed(messages):
+        if message.role == "user":
+            return message.content
+    return ""
 
 
 def total_cost(costs: Iterable[float | None]) -> float | None:
@@ -216,5 +221,8 @@ def total_cost(costs: Iterable[float | None]) -> float | None:
 
 def total_usage(usages: Iterable[Usage | None]) -> Usage | None:
     """The sum of those that are known, or None when none is."""
-    known = [usage for usage in usages if usage is not None]
-    return sum(known[1:], known[0]) if known else None
+    total = None
+    for usage in usages:
+        if usage is not None:
+            total = usage if total is None else total + usage
+    return total

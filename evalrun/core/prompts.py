@@ -19,14 +19,12 @@ class Prompt(Record, frozen=True, kw_only=True):
 
 def rendered(prompt: Prompt, variables: Variables) -> tuple[Message, ...]:
     """The messages of a prompt that has no function. Raises TemplateError."""
-    return tuple(
-        replace(
-            message,
-            content=render(message.content, variables),
-            images=tuple(render(image, variables) for image in message.images),
-        )
-        for message in prompt.messages
-    )
+    messages = []
+    for message in prompt.messages:
+        content, images = render(message.content, variables), message.images
+        images = images and tuple(render(image, variables) for image in images)
+        messages.append(replace(message, content=content, images=images))
+    return tuple(messages)
 
 
 def reprompt(

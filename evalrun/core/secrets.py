@@ -321,7 +321,10 @@ def holds_secret(record: object) -> bool:
 
 
 def _may_hold_one(data: bytes) -> bool:
-    return max(map(data.find, _known.anchors), default=-1) >= 0
+    for anchor in _known.anchors:  # noqa: SIM110  Several times a result, and `any` is slower.
+        if data.find(anchor) >= 0:
+            return True
+    return False
 
 
 def _masked(value: Any, field: str = "") -> Any:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from evalrun.core.errors import MAX_OUTPUT, TemplateError, too_long
@@ -29,7 +29,7 @@ def render_data(data: Any, variables: Variables, *, keep_types: bool = False) ->
     """
     if isinstance(data, str):
         evaluate = _evaluator(data) if keep_types else None
-        return evaluate(variables) if evaluate else render(data, variables)
+        return (evaluate or _renderer(data))(variables)
     if isinstance(data, dict):
         return {k: render_data(v, variables, keep_types=keep_types) for k, v in data.items()}
     if isinstance(data, list | tuple):
@@ -94,7 +94,7 @@ def _renderer(source: str) -> Callable[[Variables], str]:
 @lru_cache(maxsize=4096)
 def _evaluator(source: str) -> Callable[[Variables], Any] | None:
     if plain := _PLAIN_NAME.fullmatch(source):
-        return lambda variables: _look_up(plain[1], variables)
+        return partial(_look_up, plain[1])
     if whole := _ONE_EXPRESSION.fullmatch(source):
         from evalrun.core import jinja
 

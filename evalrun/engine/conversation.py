@@ -44,7 +44,9 @@ async def converse(
             opening = replace(opening, messages=(*opening.messages, first))
         await _take_turn(target, suite, opening, followups, answers)
         turn_start = 0
-        while message := await _next_message(case, user, len(earlier) + 1, answers[-1]):
+        while (user or case.turns) and (
+            message := await _next_message(case, user, len(earlier) + 1, answers[-1])
+        ):
             earlier.append((len(followups), _as_one(answers[turn_start:])))
             turn_start = len(answers)
             followups += _said(answers[-1]), message
@@ -57,7 +59,7 @@ async def converse(
     part = user.part if user else None
     if not answers:
         return Conversation(None, opening.messages if user else (), (), error, lasting, part)
-    if any(message.role == "tool" for message in followups):
+    if followups and any(message.role == "tool" for message in followups):
         answers = [*map(_with_calls_known, answers)]
         earlier = [(before, _with_calls_known(answer)) for before, answer in earlier]
     asked = answers[0].asked
@@ -65,7 +67,7 @@ async def converse(
     return Conversation(
         _as_one(answers),
         (*start, *followups) if asked or followups or user else (),
-        tuple((len(start) + before, answer) for before, answer in earlier),
+        tuple((len(start) + before, answer) for before, answer in earlier) if earlier else (),
         error,
         lasting,
         part,
@@ -94,7 +96,7 @@ async def _take_turn(
         answer = await target.ask(request)
         answers.append(answer)
         waiting = open_calls(answer)
-        if not will_run(waiting, opening.tools):
+        if not (waiting and will_run(waiting, opening.tools)):
             return
         if step == suite.max_steps:
             answers[-1] = replace(answer, finish_reason="max_steps")

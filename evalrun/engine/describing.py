@@ -10,7 +10,15 @@ from evalrun.checks import votes_on
 from evalrun.checks.registry import expected_classes
 from evalrun.core.codec import digest
 from evalrun.core.errors import Mistake
-from evalrun.core.plan import Case, CheckSpec, Plan, Suite, TargetSpec, all_checks, every_check
+from evalrun.core.plan import (
+    Case,
+    CheckSpec,
+    Plan,
+    Suite,
+    TargetSpec,
+    every_check,
+    walk,
+)
 from evalrun.core.results import CaseInfo, CaseInput, Run, SuiteInfo, TargetInfo
 from evalrun.core.version import __version__
 from evalrun.store import StoredRun
@@ -47,9 +55,12 @@ def stored_cases(suite: Suite) -> Iterator[tuple[CaseInfo, CaseInput]]:
 
 
 def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseInput]:
-    specs = list(all_checks(case))
-    names = tuple(dict.fromkeys(spec.name for spec in specs if spec.name))
-    classes = tuple(expected_classes(every_check(case.checks, case.turns)))
+    specs, names, judged = every_check(case.checks, case.turns), {}, bool(case.user)
+    for spec in walk(specs):
+        judged = judged or bool(spec.judges)
+        if spec.name:
+            names[spec.name] = True
+    classes = tuple(expected_classes(specs))
     info = CaseInfo(
         case.id,
         case.position,
@@ -57,13 +68,13 @@ def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseI
         case.grading_hash,
         case.name,
         case.tags,
-        names,
+        tuple(names),
         case.place,
         case.known_failure,
-        judged=bool(case.user) or any(spec.judges for spec in specs),
+        judged=judged,
         classes=classes,
         planted=case.planted,
-        beyond_class=bool(classes) and _is_beyond_class(every_check(case.checks, case.turns)),
+        beyond_class=bool(classes) and _is_beyond_class(specs),
     )
     variables = {} if case.messages else case.vars
     traits = {

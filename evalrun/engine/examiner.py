@@ -221,6 +221,8 @@ def _is_lasting(held: Conversation, grade: checks.Grade, is_fixed: bool) -> bool
 
 def _failed_if_endless(grade: checks.Grade, held: Conversation, ask: Ask) -> checks.Grade:
     """An agent that never replies fails, though it breaks no check that forbids something."""
+    if not held.earlier and held.answer and held.answer.finish_reason != "max_steps":
+        return grade
     replies = (*(answer for _, answer in held.earlier), held.answer)
     turn = next((n for n, a in enumerate(replies, 1) if a and a.finish_reason == "max_steps"), 0)
     if not turn or any(map(_expects_max_steps, ask.case.checks)):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import takewhile
 from typing import Protocol, TypeVar
 
@@ -101,9 +101,12 @@ class Session:
         results: list[Result] = []
 
         async def one(target: str) -> None:
-            with suppress(Stopped):
-                results.append(result := await examine(ask, target))
-                self.keep(result)
+            try:
+                result = await examine(ask, target)
+            except Stopped:
+                return
+            results.append(result)
+            self.keep(result)
 
         if len(targets) > 1 and not self._free.issuperset(targets):
             await together([one(target) for target in targets])

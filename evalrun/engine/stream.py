@@ -25,17 +25,17 @@ async def drain(
 ) -> None:
     """Do every job, with as many under way as `width` says at the time."""
     pending = iter(jobs)
-    hired = 0
+    hired, rested = 0, time.monotonic()
     exhausted = asyncio.get_running_loop().create_future()
 
     async def worker() -> None:
-        rested = time.monotonic()
+        nonlocal rested
         for job in pending:
             await work(job)
             hire()
-            if time.monotonic() - rested > _LONGEST_TURN:
+            if (now := time.monotonic()) - rested > _LONGEST_TURN:
+                rested = now
                 await asyncio.sleep(0)
-                rested = time.monotonic()
         if not exhausted.done():
             exhausted.set_result(None)
 

@@ -56,19 +56,20 @@ def answer_from_fields(
         if key not in _KEYS and (meant := _meant(key)) and meant not in fields:
             raise TargetError(f"{source} gave '{key}', which is not read: did you mean '{meant}'?")
     output, metadata, cost = fields.get("output"), fields.get("metadata"), fields.get("cost")
+    context, usage = fields.get("context"), fields.get("usage")
     if metadata is not None and not isinstance(metadata, dict):
         raise _wrong(source, "metadata", "a mapping")
-    if cost is not None and amount(cost) is None:
+    if cost is not None and (cost := amount(cost)) is None:
         raise _wrong(source, "cost", "a number of dollars")
-    require_shallow([output, metadata, fields.get("context")])
+    require_shallow(output, metadata, context)
     answer = Answer(
         text=as_text(output),
         reasoning=as_text(fields.get("reasoning")),
         finish_reason=as_text(fields.get("finish_reason")),
-        usage=_usage(fields.get("usage"), source),
-        context=_context(fields.get("context")),
+        usage=_usage(usage, source) if usage else None,
+        context=None if context is None else tuple(map(as_text, histories.as_list(context))),
         metadata=metadata,
-        cost=amount(cost),
+        cost=cost,
         unreported=_NO_CALLS_REPORTED,
     )
     if fields.get("tool_calls") is not None or fields.get("messages") is not None:
@@ -174,16 +175,10 @@ def _require_modest(size: int, source: str) -> None:
         raise TargetError(f"{source} gave an answer of over {MAX_ANSWER_BYTES >> 20} MB")
 
 
-def _context(given: Any) -> tuple[str, ...] | None:
-    if given is None:
-        return None
-    return tuple(map(as_text, histories.as_list(given)))
-
-
 def _usage(given: Any, source: str) -> Usage | None:
     usage = usage_in(given)
     # A total alone is no mistake, though it has no price.
-    if given and usage is None and all(count(given, n) is None for n in ("total", "total_tokens")):
+    if usage is None and all(count(given, n) is None for n in ("total", "total_tokens")):
         raise _wrong(source, "usage", "token counts: {input, output}")
     return usage
 

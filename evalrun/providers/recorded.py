@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from evalrun.core.calls import Answer, Request, Usage
 from evalrun.core.errors import TargetError, TemplateError
 from evalrun.core.plan import TargetSpec
 from evalrun.core.prompts import target_variables
-from evalrun.core.templates import render_data, strings_in
+from evalrun.core.templates import names_in, render_data, strings_in
 from evalrun.core.text import as_text, shorten
 from evalrun.providers.base import Description, Problems, Provider
 from evalrun.providers.outputs import ANSWER_KEYS, answer_from_fields
@@ -19,6 +20,7 @@ from evalrun.providers.replies import json_or_text
 _LISTS = ("tool_calls", "messages", "context")
 _STRUCTURED = (*_LISTS, "metadata", "usage")
 _TEMPLATES = ("output", *_STRUCTURED, "cost", "latency")
+_OUTPUT_ALONE = {"output"}
 _QUANTITY = re.compile(r"\$? ?(\d+\.?\d*(?:[eE][-+]?\d{1,2})?|\.\d+) ?(ms|s|m)?")
 _DECIMAL_COMMA = re.compile(r"(?<=\b0),|,(?!\d{3}(?!\d))")  # 1,500 could be either.
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, None: 1}
@@ -70,13 +72,10 @@ class Recorded(Provider):
         else:
             fields = self._fields(request)
         _require_answer(fields, request)
-        latency = _quantity(fields.pop("latency", None), "latency")
-        fields["cost"] = _quantity(fields.get("cost"), "cost")
-        for key in _STRUCTURED:
-            if isinstance(cell := fields.get(key), str):
-                fields[key] = _from_cell(cell)
-        if isinstance(usage := fields.get("usage"), dict):
-            fields["usage"] = _counts(usage)
+        latency = None
+        if fields.keys() != _OUTPUT_ALONE:
+            latency = _quantity(fields.pop("latency", None), "latency")
+            _read_cells(fields)
         answer = answer_from_fields(fields, "the recording", request, self.reasoning_tags)
         if latency is not None:
             answer = replace(answer, latency=latency)
@@ -85,12 +84,18 @@ class Recorded(Provider):
             return replace(answer, cost=0.0, unreported=(*answer.unreported, "cost"))
         return answer
 
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return frozenset[str]().union(*map(names_in, strings_in(self._templates)))
+
     def _fields(self, request: Request) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         if self._templates:
-            # A recording is data, so a column wins over the request's value of the same name.
-            variables = target_variables(request) | request.vars
             try:
+                variables = request.vars
+                if not variables.keys() >= self._names:
+                    # A recording is data, so a column wins over the request's value of its name.
+                    variables = target_variables(request) | variables
                 fields = render_data(self._templates, variables, keep_types=True)
             except TemplateError as error:
                 raise TargetError(f"no answer is recorded: {error}") from None
@@ -144,6 +149,15 @@ def _records(settings: dict[str, Any], key: str) -> bool:
 def _require_answer(fields: dict[str, Any], request: Request) -> None:
     if fields.get("output") is None and not (fields.get("tool_calls") or fields.get("messages")):
         raise TargetError(f"no answer is recorded for case '{request.case_id}'")
+
+
+def _read_cells(fields: dict[str, Any]) -> None:
+    fields["cost"] = _quantity(fields.get("cost"), "cost")
+    for key in _STRUCTURED:
+        if isinstance(cell := fields.get(key), str):
+            fields[key] = _from_cell(cell)
+    if isinstance(usage := fields.get("usage"), dict):
+        fields["usage"] = _counts(usage)
 
 
 def _quantity(cell: Any, key: str) -> float | None:

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 MAX_DEPTH = 100  # Of tool arguments and metadata, which must be stored and compared.
 MADE_UP_ID = "evalrun"  # Starts the id of a tool call that came without one.
+_CONTAINERS = (dict, list)
 _MOST_TOKENS = 10**12
 _TICKS_PER_DOLLAR = 10**10
 _TIERS = ("flex", "offpeak", "priority", "fast", "ultrafast")
@@ -85,7 +86,9 @@ def amount(value: Any) -> float | None:
 
 def count(data: Any, *path: str) -> int | None:
     """A count of tokens. An odd one is unknown, and no reason to lose a paid answer."""
-    number = amount(at(data, *path))
+    if (found := at(data, *path)) is None:
+        return None
+    number = amount(found)
     return int(number) if number is not None and number < _MOST_TOKENS else None
 
 
@@ -136,6 +139,8 @@ def usage_in(given: Any) -> Usage | None:
 
 def rate_of(*tiers: Any, hour_writes: int | None = None) -> Rate | None:
     """From the words that vendors have for a tier. Prepaid capacity counts as standard."""
+    if not (hour_writes or any(tiers)):
+        return None
     words = (str(tier).lower().removeprefix("on_demand_") for tier in tiers if tier)
     tier = next((word for word in words if word in _TIERS), "")
     return Rate(tier=tier, hour_writes=hour_writes or 0) if tier or hour_writes else None
@@ -143,10 +148,12 @@ def rate_of(*tiers: Any, hour_writes: int | None = None) -> Rate | None:
 
 def stated_cost(usage: Any) -> float | None:
     """The dollars that OpenRouter, xAI or a gateway says a call cost."""
-    if (ticks := amount(at(usage, "cost_in_usd_ticks"))) is not None:
+    if not isinstance(usage, dict):
+        return None
+    if (ticks := amount(usage.get("cost_in_usd_ticks"))) is not None:
         return ticks / _TICKS_PER_DOLLAR
-    cost = amount(at(usage, "cost"))
-    if at(usage, "is_byok") is not True:
+    cost = amount(usage.get("cost"))
+    if usage.get("is_byok") is not True:
         return cost
     # With the user's own key, `cost` is only OpenRouter's fee: the vendor bills the rest.
     upstream = amount(at(usage, "cost_details", "upstream_inference_cost"))
@@ -168,17 +175,16 @@ def parsed_arguments(arguments: Any) -> Any:
     return json_or_text(arguments.encode(errors="replace")) if arguments.strip() else {}
 
 
-def require_shallow(value: Any) -> None:
-    level = [value]
+def require_shallow(*values: Any) -> None:
+    level = [value for value in values if isinstance(value, _CONTAINERS)]
     for _ in range(MAX_DEPTH + 1):
-        inner = (item.values() if isinstance(item, dict) else item for item in _containers(level))
-        if not (level := [child for children in inner for child in children]):
+        if not level:
             return
+        inner = (item.values() if isinstance(item, dict) else item for item in level)
+        if not (children := [child for each in inner for child in each]):
+            return
+        level = [child for child in children if isinstance(child, _CONTAINERS)]
     raise TargetError(f"the reply is nested over {MAX_DEPTH} levels deep")
-
-
-def _containers(values: list[Any]) -> list[Any]:
-    return [value for value in values if isinstance(value, dict | list)]
 
 
 def finished(answer: Answer, limit: Any = None, tags: thinking.Tags = None) -> Answer:

@@ -92,7 +92,7 @@ class RunWriter:
                 result.position,
                 stored.target_numbers[result.target],
                 ~result.repeat if result.old else result.repeat,
-                result.extra,
+                int(result.extra),
                 result.status,
                 (encode_masked if _MASK in body else encode)(result.outcome()),
                 body,

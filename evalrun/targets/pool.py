@@ -71,7 +71,9 @@ class Targets:
     @property
     def width(self) -> int:
         """How many calls are worth having under way: enough that no slot is ever left idle."""
-        slots = sum(pace.slots for pace in self._paces.values())
+        slots = 0
+        for pace in self._paces.values():
+            slots += pace.slots
         return max(START, 2 * slots) + min(self._context.resting, MOST)
 
     @property

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from evalrun.core.calls import Answer, Message, Request, Usage
+from evalrun.core.calls import Answer, Message, Request, ToolCall, Usage
 from evalrun.core.errors import TargetError
 from evalrun.core.text import as_text
 from evalrun.providers.replies import (
@@ -212,14 +212,10 @@ class Chat(OpenAIWire):
         calls = message.tool_calls or (
             [_Call(message.function_call)] if message.function_call else []
         )
-        functions = [call.function or _Function() for call in calls]
         answer = Answer(
             text=text or message.refusal or "",
             reasoning=message.reasoning_content or message.reasoning or thinking,
-            tool_calls=tuple(
-                tool_call(function.name or "", function.arguments, calls[n].id, n)
-                for n, function in enumerate(functions)
-            ),
+            tool_calls=_tool_calls(calls) if calls else (),
             finish_reason="refusal" if message.refusal else _FINISH_REASONS.get(reason, reason),
             usage=self._usage(read.usage),
             cost=stated_cost(read.usage),
@@ -250,6 +246,14 @@ class Chat(OpenAIWire):
             reasoning=count(usage, "completion_tokens_details", "reasoning_tokens"),
             reasoning_is_extra=self.vendor.reasoning_is_extra,
         )
+
+
+def _tool_calls(calls: list[_Call]) -> tuple[ToolCall, ...]:
+    functions = [call.function or _Function() for call in calls]
+    return tuple(
+        tool_call(function.name or "", function.arguments, calls[n].id, n)
+        for n, function in enumerate(functions)
+    )
 
 
 def _split_parts(content: str | list[_Part] | None) -> tuple[str, str]:
