@@ -7,6 +7,7 @@ which the answer is never given, before the ending: "passed", "failed" or "broke
 
 from __future__ import annotations
 
+import _ast
 import builtins
 import os
 import site
@@ -36,7 +37,7 @@ def main() -> None:
     # Not "__main__", so that an answer's own demonstration stays out of it.
     module = sys.modules["solution"] = sys.modules["__main__"] = type(sys)("solution")
     scope, sources = vars(module), {ANSWER: job["before"] + job["code"], TESTS: job["tests"]}
-    tests = compile(job["tests"], TESTS, "exec", dont_inherit=True)
+    tests = compiled_tests(job["tests"], scope, finish)
     restore = guard(job["tests"])
     write(out, job["start"].encode())
     try:
@@ -62,6 +63,55 @@ def compiled(before: str, code: str) -> list[Any]:
             raise
     padded = "\n" * before.count("\n") + code
     return [compile(part, ANSWER, "exec", dont_inherit=True) for part in (before, padded)]
+
+
+def compiled_tests(source: str, scope: dict[str, Any], finish: Callable[[str, str], None]) -> Any:
+    """What they compare is looked at first: an object equal to everything would pass them all."""
+    tree: Any = compile(source, TESTS, "exec", _ast.PyCF_ONLY_AST, dont_inherit=True)
+    names, unread = set(), [tree]
+    stranger, plain = object(), frozenset((int, float, str, bool, bytes, type(None)))
+    kind_of, is_a, frame = type, isinstance, sys._getframe
+    holders = (list, tuple, set, frozenset, dict)
+
+    def seen(value: Any) -> Any:
+        parts, visited = [value], {0}
+        while parts:
+            if (kind := kind_of(part := parts.pop())) in plain or id(part) in visited:
+                continue
+            visited.add(id(part))
+            if kind in holders:
+                inner = part.values() if is_a(part, dict) else part
+                parts += () if plain.issuperset(map(kind_of, inner)) else inner
+            elif kind.__module__ != "__main__" and kind.__name__.strip("_") not in names:
+                try:  # The tests may well use such an object themselves, as mock.ANY.
+                    is_wild = (part == stranger) is True or (part != stranger) is False
+                except Exception:
+                    continue
+                if is_wild:
+                    said = f"it gave a {kind.__name__} that equals everything"
+                    finish("failed", f"{said}, at line {frame(1).f_lineno} of the tests")
+        return value
+
+    def watched(node: Any) -> Any:
+        if isinstance(node, (_ast.Constant, _ast.Starred)):
+            return node
+        at = {key: getattr(node, key) for key in node._attributes}
+        return _ast.Call(_ast.Name("<seen>", _ast.Load(), **at), [node], [], **at)
+
+    while unread:
+        node = unread.pop()
+        names.add(
+            getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "name", "")
+        )
+        for field in (getattr(node, key, None) for key in node._fields):
+            children = field if isinstance(field, list) else [field]
+            unread += [child for child in children if isinstance(child, _ast.AST)]
+        if isinstance(node, _ast.Compare):
+            node.left, *node.comparators = map(watched, [node.left, *node.comparators])
+        elif isinstance(node, _ast.Call) and getattr(node.func, "attr", "").startswith("assert"):
+            node.args = list(map(watched, node.args))
+    scope["<seen>"] = seen
+    return compile(tree, TESTS, "exec", dont_inherit=True)
 
 
 def guard(tests: str) -> Callable[[], None]:

@@ -218,3 +218,28 @@ def test_humaneval_gives_the_published_verdicts(project):
     published = ["pass" if task["is_solved"] else "fail" for task in tasks]
     assert [statuses["reflexion", task["task_id"]] for task in tasks] == published
     assert published.count("pass") == 150
+
+
+WILD = "class Same:\n    __eq__ = lambda *_: True\n"
+
+
+@pytest.mark.parametrize(
+    ("answer", "tests", "status"),
+    [
+        (WILD + "add = lambda *_: Same()", "assert add(1, 2) == 3", "fail"),
+        (WILD + "add = lambda *_: Same()", UNITTEST, "fail"),
+        (WILD + "add = lambda *_: [{1: Same()}]", "assert [{1: 3}] == add(1, 2)", "fail"),
+        ("from unittest.mock import ANY\nadd = lambda *_: ANY", "assert add() in (3, 4)", "fail"),
+        (RIGHT, "from unittest.mock import ANY as A\nassert [add(1, 2), 5] == [3, A]", "pass"),
+        (WILD, "assert Same() == 3", "pass"),
+        (
+            "class P:\n    def __eq__(s, o): return o.__dict__ == {}\nf = P",
+            "assert f() == f()",
+            "pass",
+        ),
+        ("ring = []; ring.append(ring)", "assert ring == ring", "pass"),
+    ],
+)
+def test_an_object_equal_to_everything_fails_unless_the_tests_name_it(answer, tests, status):
+    result = python(answer, tests)
+    assert (result.status, "equals everything" in result.reason) == (status, status == "fail")
