@@ -131,7 +131,6 @@ class _Python:
             needed |= more
         kept = [text for name, text in self._library.items() if name in needed]
         imports = [text for text in kept if text.startswith(("import ", "from "))]
-        imports = [f"\n{text}" if text.endswith("sandbox") else text for text in imports]
         functions = [text for text in kept if text.startswith("def ")]
         root = "" if self._root == "." else f" / {_literal(self._root)}"
         constants = [f"ROOT = Path(__file__).parent{root}"] if "ROOT" in needed else []

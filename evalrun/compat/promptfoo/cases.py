@@ -1,5 +1,6 @@
 """Tests as cases."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -25,6 +26,7 @@ _OPTIONS = (
     *("factuality", "disableDefaultAsserts", "disableVarExpansion"),
 )
 _NOT_CARRIED = ("transformVars", "storeOutputAs", "assertScoringFunction")
+_MEANT_AS_ASSERTIONS = re.compile(r"assert(ion)?s?|expect(ed|s|ations)?(_?output)?", re.IGNORECASE)
 
 
 class Case(Struct, kw_only=True):
@@ -32,7 +34,7 @@ class Case(Struct, kw_only=True):
     variables: variables.Variables
     translator: Translator
     checks: list[Check]  # One for each of the test's assertions.
-    todos: list[Check]  # For the rest of the test.
+    extra: list[Check]  # For the rest of the test: todos, and what stands for no assertion.
     pass_score: float | None
     seen: dict[str, Any]  # Its variables as evalrun will see them.
     links: dict[str, str]  # Those that stay files, with their paths.
@@ -55,7 +57,7 @@ class Case(Struct, kw_only=True):
             "name": js.text(self.test.settings.get("description")),
             "tags": _tags(self.test.metadata),
             "vars": self.seen | {name: {"file": path} for name, path in self.links.items()},
-            "expect": own + self.todos,
+            "expect": own + self.extra,
         }
         return {key: value for key, value in case.items() if value}
 
@@ -65,6 +67,7 @@ class Cases(Struct, frozen=True, kw_only=True):
     adapters: Adapters
     graders: graded.Graders
     findings: Findings
+    top_keys: tuple[str, ...]  # Those of the config.
     made: dict[int, dict[Any, Case]] = {}  # For each test, by what sets a provider apart.
 
     def of(self, test: Test, provider: Provider) -> Case:
@@ -75,7 +78,8 @@ class Cases(Struct, frozen=True, kw_only=True):
         if (key := provider.name if varies else form) not in made:
             new = self._translated(test, provider)
             key = provider.name if new.translator.varies else key
-            made[key] = next((case for case in made.values() if case.checks == new.checks), new)
+            same = (c for c in made.values() if (c.checks, c.extra) == (new.checks, new.extra))
+            made[key] = next(same, new)
         return made[key]
 
     def _translated(self, test: Test, provider: Provider) -> Case:
@@ -111,8 +115,7 @@ class Cases(Struct, frozen=True, kw_only=True):
         )
         translated = [translator.check(*entry) for entry in test.assertions]
         if not any(check.get("gate", True) for check in translated):
-            problem = "no assertion that counts" if translated else "no assertion"
-            todos.append(findings.todo(f"a test with {problem}", test.place))
+            todos.append(self._in_place_of_assertions(test, translator))
         try:
             pass_score = graded.share(test.settings.get("threshold"))
         except NotCarried as error:
@@ -123,11 +126,24 @@ class Cases(Struct, frozen=True, kw_only=True):
             variables=resolved,
             translator=translator,
             checks=translated,
-            todos=todos,
+            extra=todos,
             pass_score=pass_score,
             seen=dict(resolved.values),
             links={},
         )
+
+    def _in_place_of_assertions(self, test: Test, translator: Translator) -> Check:
+        """promptfoo passes such a test once it has an answer, which is all that it tests."""
+        lack = "no assertion that counts" if test.assertions else "no assertion"
+        keys = (*self.top_keys, *(key for key in test.settings if key != "assert"))
+        if stray := next(filter(_MEANT_AS_ASSERTIONS.fullmatch, map(str, keys)), None):
+            problem = f"a test with {lack}, as promptfoo does not read `{stray}` where it stands"
+            return self.findings.todo(problem, test.place)
+        if test.assertions and test.settings.get("threshold"):
+            return self.findings.todo(f"a test with a threshold and {lack}", test.place)
+        message = f"a test with {lack} gets the check `answered`, which any text passes"
+        self.findings.note(message, test.place)
+        return translator.check({"type": "regex", "value": r"\S", "metric": "answered"}, test.place)
 
     def _render(self, test: Test, values: dict[str, Any], source: str) -> str:
         text = nunjucks.render(source, values)

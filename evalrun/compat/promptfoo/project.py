@@ -48,7 +48,9 @@ def _translate(path: Path, output: Path, files: Files) -> Imported:
     key = "targets" if "targets" in config else "providers"
     providers.read_tested(config[key], place_of(config, key, top), tests)
     graders = Graders(providers, options.grader, files, findings)
-    maker = Cases(files=files, adapters=adapters, graders=graders, findings=findings)
+    maker = Cases(
+        files=files, adapters=adapters, graders=graders, findings=findings, top_keys=tuple(config)
+    )
     suites = grouping.suites_of(all_prompts, tests, maker, providers, options.repeats)
     cases = list({id(case): case for suite in suites for case in suite.cases}.values())
     # Code and request bodies would see the line break at the end of a variable's file.
@@ -68,10 +70,6 @@ def _translate(path: Path, output: Path, files: Files) -> Imported:
     for suite in suites:
         names = [provider.name for provider in suite.providers]
         written[suite.name] = {} if set(names) == targets.keys() else {"targets": names}
-        # A suite that runs an app is run after any change, but the adapter hides a check's files.
-        is_app = any("function" in p.target or "url" in p.target for p in suite.providers)
-        if files.code and not (is_app or suite.prompt.function):
-            written[suite.name]["paths"] = [files.relative(file) for file in files.code]
         written[suite.name] |= suite.written(defaults, files, adapters, findings)
     if lost:
         marks = [{"input": "TODO", "expect": [check]} for check in lost]

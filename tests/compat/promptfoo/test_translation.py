@@ -248,7 +248,12 @@ def test_a_literal_key_is_never_copied(imported, project, keys, monkeypatch):
         ({"prompts": ["{{ env.TOPIC }}"]}, "reads `env`"),
         ({"tests": "https://a.example/tests.csv"}, "cannot be read"),
         ({"tests": [{"providers": ["nobody"], "assert": CONTAINS}]}, "is selected for"),
-        ({"tests": [{"assert": [{**CONTAINS[0], "weight": 0}]}]}, "no assertion that counts"),
+        (
+            {"tests": [{"threshold": 1, "assert": [{**CONTAINS[0], "weight": 0}]}]},
+            "no assertion that counts",
+        ),
+        ({"assert": CONTAINS, "tests": [{"vars": {"q": "a"}}]}, "does not read `assert`"),
+        ({"tests": [{"assertions": CONTAINS}]}, "does not read `assertions`"),
         ({"extensions": ["file://hooks.py:hook"]}, "`extensions`"),
         ({"scenario": [{}]}, "did you mean 'scenarios'"),
         ({"defaultTest": {"threshold": 2}}, "above 1"),
