@@ -1,16 +1,18 @@
 """Which file holds each kind of check, and making a written check ready to run."""
 
+import os
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from evalrun.checks.extraction import answer_key, extract, validate_extract
-from evalrun.checks.records import Check, Ungradable
+from evalrun.checks.records import Check, Ungradable, quoted
 from evalrun.checks.status import GROUPS
-from evalrun.core.errors import UserCodeError
+from evalrun.core.errors import TemplateError, UserCodeError, shown_path
 from evalrun.core.fragments import (
     Fragment,
     among,
@@ -20,7 +22,7 @@ from evalrun.core.fragments import (
 )
 from evalrun.core.plan import Case, CheckSpec
 from evalrun.core.templates import is_template, render_data, strings_in
-from evalrun.core.text import Variables
+from evalrun.core.text import Variables, as_text
 
 # Each kind, and the file in kinds/ whose CHECKS declares it. A file is imported when it is used.
 _FILES = {
@@ -85,6 +87,12 @@ COMMON_OPTIONS = {
     ),
     "gate": typed("boolean", "false: reported, but no part of the case's status or score."),
 }
+_READ = typed(
+    "array",
+    "Files that the check's code loads or reads by name. An edit to one is an edit to the check.",
+    items={"type": "string", "minLength": 1},
+    minItems=1,
+)
 _TRANSFORM = defined("function", "A function whose result this check takes for the answer.")
 
 
@@ -175,7 +183,7 @@ def check_schema() -> Fragment:
 
 def _options_of(check: Check) -> dict[str, Fragment]:
     reads_text = check.run is not None and check.reads != "facts"
-    return {**check.options, **({"transform": _TRANSFORM} if reads_text else {})}
+    return {**check.options, **({"transform": _TRANSFORM, "files": _READ} if reads_text else {})}
 
 
 def validate(spec: CheckSpec) -> str:
@@ -188,6 +196,11 @@ def validate(spec: CheckSpec) -> str:
         return f"'{spec.kind}' does not look at text, so '{option}' does not apply"
     if spec.field and "transform" in spec.options:
         return "'transform' changes the answer, which a check with 'field' does not look at"
+    runs_code = check.code or "transform" in spec.options
+    if "files" in spec.options and spec.kind in KINDS and not runs_code:
+        return f"'{spec.kind}' runs no code of yours, so 'files' does not apply"
+    if by_case := [key for key in check.paths if isinstance(spec.options.get(key), dict)]:
+        return f"'{by_case[0]}' is a template only in a suite's 'expect'"
     try:
         return check.validate(spec)
     except (Ungradable, UserCodeError) as error:
@@ -196,15 +209,32 @@ def validate(spec: CheckSpec) -> str:
 
 def render(spec: CheckSpec, variables: Variables) -> CheckSpec:
     """The check and its children with their templates filled in. Raises TemplateError."""
-    keep_types = check_for(spec.kind).templates == "data"
+    check = check_for(spec.kind)
+    keep_types = check.templates == "data"
     value, options, narrowing = _templated(spec)
+    options = spec.options | render_data(options, variables, keep_types=True)
+    for key in check.paths:
+        if isinstance(options.get(key), dict):
+            options[key] = _below(options[key]["folder"], as_text(options[key]["name"]))
     return replace(
         spec,
         value=render_data(value, variables, keep_types=keep_types) if value else spec.value,
-        options=spec.options | render_data(options, variables, keep_types=True),
+        options=options,
         extract=narrowing and render_data(narrowing, variables),
         children=tuple([render(child, variables) for child in spec.children]),
     )
+
+
+def _below(folder: str, name: str) -> str:
+    """A case's values are data, and must not reach the user's other files, by a link or not."""
+    path, inside = Path(os.path.normpath(Path(folder, name.replace("\\", "/")))), False
+    if "\0" not in name:
+        real, top = Path(os.path.realpath(path)), os.path.realpath(folder)
+        inside = real.is_relative_to(top) and "/." not in f"/{real.relative_to(top).as_posix()}"
+    if not inside:
+        problem = f"{quoted(name)} is hidden, or outside the folder {shown_path(Path(folder))}"
+        raise TemplateError(problem)
+    return str(path)
 
 
 def templates(spec: CheckSpec) -> Iterator[str]:
@@ -217,6 +247,8 @@ def templates(spec: CheckSpec) -> Iterator[str]:
 def _templated(spec: CheckSpec) -> tuple[Any, dict[str, Any], Any]:
     """The value, options and extract, without paths and notes, which are never templates."""
     check = check_for(spec.kind)
-    fixed = ("folder", "transform", *check.paths)
+    fixed = ["folder", "transform", "files"] if spec.kind in KINDS else ["folder", "transform"]
+    # A path that differs by case is a {folder, name}.
+    fixed += [key for key in check.paths if not isinstance(spec.options.get(key), dict)]
     options = {key: value for key, value in spec.options.items() if key not in fixed}
     return None if check.templates == "never" else spec.value, options, spec.extract

@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Iterable, Mapping
 from itertools import compress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -341,8 +342,10 @@ class CaseMaker:
                 draft.report(error, f"the '{spec.kind}' check", spec.place, self._mistakes)
                 continue
             for part in walk(specs[-1:]) if varies else ():
-                problem = ""
-                takes_mark = "decimal_mark" in checks.check_for(part.kind).options
+                problem, declared = "", checks.check_for(part.kind)
+                for key in part.options.keys() & declared.paths:
+                    self._origin.files.add(Path(part.options[key]))
+                takes_mark = "decimal_mark" in declared.options
                 if row and takes_mark and "decimal_mark" not in part.options:
                     problem = datasets.number_doubt(row, part.value)
                 if problem := problem or checks.validate(part):

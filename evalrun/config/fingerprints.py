@@ -63,6 +63,8 @@ class Fingerprints:
             options = {key: item for key, item in options.items() if key != "ignore_typography"}
         for key in options.keys() & declared.paths:
             options = options | {key: self._of_path(Path(options[key]))}
+        if spec.kind in KINDS and "files" in options:
+            options = options | {"files": [self._of_code(Path(name)) for name in options["files"]]}
         if spec.kind in KINDS and "transform" in options:
             options = options | {
                 "transform": self._of_function(options["transform"], nearby_only=True)
@@ -87,6 +89,13 @@ class Fingerprints:
     def _of_command(self, command: list[str], folder: str) -> str:
         scripts = command_files(command, Path(folder))
         return digest(command, [self._of_path(script) for script in scripts])
+
+    def _of_code(self, file: Path) -> str:
+        if (key := (file, "with imports")) not in self._code:
+            imports = workers.current().imported_by(file)
+            nearby = [file, *(each for each in imports if each.is_relative_to(file.parent))]
+            self._code[key] = digest([self._of_path(each) for each in nearby])
+        return self._code[key]
 
     def _of_path(self, path: Path) -> str:
         if path not in self._code:

@@ -345,6 +345,7 @@ class _Loading:
         named = {file for name in live for file in self._facts(name).files}
         # What a check imports may well be the app.
         named -= {f for file in named for f in workers.current().imported_by(file)}
+        named -= {file for name in live for file in self._sources[name][1].loaded}
         baseline = self._written.get("baseline")
         named |= {absolute(self._book.origin.folder / baseline)} if baseline else set()
         return AppSources(

@@ -50,10 +50,13 @@ class Origin:
         self.trust = trust
         self.mistakes = mistakes
         self.files = set() if files is None else files  # All that it named.
+        self.loaded: set[Path] = set()  # Those that a check's code loads, as the app may too.
 
     def beside(self, file: Path, trust: Trust) -> "Origin":
         self.files.add(file)
-        return Origin(file.parent, trust, self.mistakes, self.files)
+        origin = Origin(file.parent, trust, self.mistakes, self.files)
+        origin.loaded = self.loaded
+        return origin
 
     def allow(self, deed: str, place: Place, *trusted: Trust) -> None:
         if self.trust != "file" and self.trust not in trusted:
@@ -161,7 +164,10 @@ class Origin:
         if declared.privilege:
             self.allow(declared.privilege, place, "stored")
         for key in check.keys() & declared.paths:
-            check[key] = str(self.path(check[key], check.where(key)))
+            check[key] = self._path_by_case(check[key], check.where(key))
+        if kind in KINDS and "files" in check:
+            names = check["files"]
+            names[:] = [self._loaded(name, names.where(at)) for at, name in enumerate(names)]
         if kind in KINDS and "transform" in check:
             where = check.where("transform")
             check["transform"] = self.function(check["transform"], where, _CHECK_ARGUMENTS)
@@ -181,6 +187,22 @@ class Origin:
             check[kind] = free_form(read_document(path, place, self.mistakes))
             if not isinstance(check[kind], dict):
                 raise UsageError(f"{value['file']} does not hold a JSON Schema", place)
+
+    def _path_by_case(self, name: str, place: Place) -> str | dict[str, str]:
+        """A template is kept apart from the folder before it, which no case may lead out of."""
+        if not is_template(name):
+            return str(self.path(name, place))
+        self.allow("read a file", place)
+        start = re.split(r"\{[{%#]", name)[0].rfind("/") + 1
+        return {"folder": os.path.normpath(self.folder / name[:start]), "name": name[start:]}
+
+    def _loaded(self, name: str, place: Place) -> str:
+        self.allow("name a file", place, "stored")
+        if not (path := self._absolute(name)).is_file():
+            raise UsageError(f"there is no file '{name}'", place)
+        self.loaded.update([path, *workers.current().imported_by(path)])
+        self.files.update(self.loaded)
+        return str(path)
 
     def _resolve_message(self, message: Map, templated: bool = False) -> None:
         # Servers have roles of their own, so only a near miss of a usual one is a mistake.

@@ -87,7 +87,8 @@ def test_a_fault_of_the_suite_is_never_a_fail(db, monkeypatch):
     assert "no such table" in refusal({"sql": "SELECT 1 FROM cats", "db": str(db)})
     assert "may only read" in refusal({"sql": "DELETE FROM pets", "db": str(db)})
     for other in (__file__, f"{db}.missing"):
-        assert "cannot be read as a SQLite file" in refusal({"sql": NAMES, "db": other})
+        why = "there is no file" if ".missing" in other else "cannot be read as a SQLite file"
+        assert why in refusal({"sql": NAMES, "db": other})
     monkeypatch.setattr(sql, "MOST_ROWS", 3)
     assert check({"sql": NAMES, "db": str(db)}, NAMES).status == "error"
 
@@ -98,3 +99,22 @@ def test_the_file_is_found_beside_the_evalfile(db, project):
     suites = {"pets": {"cases": [case]}}
     project.write("evals/evalfile.yaml", {"targets": {"same": "echo"}, "suites": suites})
     assert project.run("check", "-f", "evals").code == 0
+
+
+def test_each_row_may_name_its_database_within_the_templates_folder(db, project):
+    project.write("dbs/pets/pets.db", db.read_bytes())
+    project.write("dbs/.pets/.pets.db", db.read_bytes())
+    project.write("private.db", db.read_bytes())
+    (project.folder / "dbs/shop").mkdir()
+    with closing(sqlite3.connect(project.folder / "dbs/shop/shop.db")) as shop:
+        shop.execute("CREATE TABLE orders (total)")
+    (project.folder / "dbs/link.db").symlink_to(project.folder / "private.db")
+    expect = [{"sql": "{{ input }}", "db": "dbs/{{ db }}.db"}]
+    suites = {"s": {"cases": "rows.csv", "expect": expect}}
+    project.write("evalfile.yaml", {"targets": {"same": "echo"}, "suites": suites})
+    project.write("rows.csv", f"input,db\n{NAMES},pets/pets\nSELECT total FROM orders,shop/shop\n")
+    assert project.run("check").code == 0
+    for name in ("../private", project.folder / "private", "link", ".pets/.pets"):
+        project.write("rows.csv", f"input,db\n{NAMES},{name}\n")
+        ran = project.run("check")
+        assert (ran.code, "outside the folder dbs" in ran.err) == (2, True), ran.err

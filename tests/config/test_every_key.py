@@ -309,6 +309,7 @@ OPTIONS = {
     "ordered": [True, False], "by": [["other"]], "sees": [["tool_calls"]], "timeout": [1e-6],
     "before": ["done = 1"], "language": ["javascript"], "db": ["FOLDER/2.db"], "metric": ["ndcg"], "k": [1],
     "with": [{"score": 0}], "folder": ["."], "pass_score": [0.5],
+    "files": [],  # It changes the check's hash: compat/promptfoo/test_command.py.
 }
 # fmt: on
 
@@ -660,7 +661,9 @@ def test_each_option_of_a_check_takes_effect_or_is_refused(bench, kind, request)
         if valid := [each for each in variants if not checks.validate(spec(placed(each, folder)))]:
             assert any(graded(each, folder) != before for each in valid), f"{option} does nothing"
 
-    foreign = json.dumps(plain | {(option := min(OPTIONS.keys() - own)): OPTIONS[option][0]})
+    foreign = json.dumps(
+        plain | {(option := min(OPTIONS.keys() - own - {"files"})): OPTIONS[option][0]}
+    )
     refusal = bench.observed(f"suites:\n s:\n  cases: [input: a]\n  expect: [{foreign}]", run=False)
     assert [(m.place.line, option in m.message) for m in refusal.mistakes] == [(4, True)]
 

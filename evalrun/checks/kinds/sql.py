@@ -1,5 +1,6 @@
 """The `sql` check: whether the answer's query gives the rows that the expected one gives."""
 
+import os
 import re
 import sqlite3
 import time
@@ -21,6 +22,7 @@ from evalrun.checks.records import (
     unclear,
 )
 from evalrun.core import threads
+from evalrun.core.errors import shown_path
 from evalrun.core.fragments import defined, typed
 from evalrun.core.plan import CheckSpec
 from evalrun.core.text import shorten
@@ -193,6 +195,8 @@ def _shown(row: Row) -> str:
 def _refuse_unfit(spec: CheckSpec) -> str:
     if "db" not in spec.options:
         return "'sql' needs 'db', the SQLite file that the queries read"
+    if not os.path.isfile(spec.options["db"]):  # noqa: PTH113 (Path raises on a long name.)
+        return f"there is no file {quoted(shown_path(Path(spec.options['db'])))}"
     if not refuse_blank(spec):
         with _opened(spec.options["db"]) as db:
             try:
@@ -208,7 +212,11 @@ CHECKS = {
         _refuse_unfit,
         value=typed("string", "Passes when the answer's query gives the same rows as this one."),
         options={
-            "db": typed("string", "The SQLite file that both queries read.", minLength=1),
+            "db": typed(
+                "string",
+                "The SQLite file that both queries read. In a suite's check, a template.",
+                minLength=1,
+            ),
             "timeout": defined("duration", "The query fails when it takes longer. Default 10s."),
         },
         paths=("db",),

@@ -246,7 +246,16 @@ class Translator(Struct, frozen=True, kw_only=True):
         if not (steps or provider.calls or options.get("context")):
             return {}
         options |= {"parse_json": provider.gives_json, "calls": provider.calls}
-        return {"transform": self.adapters.transform(steps, **options)}
+        context = [options["context"]["step"]] if options.get("context") else []
+        return {"transform": self.adapters.transform(steps, **options)} | self._files(
+            [*steps, *context]
+        )
+
+    def _files(self, code: list[str]) -> Check:
+        """The files among `code`, which only the adapter loads, so that edits to them are seen."""
+        named = (each.removeprefix("file://") for each in code if each.startswith("file://"))
+        found = (self.files.relative(self.files.require(each, self.test.place)) for each in named)
+        return {"files": listed} if (listed := list(dict.fromkeys(found))) else {}
 
     def _value(self, value: Any, place: Place) -> Any:
         if isinstance(value, list):
@@ -306,7 +315,8 @@ class Translator(Struct, frozen=True, kw_only=True):
             options["parse_json"] = True
         on_usage = adapter is self.adapters.node and "tokenUsage" in code
         helper = adapter.helper("usage_assertion" if on_usage else "assertion")
-        return {adapter.language: helper, "with": options, **through}
+        own = [f"file://{options['function']}"] if "function" in options else []
+        return {adapter.language: helper, "with": options, **through, **self._files(own + steps)}
 
 
 @lru_cache(maxsize=1024)

@@ -4,6 +4,7 @@ import yaml
 import evalrun
 from evalrun.compat.promptfoo.project import import_promptfoo
 from tests.compat.promptfoo import comparing
+from tests.config.conftest import load  # noqa: F401
 from tests.support.node import needs_node
 
 SMALL = """
@@ -65,12 +66,13 @@ def test_what_is_not_carried_is_listed_and_never_green(project):
     assert ran.code == 0
     assert ran.out.splitlines()[:2] == [
         "promptfooconfig.yaml:7:9: todo: a ruby assertion (2 places)",
-        "promptfooconfig.yaml:8:5: todo: a test with no assertion",
+        "promptfooconfig.yaml:8:5: note: a test with no assertion gets the check `answered`, which"
+        " any text passes",
     ]
     assert project.json("check", "--dry-run")["results"] == 4
     assert project.run("check").code == 3
     statuses = [result["status"] for result in project.json("results", "latest")]
-    assert statuses == ["error", "error", "error", "pass"]
+    assert statuses == ["error", "pass", "error", "pass"]
 
 
 def test_import_runs_none_of_the_code_that_it_can_call_later(project):
@@ -172,3 +174,43 @@ def test_differences_that_are_kept_on_purpose(project, output, assertion, status
     evalrun.run(project.folder)
     (result,) = evalrun.results("latest", evalfile=project.folder)
     assert result.status == status
+
+
+def test_a_test_with_no_assertion_needs_an_answer(project):
+    tests = [{"vars": {"q": "a"}}, {"vars": {"q": "b"}, "providerOutput": " "}]
+    project.write(
+        "promptfooconfig.yaml", {"prompts": ["{{q}}"], "providers": ["echo"], "tests": tests}
+    )
+    assert "todo" not in project.run("import", "promptfoo").out
+    assert project.run("check").code == 1
+    assert sorted(result["status"] for result in project.json("results")) == ["fail", "pass"]
+
+
+@needs_node
+def test_an_edit_to_a_file_that_only_the_adapter_loads_is_seen(project, load):  # noqa: F811
+    sources = {
+        "app.js": "module.exports = async () => ({ output: 'a' })",
+        "check.js": "module.exports = (output) => require('./rule.js')(output)",
+        "rule.js": "module.exports = (output) => output === 'a'",
+        "check.py": "get_assert = lambda output, context: output == 'a'",
+        "step.js": "module.exports = (output) => output",
+    }
+    assertions = [
+        {"type": "javascript", "value": "file://check.js"},
+        {"type": "python", "value": "file://check.py"},
+        {"type": "equals", "value": "a", "transform": "file://step.js"},
+    ]
+    tests = [{"vars": {"q": n}, "assert": [each]} for n, each in enumerate(assertions)]
+    config = {"prompts": ["{{q}}"], "providers": ["file://app.js"], "tests": tests}
+    for name, content in {**sources, "promptfooconfig.yaml": config}.items():
+        project.write(name, content)
+    assert project.run("import", "promptfoo").code == 0
+
+    def hashes():
+        (suite,) = load().suites
+        return [case.grading_hash for case in suite.cases]
+
+    for name, changed in {"app.js": [], "rule.js": [0], "check.py": [1], "step.js": [2]}.items():
+        before = hashes()
+        project.write(name, sources[name] + "\n\n")
+        assert [n for n, now in enumerate(hashes()) if now != before[n]] == changed
