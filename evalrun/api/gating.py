@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -51,10 +51,12 @@ async def check(
     planned = plan_for(workspace, options, gating=True, against=against)
     if options.get("dask") and planned.selection.against and not planned.old:
         raise UsageError("--against runs the old files on this machine: it cannot go with --dask")
-    with (
-        other_side(workspace, planned, baseline, observer, calling=True) as (plan, other),
-        launch(workspace, plan, options, gated=True) as started,
-    ):
+    with ExitStack() as stack:
+        compared = stack.enter_context(ExitStack())
+        plan, other = compared.enter_context(
+            other_side(workspace, planned, baseline, observer, calling=True)
+        )
+        started = stack.enter_context(launch(workspace, plan, options, gated=True))
         try:
             require_gates(started.stored, plan.thresholds, other)
         except UsageError:
@@ -75,6 +77,7 @@ async def check(
                 await passes.ask_all(session)
             await buy_evidence(session, wanted)
         report = replace(assessed[0].report(), run=started.stored.run)
+        compared.close()  # It may yet refuse the comparison, and then no verdict is kept.
         started.conclude(report, gated=True)
     return report, workspace.store.get(report.run.id)
 

@@ -180,6 +180,22 @@ def _asked_as(case: Case, old: Case, variables: dict[str, Any]) -> Case:
     )
 
 
+def _asking(source: Source, mistakes: Mistakes) -> Map:
+    """The keys of a suite that shape what is asked."""
+    asking = source.written.emptied()
+    asking.update({key: source.written[key] for key in _ASKING_KEYS if key in source.written})
+    Origin(source.origin.folder, source.origin.trust, mistakes).resolve_suite(asking)
+    return asking
+
+
+def _former_name(target: str, new: dict[str, Any], gone: dict[str, Any]) -> str | None:
+    """A target that is gone and was written alike, or the only one that it can have replaced."""
+    if target not in new:
+        return None
+    alike = (name for name, written in gone.items() if bare(written) == bare(new[target]))
+    return next(alike, next(iter(gone)) if len(new) == len(gone) == 1 else None)
+
+
 class _Reader:
     def __init__(
         self,
@@ -192,6 +208,7 @@ class _Reader:
         self._plan, self._files, self._notify, self._stored = plan, files, notify, stored
         self._mistakes = Mistakes()
         self._lacking: dict[str, set[str]] = {}  # By suite, the ids of the cases that are new.
+        self._removed: dict[str, tuple[str, ...]] = {}  # And of those that are gone.
         self._listed: dict[str, set[str]] = {}  # By suite, today's targets that it ran on.
         guard, script = files.guard()
         pool, here = workers.current(), Path.cwd()
@@ -223,6 +240,7 @@ class _Reader:
         self._written: Map = self._translated(written)
         self._origin = Origin(origin.folder, "file", self._mistakes)
         self._book = TargetReader(self._written, self._origin)
+        self._today = sources.read_evalfile(plan.evalfile, Mistakes())[0]
 
     def read(self, revision: str, calling: bool) -> OldVersion:
         plan = self._plan
@@ -230,10 +248,11 @@ class _Reader:
         try:
             named = dict(self._targets())
             self._mistakes.raise_any()
+            renamed = self._renamed_suites(named)
             suites = {
                 suite.name: self._suite(suite, source, named)
                 for suite in plan.suites
-                if suite.cases and (source := self._old_source(suite.name))
+                if suite.cases and (source := self._old_source(renamed.get(suite.name, suite.name)))
             }
             self._mistakes.raise_any()
         except UsageError as error:
@@ -262,24 +281,64 @@ class _Reader:
             suites=suites,
             judges={self._judge_name(name): self._book.judges[name] for name in judges},
             added=added,
+            removed=self._removed,
         )
 
     def _targets(self) -> Iterator[tuple[str, TargetSpec]]:
         """By today's names. One that the command line adds is the same, under the old prompts."""
         book, selection = self._book, self._plan.selection
+        new, gone = self._renames("targets")
+        gone = {name: written for name, written in gone.items() if name in book.names}
         for name, today in self._plan.targets.items():
             if name in book.names:
                 yield name, _observed_like(book.declared(name), today)
             elif today.place is None or name in (*selection.models, *selection.combos):
                 if not apps_among([today]):
                     yield name, today
-            elif len(book.names) == len(self._plan.targets) == 1 and not selection.targets:
-                self._notify(
-                    f"{name} is compared with {book.names[0]}, the old version's one target"
-                )
-                yield name, _observed_like(book.declared(book.names[0]), today)
+            elif then := _former_name(name, new, gone):
+                self._notify(f"{name} is compared with the old version's {then}")
+                yield name, _observed_like(book.declared(then), today)
             elif self._written.place.file:
                 self._notify(f"the old version has no target {name}, so its cases are added")
+
+    def _renames(self, key: str) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The targets or suites that only today's evalfile has, and only the old one."""
+        now, then = (
+            dict(found) if isinstance(found := each.get(key), Map) else {}
+            for each in (self._today, self._written)
+        )
+        return (
+            {name: each for name, each in now.items() if name not in then},
+            {name: each for name, each in then.items() if name not in now},
+        )
+
+    def _renamed_suites(self, targets: dict[str, TargetSpec]) -> dict[str, str]:
+        """A new suite was the one, of those that are gone, that had most of its inputs."""
+        new, gone = self._renames("suites")
+        inputs = {name: self._old_inputs(name, targets) for name in gone}
+        renamed = {}
+        for suite in self._plan.suites:
+            if gone and suite.name in new and suite.cases:
+                asked = {case.input_hash for case in suite.cases}
+                shared = {name: len(asked.intersection(inputs[name].values())) for name in gone}
+                if shared[then := max(shared, key=shared.__getitem__)]:
+                    self._notify(f"{suite.name} is compared with the old version's suite {then}")
+                    renamed[suite.name] = then
+        if all(suite.cases for suite in self._plan.suites if suite.name in new):
+            self._removed |= {n: tuple(inputs[n]) for n in gone if n not in renamed.values()}
+        return renamed
+
+    def _old_inputs(self, suite: str, targets: dict[str, TargetSpec]) -> dict[str, str]:
+        """By id. A suite that is gone may well be broken, and that stops nothing."""
+        book = self._book
+        with suppress(UsageError):
+            if (source := self._old_source(suite)) and "cases" in source.written:
+                _, columns = self._variables(targets)
+                asking = _asking(source, source.origin.mistakes)
+                asker = _Asker(asking, book, book.fingerprints, source.origin, columns)
+                rows = CaseReader(source.written, source.origin, asker.wanted - {ANY_VARIABLE})
+                return {case.id: case.input_hash for case in map(asker.make, rows, count())}
+        return {}
 
     def _apart(self, spec: TargetSpec) -> TargetSpec:
         """An app is another at another commit, even with the same settings and main file."""
@@ -375,11 +434,10 @@ class _Reader:
         return source
 
     def _suite(self, today: Suite, source: Source, targets: dict[str, TargetSpec]) -> Suite:
-        written, asking = source.written, source.written.emptied()
+        written = source.written
         if written.faulty.intersection(_ASKING_KEYS):
             source.origin.mistakes.raise_any()
-        asking.update({key: written[key] for key in _ASKING_KEYS if key in written})
-        Origin(source.origin.folder, source.origin.trust, self._mistakes).resolve_suite(asking)
+        asking = _asking(source, self._mistakes)
         tools = read_tools(asking, self._mistakes)
         self._mistakes.raise_any()
         names = {name for name, _ in entries(written, "targets")}
@@ -405,22 +463,21 @@ class _Reader:
         An old case lends the variables that today's has lost, and its recorded answers.
         """
         book, slips = self._book, Mistakes()
-        parts = [part for spec in targets.values() for part in family(spec)]
-        read = {p.name: {n for t in book.needs(p).templates for n in t.names} for p in parts}
-        columns = frozenset(n for p in parts if p.provider == "recorded" for n in read[p.name])
+        read, columns = self._variables(targets)
         now = self._todays_source(today.name)
         old_asker, asker = (
             _Asker(asking, book, book.fingerprints, Origin(at.folder, at.trust, slips), columns)
             for at in (source.origin, now.origin)
         )
         slips.raise_any()
-        wanted = old_asker.wanted.union(*read.values(), *(case.vars for case in today.cases))
+        wanted = old_asker.wanted.union(read, *(case.vars for case in today.cases))
         wanted -= {ANY_VARIABLE}
-        olds, numbers = Spool(), dict[str, int]()
+        olds, numbers, by_input = Spool(), dict[str, int](), dict[str, int]()
         if "cases" in source.written:
             for entry in CaseReader(source.written, source.origin, wanted):
                 olds.append(case := old_asker.make(entry, len(olds)))
-                numbers[case.id] = case.position
+                numbers[case.id] = by_input[case.input_hash] = case.position
+        unmatched = {number: case_id for case_id, number in numbers.items()}
 
         def lent(case: Case, old: Case | None) -> dict[str, Any]:
             theirs = old.vars if old else {}
@@ -434,11 +491,14 @@ class _Reader:
                 cases.append(case)
                 continue
             entry = next(entry for position, entry in rows if position == case.position)
-            old = olds[numbers[case.id]] if case.id in numbers else None
+            number = numbers.get(case.id, by_input.get(case.input_hash))
+            old = None if number is None else olds[number]
             keys, before = {**entry.keys, "vars": lent(case, old)}, slips.count
             made = asker.make(entry._replace(keys=keys), case.position)
-            # An id that is made from the input goes by the variables that the prompt reads.
-            old = old or (olds[numbers[made.id]] if made.id in numbers else None)
+            # An input, and an id that is made from it, go by the variables that the prompt reads.
+            if not old and (number := by_input.get(made.input_hash)) is not None:
+                old = olds[number]
+            unmatched.pop(old.position if old else -1, None)
             if old is None or slips.count > before:
                 lacking.add(case.id)
             old_rows = chain(old.later if old else (), repeat(old))
@@ -447,7 +507,21 @@ class _Reader:
                 for row, asked in zip(case.later, made.later, strict=False)
             )
             cases.append(replace(_asked_as(case, made, lent(case, old)), later=later))
+        if len(today.cases) == today.total:
+            gone = (each for each in unmatched.values() if each not in today.skipped_cases)
+            self._removed[today.name] = tuple(gone)
         return cases
+
+    def _variables(self, targets: dict[str, TargetSpec]) -> tuple[set[str], frozenset[str]]:
+        """Those that the targets read, and those of them that hold recorded answers."""
+        read = [
+            (name, part.provider == "recorded")
+            for spec in targets.values()
+            for part in family(spec)
+            for template in self._book.needs(part).templates
+            for name in template.names
+        ]
+        return {name for name, _ in read}, frozenset(name for name, is_one in read if is_one)
 
     def _translated(self, node: Any) -> Any:
         if isinstance(node, dict | list):

@@ -223,6 +223,7 @@ class OldVersion(Record, frozen=True, kw_only=True):
     judges: dict[str, TargetSpec] = {}  # Those that its cascades call.
     # Whether it lacks a case, by suite, target and id.
     added: Callable[[str, str, str], bool] = lambda suite, target, case: False
+    removed: dict[str, tuple[str, ...]] = {}  # By suite, the ids of the cases that only it has.
 
 
 class Plan(Record, frozen=True, kw_only=True):

@@ -1,8 +1,8 @@
 """How a run differs from its other side, case by case."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from heapq import merge
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 
 from evalrun.analysis.counting import CaseList, listed
 from evalrun.analysis.records import MOST_CASES_LISTED, BaselineChanges, Cases, Gate
@@ -79,7 +79,7 @@ class Changes:
             suspected=those("suspected"),
             fixed=those("fixed"),
             added=listed([self._added]),
-            removed=_cases(case for case, _ in gone),
+            removed=_cases(chain((case for case, _ in gone), pairing.removed)),
             changed=listed([self._changed]),
             regraded=compared.cases(lambda state: state.regraded),
             rerouted=those("rerouted"),
@@ -112,9 +112,8 @@ def vanished(
             yield suite, target
 
 
-def all_removed(suite: str, target: str, baseline: Baseline) -> BaselineChanges:
-    gone = _cases(iter(baseline.cases[suite, target]))
-    return BaselineChanges(suite=suite, target=target, paired=0, removed=gone)
+def all_removed(suite: str, target: str, cases: Iterable[str]) -> BaselineChanges:
+    return BaselineChanges(suite=suite, target=target, paired=0, removed=_cases(iter(cases)))
 
 
 def _cases(ids: Iterator[str]) -> Cases:

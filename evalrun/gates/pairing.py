@@ -25,6 +25,7 @@ class Before(NamedTuple):
     # For a record of few asks, or of format 1, which asked again only until a failure: the passes
     # and asks of its ordinary repeats.
     even: tuple[int, ...] = ()
+    stable: bool = False  # As format 1 said of a case that passed five times in a row.
 
 
 _LIVE = Before()
@@ -38,6 +39,7 @@ class Pairing(Struct, frozen=True):
     settled: bool = True  # Whether that side was, or can be, asked more than once.
     random: bool = False  # Whether an old version may answer otherwise each time.
     added: Callable[[str], bool] | None = None  # For an old version: whether it lacks a case.
+    removed: Sequence[str] = ()  # And the cases that only it has.
 
     def before(self, case: CaseInfo, check: str = "") -> Before | None:
         """None for a case or a check that is new. An edited input keeps its record."""
@@ -51,7 +53,8 @@ class Pairing(Struct, frozen=True):
             return None
         deep = record.stable is None and self.settled and record.asked >= FEWEST_STORED
         even = () if deep else (record.passed, record.asked)
-        return Before(whole, *record.counts, whole.grading_hash != case.grading_hash, even)
+        regraded = whole.grading_hash != case.grading_hash
+        return Before(whole, *record.counts, regraded, even, bool(record.stable))
 
 
 def pair_up(run: Run, other: OtherSide | None) -> dict[tuple[str, str], Pairing]:
@@ -69,6 +72,7 @@ def pair_up(run: Run, other: OtherSide | None) -> dict[tuple[str, str], Pairing]
                 target,
                 random=bool(old and not old.deterministic),
                 added=partial(other.added, suite, target) if old else lambda _: True,
+                removed=other.removed.get(suite, ()) if old else (),
             )
     return pairings
 

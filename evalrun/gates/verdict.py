@@ -275,7 +275,12 @@ class Assessment:
         if isinstance(self._other, Baseline):
             used = {(g.suite, g.pairing.target) for g in self.gates.suites.values() if g.pairing}
             for key in changes.vanished(self._rows, self._other, used):
-                yield changes.all_removed(*key, self._other)
+                yield changes.all_removed(*key, self._other.cases[key])
+        elif self._other:
+            ran = {suite for suite, _ in self._changes}
+            for suite, cases in self._other.removed.items():
+                if cases and suite not in ran and not is_filtered(self._rows.run):
+                    yield changes.all_removed(suite, self._rows.run.targets[0].name, cases)
 
 
 def evaluate(

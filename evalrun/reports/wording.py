@@ -48,8 +48,11 @@ def verdict(report: Report) -> tuple[str, str]:
 def _left_aside(report: Report) -> str:
     """What a verdict does not speak for. It is often the only line that is read."""
     errors = sum(score.errors for score in report.scores) if report.verdict == "pass" else 0
+    changes = report.changes if report.verdict == "pass" else ()
     counts = (
         (errors, "tolerated error"),
+        (sum(found.suspected.count for found in changes), "unproven regression"),
+        (sum(found.removed.count for found in changes if report.against), "removed case"),
         (sum(score.known_failures.count for score in report.scores), "known failure"),
         (sum(len(suite.skipped_cases) for suite in report.run.suites), "skipped case"),
     )
@@ -135,6 +138,9 @@ def changes(report: Report, found: BaselineChanges) -> Iterator[str]:
     ):
         if cases.count:
             yield f"  {cases.count:,} {label}: {some(cases.ids, cases.count)}"
+    if found.confirmed.count and any(g.status == "fail" and g.rule in _TWINS for g in gates):
+        mark, accept = "give the case `known_failure: REASON`", "run `evalrun baseline accept CASE`"
+        yield f"  To accept a regression that is meant, {mark if report.against else accept}."
     if found.could_miss and worst(gates) == "pass":
         if found.could_miss < 0.5:
             drop = f"{found.could_miss * 100:.2g}"

@@ -206,6 +206,49 @@ def test_cases_are_paired_across_edits(project, before, now, expected):
     assert old_answers(project.folder, "HEAD") == expected
 
 
+@pytest.mark.parametrize("renamed", ["suite", "target", "id", "suite target id"])
+def test_a_rename_hides_no_regression(project, renamed):
+    def write(answer, suite="s", target="t", id="a"):
+        cases = [{"id": id, "input": "?", "vars": {"said": answer}}]
+        cases += [{"input": "!", "vars": {"said": "yes"}}]
+        targets = {target: {"provider": "recorded", "output": "{{ said }}"}, "other": "echo"}
+        suites = {suite: {"expect": [{"exact": "yes"}], "cases": cases, "targets": [target]}}
+        suites["more"] = {
+            "expect": [{"exact": "?"}],
+            "cases": [{"input": "?"}],
+            "targets": ["other"],
+        }
+        project.evalfile(
+            {"targets": targets, "suites": suites, "thresholds": [{"min_pass_rate": 0}]}
+        )
+
+    write("yes")
+    project.commit()
+    write("no", **dict.fromkeys(renamed.split(), "new"))
+    report = evalrun.check(project.folder, against="HEAD")
+    assert (report.verdict, report.changes[0].confirmed.count) == ("fail", 1)
+    assert not any(each.added.count or each.removed.count for each in report.changes)
+
+
+def test_cases_and_suites_that_are_gone_are_listed(project):
+    written = questions(3, "echo")
+    written["suites"]["gone"] = {"cases": [{"id": "g", "input": "g", "expect": [{"exact": "g"}]}]}
+    project.evalfile(written)
+    project.commit()
+    written = questions(2, "echo")
+    written["suites"]["s"]["cases"][1]["skip"] = "later"
+    written["suites"]["new"] = {"cases": [{"id": "g", "input": "n", "expect": [{"exact": "n"}]}]}
+    project.evalfile(written)
+
+    def changes(**filters):
+        found = evalrun.check(project.folder, against="HEAD", **filters).changes
+        return [(each.suite, each.added.ids, each.removed.ids) for each in found]
+
+    assert changes() == [("s", (), ("q2",)), ("new", ("g",), ()), ("gone", (), ("g",))]
+    assert "with 2 removed cases and 1 skipped case." in project.run("get", "latest").out
+    assert changes(suites=["new"]) == [("new", ("g",), ())]
+
+
 def test_recorded_answers_are_those_of_the_old_file(project):
     suite = {"cases": "cases.csv", "expect": [{"contains": "right"}]}
     target = {"provider": "recorded", "output": "{{ said }}"}
@@ -328,6 +371,7 @@ def test_an_app_that_reaches_for_todays_files_is_refused_even_if_it_hides_the_er
     ran = project.run("check", "--against", "main")
     assert (ran.code, ran.out) == (2, "")
     assert "uses today's" in ran.err and "prompt.txt" in ran.err
+    assert not project.json("get", "latest")["gates"]
 
 
 def test_code_from_outside_the_repository_is_refused(project, monkeypatch):
