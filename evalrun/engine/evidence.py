@@ -1,10 +1,12 @@
 """Buying evidence: rounds of the extra asks that gates, or a baseline, say they want.
 
 What is wanted follows from the stored rows alone, so a run that was killed goes on where it was.
+It first finishes its last round, which is noted in the journal beside the answers that it bought.
 A round is made of waves. A wave asks each case at most once, under a repeat number of its own.
 """
 
 import asyncio
+import zlib
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -13,9 +15,11 @@ from itertools import compress, count, cycle, groupby
 from operator import methodcaller
 from typing import NamedTuple
 
+from msgspec import json
 from msgspec.structs import replace
 
 from evalrun.analysis.counting import of_check
+from evalrun.core.calls import Answer
 from evalrun.core.plan import Case, Suite
 from evalrun.core.results import Result
 from evalrun.engine.examiner import Ask
@@ -28,6 +32,7 @@ PAUSE = 1.0  # Seconds, doubled each time that the service still seems down.
 
 _PATIENCE = 4  # A round lost to an outage takes 1 of a case's, and one lost to errors 2.
 _MOST_ROUNDS = 100
+_LAST_ROUND = "the last round"  # Its key in the journal.
 
 
 async def buy_evidence(session: Session, wanted: Callable[[], Iterable[Want]]) -> None:
@@ -37,6 +42,8 @@ async def buy_evidence(session: Session, wanted: Callable[[], Iterable[Want]]) -
     """
     patience: Counter[tuple[str, str, int]] = Counter()
     outages = 0
+    if session.writer.resumed and (noted := session.writer.recall(_LAST_ROUND, None)):
+        await _Round(session, (), Counter()).finish(json.decode(noted.text, type=_Noted))
     for rounds in count():
         asks = _Round(session, wanted(), patience)
         if not asks.parts or session.targets.stopped or rounds == _MOST_ROUNDS:
@@ -87,6 +94,21 @@ class _Part:
             yield position, any(paired and times[position] > number for paired, times in lists)
 
 
+class _NotedPart(NamedTuple):
+    suite: str
+    target: str
+    checks: set[str]
+    guards: tuple[int, int]
+    times: list[tuple[str, bool, bytes]]  # Compressed.
+
+
+class _Noted(NamedTuple):
+    """A round, as the journal keeps it."""
+
+    starts: tuple[int, int]  # The first repeat of its other waves, and of its sweeps.
+    parts: list[_NotedPart]
+
+
 class _Job(NamedTuple):
     """One case, once, for all the targets that want it: combos can then share calls."""
 
@@ -103,7 +125,7 @@ class _Round:
     ) -> None:
         self._session, self._patience = session, patience
         self._suites = {suite.name: suite for suite in session.plan.suites if suite.cases}
-        self.wait = False
+        self.wait = self._again = False
         parts: dict[tuple[str, str], _Part] = {}
         for name, target, check, asks in wants:
             if (suite := self._suites.get(name)) is None or target not in suite.targets:
@@ -136,6 +158,33 @@ class _Round:
             for paired in job.targets.values()
         )
         session.expect(sum(sides))
+        parts = [
+            _NotedPart(
+                *key,
+                part.checks,
+                (part.guards[False], part.guards[True]),
+                [(*how, zlib.compress(times)) for how, times in part.times.items()],
+            )
+            for key, part in self.parts.items()
+        ]
+        noted = json.encode(_Noted((starts[False], starts[True]), parts))
+        session.writer.record(_LAST_ROUND, Answer(text=noted.decode()))
+        return await self._make(starts)
+
+    async def finish(self, noted: _Noted) -> None:
+        """Get the grades that a round lacks. Under the same repeats, no answer is bought again."""
+        for name, target, checks, guards, times in noted.parts:
+            if (suite := self._suites.get(name)) and target in suite.targets:
+                part = self.parts[name, target] = _Part(suite.cases[-1].position + 1)
+                part.checks, part.guards = checks, {False: guards[0], True: guards[1]}
+                for kind, paired, packed in times:
+                    part.times[kind, paired] = bytearray(zlib.decompress(packed))
+        self._again = True
+        if self.parts and not self._session.targets.stopped:
+            await self._make({False: noted.starts[0], True: noted.starts[1]})
+
+    async def _make(self, starts: dict[bool, int]) -> bool:
+        session = self._session
         await session.work_through(self._jobs(starts), self._ask)
         down = False
         for (suite, target), part in self.parts.items():
@@ -186,7 +235,9 @@ class _Round:
         graded: defaultdict[str, list[bool]] = defaultdict(list)
 
         async def put(ask: Ask, targets: list[str]) -> None:
-            for result in await session.put(ask, targets, session.examiner.examine):
+            results = list(self._graded_before(ask, targets)) if self._again else []
+            lacking = [name for name in targets if all(name != r.target for r in results)]
+            for result in results + await session.put(ask, lacking, session.examiner.examine):
                 graded[result.target].append(self.parts[job.suite, result.target].note(result))
 
         if len(asks) == 1:
@@ -196,6 +247,13 @@ class _Round:
         for target, each in graded.items():
             if any(each) if job.repeat is None else all(each):
                 self.parts[job.suite, target].graded[job.position] = True
+
+    def _graded_before(self, ask: Ask, targets: list[str]) -> Iterator[Result]:
+        stored, repeat = self._session.writer.stored, ~ask.repeat if ask.old else ask.repeat
+        for target in targets:
+            result = stored.result(ask.suite.name, target, ask.case.position, repeat)
+            if result and result.status != "error":
+                yield result
 
     def _discount(self, suite: str, target: str, repeat: int, positions: list[int]) -> None:
         writer = self._session.writer

@@ -1,11 +1,14 @@
 """`check --against @TARGET`, through the installed command."""
 
+import json
+import threading
 import time
 from collections import Counter
 
 import pytest
 
 from tests.support.evalfiles import model, questions
+from tests.support.project import finish, wait_until
 from tests.support.server import Reply
 
 AGAINST = ("check", "--against", "@prod")
@@ -52,6 +55,36 @@ def test_running_out_of_budget_is_undecided_and_resumes_without_the_flag(project
     assert (ran.code, "--resume" in ran.out) == (3, True)
     assert project.run("check", "--resume", "latest").code == 1
     assert len(server.calls) == len(project.json("results", "--reasks"))
+
+
+@pytest.mark.parametrize("stopped_at", [3, 6])
+def test_a_stop_before_an_extra_answer_is_judged_does_not_buy_it_again(project, serve, stopped_at):
+    sold, judged, release = [], [], threading.Event()
+
+    def respond(call):
+        if call.json["model"] != "judge":
+            sold.append(f"{call.json['model']} {call.prompt} #{len(sold)}#")
+            return sold[-1]
+        judged.append(call)
+        if len(judged) > stopped_at:
+            release.wait(60)
+        return json.dumps({"reason": "so", "pass": b"next q0 #" not in call.body})
+
+    server = serve(respond)
+    written = questions(2, None, judge=model(server, model="judge"))
+    written["targets"] = {name: model(server, model=name) for name in ("prod", "next")}
+    written["suites"]["s"]["expect"] = [{"judge": "Is fine."}]
+    project.evalfile(written)
+    process = project.start(*AGAINST)
+    wait_until(lambda: len(judged) > stopped_at)
+    before = -1
+    while before != (before := len(server.calls)):  # Until all wait for the judge.
+        time.sleep(0.4)
+    process.kill()
+    finish(process)
+    release.set()
+    assert project.run("check", "--resume", "latest").code == 1
+    assert sorted(each["output"] for each in project.json("results", "--reasks")) == sorted(sold)
 
 
 def test_answers_of_another_old_version_are_never_mixed_in(project, deploy):

@@ -79,11 +79,11 @@ class Check:
             for chance in rates
         )
         suites = {f"s{n}": _suite(f"s{n}", len(rates)) for n, rates in enumerate(now)}
-        version = OldVersion(source="@old", identity="", targets=_TARGETS, suites=suites)
+        version = OldVersion(source="@old", identity="", targets=TARGETS, suites=suites)
         self._other = version if old else baseline
         self.plan = SimpleNamespace(suites=suites.values(), old=old and version)
         self.targets = self.writer = self.stored = self.examiner = self
-        self.stopped, self.examine = "", None
+        self.stopped, self.examine, self.resumed = "", None, False
         with mock.patch.object(evidence, "PAUSE", 0):
             asyncio.run(evidence.buy_evidence(self, self._wanted))
         statuses = {gate.status for gate in self._gates.judge()}
@@ -134,11 +134,14 @@ class Check:
     def add(self, result):
         self._keep(result.suite, result.position, "extras", result.outcome())
 
+    def record(self, key, answer):
+        pass
+
     def flush(self):
         pass
 
 
-_TARGETS = {"t": TargetSpec(name="old", provider="any")}
+TARGETS = {"t": TargetSpec(name="old", provider="any")}
 _CASES = []
 
 
