@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
 from evalrun.analysis.counting import CaseList, listed
@@ -14,7 +14,7 @@ from evalrun.core.results import CaseRow, Outcome
 from evalrun.gates.pairing import Before
 from evalrun.gates.rule import Wanted
 from evalrun.gates.tally import Meter, Selected
-from evalrun.stats.falls import SWEEPS, Falls, History, Needs, Sides
+from evalrun.stats.falls import SWEEPS, Falls, History, Needs, Sides, streak_that_tells
 from evalrun.stats.paired import Pairs, drop_p_value
 
 _FEW_PAIRS = 2
@@ -33,6 +33,7 @@ class State(NamedTuple):
     troubled: bool  # Some extra ask got no grade.
     rerouted: bool  # It failed while a member of its combo was down.
     even: tuple[int, ...]  # See `Before`.
+    streak: int | None  # Of a case that format 1 called stable: its failures before any pass.
 
 
 class Group(CaseList):
@@ -81,6 +82,10 @@ def state_of(row: CaseRow, before: Before, random: bool) -> State:
             pairs["fail", "pass"],
             tuple(swept[: SWEEPS[-1]]),
         )
+    streak = None
+    if before.stable:
+        failures = takewhile(lambda each: each.status == "fail", extras)
+        streak = 0 if passed else asked + len(list(failures))
     return State(
         history,
         live,
@@ -91,6 +96,7 @@ def state_of(row: CaseRow, before: Before, random: bool) -> State:
         len(extras) < len(row.extras),
         passed < asked and any(each.in_outage for each in (*row.outcomes, *row.extras)),
         before.even,
+        streak,
     )
 
 
@@ -122,7 +128,9 @@ class Comparison:
     @cached_property
     def proven(self) -> bool:
         """Whether some case that is graded as before got worse, beyond chance."""
-        if self._fell_on_first_asks(unknown_passes=True):
+        if self._fell_on_first_asks():
+            return True
+        if any(self._stopped_passing(state) and not state.regraded for state in self._groups):
             return True
         if not any(state.regraded for state in self._groups):
             return self._falls.proven
@@ -132,14 +140,24 @@ class Comparison:
     def may_have_fallen(self) -> bool:
         """Whether the results without a grade could complete a proof."""
         unknown = any(state.errors or state.missing for state in self._groups)
-        return unknown and self._fell_on_first_asks(unknown_passes=False)
+        return unknown and self._is_drop(self.pairs(unknown_passes=False, assume_old=True))
 
-    def _fell_on_first_asks(self, *, unknown_passes: bool) -> bool:
+    def _fell_on_first_asks(self) -> bool:
         """Where more asks would tell nothing, or too little, an exact paired test stands in."""
         if not self._shallow and all(state.random for state in self._groups):
             return False
-        pairs = self.pairs(unknown_passes=unknown_passes)
+        return self._is_drop(self.pairs(unknown_passes=True))
+
+    def _is_drop(self, pairs: Pairs | None) -> bool:
         return bool(pairs and drop_p_value(pairs) <= self._alpha)
+
+    def _stopped_passing(self, state: State) -> bool:
+        return bool(state.streak and state.streak >= self._telling_streak)
+
+    @cached_property
+    def _telling_streak(self) -> int:
+        unstable = sum(n for state, n in self._counts.items() if state.streak is None)
+        return streak_that_tells(self._alpha / (unstable + 1))
 
     @property
     def worse_but_regraded(self) -> bool:
@@ -158,7 +176,8 @@ class Comparison:
     def _fell(self, state: State) -> bool:
         passed_before, asked_before, passed, asked = state.history.first
         if state.random:
-            return _is_testable(state) and self._falls.fell(state.history)
+            fell = _is_testable(state) and self._falls.fell(state.history)
+            return fell or self._stopped_passing(state)
         whole = not (state.errors or state.missing)
         return whole and 0 < passed_before == asked_before and passed == 0 < asked
 
@@ -174,7 +193,7 @@ class Comparison:
         _, _, passed, asked = state.history.total
         if passed == asked or self.is_worse(state):
             return False
-        return _lacks_old(state) or (state.history in self._needs.asks and _is_testable(state))
+        return lacks_old(state) or (state.history in self._needs.asks and _is_testable(state))
 
     def is_open(self, state: State) -> bool:
         """Whether it might yet turn out to be a regression."""
@@ -183,7 +202,18 @@ class Comparison:
         passed_before, asked_before, passed, _ = state.history.total
         unknown = state.errors or state.missing or not (asked_before or state.live)
         could_pass = passed_before == asked_before or (passed_before and state.random)
-        return bool(unknown and could_pass and not passed) or self.is_unsettled(state)
+        if unknown and could_pass and (not passed or self._may_look_worse(state)):
+            return True
+        return self.is_unsettled(state)
+
+    def _may_look_worse(self, state: State) -> bool:
+        """Whether it would look worse, had its repeats without a grade failed."""
+        passed_before, asked_before, passed, asked = state.history.total
+        asked += state.errors + state.missing
+        if state.live and not asked_before:
+            passed_before = asked_before = asked
+        worst = Sides(passed_before, asked_before, passed, asked)
+        return state.random and self._falls.looks_worse(History(worst, worst))
 
     def regressions(self) -> tuple[Regression, ...]:
         found = (
@@ -209,16 +239,21 @@ class Comparison:
         asked = [state.history for state in self._groups if state.live]
         return any(h.first.asked for h in asked) and not any(h.total.asked_before for h in asked)
 
-    def pairs(self, *, unknown_passes: bool | None = None) -> Pairs | None:
+    def pairs(
+        self, *, unknown_passes: bool | None = None, assume_old: bool = False
+    ) -> Pairs | None:
         """Asks that were not chosen for their outcome. None while the old side lacks some.
 
         Results without a grade count as passes, as failures, or by default not at all.
+        `assume_old`: an old version passes the cases that it was not asked.
         """
         pairs: Counter[tuple[int, int, int, int]] = Counter()
         for state, count in self._counts.items():
             passed_before, asked_before, passed, asked = state.history.first
             passed_before, asked_before = state.even or (passed_before, asked_before)
-            if asked and state.live and not asked_before:
+            if state.live and not asked_before and assume_old:
+                passed_before = asked_before = asked + state.errors + state.missing
+            elif asked and state.live and not asked_before:
                 return None
             more = () if self._shallow else state.history.swept
             if unknown_passes is not None:
@@ -271,9 +306,10 @@ class Comparison:
             for state in self._groups
             if state.live and state.history.first.asked and not state.history.first.asked_before
         ]
-        positions = self._positions(s for s in unasked if every_case or _lacks_old(s))
-        if self.old_is_silent and not positions:
-            positions = self._positions(unasked, 2)
+        positions = self._positions(s for s in unasked if every_case or lacks_old(s))
+        if self.old_is_silent and not every_case:
+            others = self._positions((s for s in unasked if not lacks_old(s)), 1 + (not positions))
+            positions = array("I", chain(positions, others))
         return [Wanted("old", positions)] if positions else []
 
     def _controls(self) -> Sequence[int]:
@@ -297,12 +333,12 @@ class Comparison:
             if _is_testable(state) and chosen(state):
                 histories[state.history] += count
                 size += count
-            elif state.random and (state.missing or _lacks_old(state)):
+            elif state.random and (state.missing or lacks_old(state)):
                 size += count
         return Falls(histories, live=self.live, alpha=self._alpha, size=size)
 
 
-def _lacks_old(state: State) -> bool:
+def lacks_old(state: State) -> bool:
     _, asked_before, passed, asked = state.history.first
     return state.live and passed < asked and not asked_before
 
@@ -310,7 +346,7 @@ def _lacks_old(state: State) -> bool:
 def _is_testable(state: State) -> bool:
     first = state.history.first
     has_other_side = first.asked_before > 0 or state.live
-    return state.random and first.asked > 0 and has_other_side and not _lacks_old(state)
+    return state.random and first.asked > 0 and has_other_side and not lacks_old(state)
 
 
 def _is_good(state: State) -> bool:

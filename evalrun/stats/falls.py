@@ -10,7 +10,7 @@ Cases that came out alike are handled together, so the work does not grow with t
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
 from itertools import islice
-from math import comb, exp, log, sqrt
+from math import comb, exp, inf, log, sqrt
 from typing import NamedTuple
 
 
@@ -82,14 +82,18 @@ class _Thrift(NamedTuple):
 
     suspect: float  # The Bayes factor from which a case earns more asks,
     per_ask: float  # and how that bar rises with each.
+    highest: float  # It stops rising here, unless stored counts limit what asks can prove.
     uneasy: float  # The Bayes factor of the whole suite from which other cases are asked too,
     per_pass: float  # and how that bar rises with each extra ask a case.
     missed: float  # The square of the standard errors by which a fall is seen nine times in ten.
 
 
-_LIVE, _STORED = _Thrift(1.5, 1.3, 1.05, 1.5, 6.4), _Thrift(2.0, 1.2, 1.5, 1.5, 5.0)
+_LIVE, _STORED = _Thrift(1.5, 1.3, 3.5, 1.05, 1.5, 6.4), _Thrift(2.0, 1.2, inf, 1.5, 1.5, 5.0)
 _TRUST, _TRUST_STORED = 3.5, 30.0  # How far the model may run ahead of the evidence.
 _SUSPECTS_AT_ONCE = 100
+# A few suspects share so many pairs, up to so many each: most are then cleared in one round.
+_PAIRS_TO_SHARE, _MOST_TO_SHARE = 10, 4
+_STRONG = 12.0  # The Bayes factor of a strong suspect.
 _BROAD = 8  # The fewest cases in a round that looks beyond the suspects.
 # A case is named on this much evidence of its own, if its fall is that likely to be deep,
 _NAMED_EVIDENCE, _NAMED_CHANCE = 20.0, 0.9
@@ -150,9 +154,8 @@ class Falls:
 
     def is_suspect(self, case: History) -> bool:
         later = case.total.asked - case.first.asked
-        return _factors(case.total)[0] > self._thrift.suspect * self._thrift.per_ask ** min(
-            later, 40
-        )
+        bar = self._thrift.suspect * self._thrift.per_ask ** min(later, 40)
+        return _factors(case.total)[0] > min(bar, self._thrift.highest)
 
     def looks_worse(self, case: History) -> bool:
         return _factors(case.total)[0] > _LOOKS_WORSE
@@ -184,6 +187,9 @@ class Falls:
             and self.is_suspect(case)
             and ((factor := _factors(case.total)[0]) > 1000 or room)
         }
+        if self._live and asks:
+            least = min(_MOST_TO_SHARE, _PAIRS_TO_SHARE // sum(n for n, _ in asks.values()))
+            asks = {case: (n, max(times, least)) for case, (n, times) in asks.items()}
         # A large suite that is badly broken is proven so on a part of its suspects.
         left = max(_SUSPECTS_AT_ONCE, spent // 2)
         for case in sorted(asks, key=lambda case: (-asks[case][1], case)):
@@ -197,7 +203,8 @@ class Falls:
             fresh = any(case.total == case.first or times > 2 for case, (_, times) in asks.items())
             deeper = 0 if fresh else next((d for d in SWEEPS if d > self._sweeps), 0)
             return Needs(asks, deeper)
-        if room:
+        # A strong suspect will soon settle it, or cease to be one.
+        if room and all(_factors(case.total)[0] < _STRONG for case in asks):
             others = [case for case in cases if case not in asks]
             asks |= self._likeliest(others, max(_BROAD, spent // 4), 1)
         return Needs(asks)
@@ -263,9 +270,20 @@ class Falls:
         return chosen
 
 
+def streak_that_tells(alpha: float) -> int:
+    """The failures in a row that luck cannot explain in a case that had passed five times running.
+
+    At any rate, that is at most `alpha` times as likely as the case failing one of those five.
+    """
+    rates = [step / 200 for step in range(1, 200)]
+    return next(
+        n for n in range(6, 10**6) if all(p**5 * (1 - p) ** n <= alpha * (1 - p**5) for p in rates)
+    )
+
+
 def _times(factor: float) -> int:
     """The surer a suspect, the more asks at once: that saves rounds and wastes few."""
-    return 2 if factor < 12 else 4 if factor < 1000 else 6
+    return 2 if factor < _STRONG else 4 if factor < 1000 else 6
 
 
 def _mixed(cases: Iterable[tuple[tuple[float, ...], int]]) -> list[float]:

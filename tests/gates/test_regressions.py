@@ -1,7 +1,7 @@
 """Gates that compare with a baseline or an old version, and the extra asks that settle them."""
 
 import random
-from itertools import count
+from itertools import count, cycle
 from math import comb, exp
 
 import pytest
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evalrun.core.calls import MemberCall, Usage
 from evalrun.core.errors import UsageError
-from evalrun.core.plan import Selection
+from evalrun.core.plan import OldVersion, Selection
 from evalrun.core.results import CheckOutcome, Outcome, SuiteInfo
 from evalrun.gates.baselines import from_run, picked
 from evalrun.gates.verdict import Gates, evaluate, require_gates
@@ -184,6 +184,52 @@ def test_a_recorded_answer_is_compared_once_unless_a_model_judges_it():
 def test_a_result_without_a_grade_matters_if_the_case_used_to_pass(before, now, verdict):
     assert judged([before, *stable()], [now, "P"]).verdict == verdict
     assert judged([before, *stable()], ["E", "P"], rule("max_error_rate", 0.5)).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("now", "verdict"),
+    [
+        pytest.param(["PEE"] + ["PPP"] * 9, "undecided", id="most repeats of a case"),
+        pytest.param(["PPPPPPPE"] * 20, "undecided", id="some of every case"),
+        pytest.param(["PPPPPPPE"] + ["P" * 8] * 19, "pass", id="too few to matter"),
+    ],
+)
+@either_side
+def test_errors_among_repeats_that_could_hide_a_fall_are_undecided(live, now, verdict):
+    rows = Rows([*now[:-1], replace(case(now[-1]), old=(PASS,) * len(now[-1]) * live)])
+    old = OldVersion(source="@old", identity="", targets=simulation.TARGETS, suites={})
+    assert evaluate(rows, (), old if live else saved(stable(len(now)))).verdict == verdict
+
+
+def test_a_case_that_the_old_version_cannot_answer_is_undecided():
+    gate = checked([1, 1, lambda _: ERROR], [1, 1, 0], live=True).report.gates[0]
+    assert (gate.status, "(c2) failed, with no answer of the old" in gate.reason) == (
+        "undecided",
+        True,
+    )
+
+
+def test_a_case_that_keeps_looking_worse_is_asked_until_it_is_proven():
+    answers = cycle([FAIL, FAIL, PASS, FAIL, PASS, PASS, FAIL, PASS])
+    olds = cycle([PASS] * 7 + [FAIL])
+    check = checked(
+        [lambda _: next(olds)] + [1] * 5, [lambda _: next(answers)] + [1] * 5, live=True
+    )
+    assert (check.verdict, check.report.changes[0].confirmed.ids) == ("fail", ("c0",))
+
+
+def test_a_plain_suspect_is_proven_before_other_cases_are_asked():
+    rows = checked([1] * 6, [0] + [1] * 5, live=True).rows.rows("s0", "t")
+    assert sum(len(row.extras) > 1 for row in rows) == 2  # The other is its control.
+
+
+@pytest.mark.parametrize(("failures", "verdict"), [(5, "pass"), (6, "fail")])
+def test_format_1_keeps_its_rule_of_six_failures_in_a_row(failures, verdict):
+    rng = random.Random(0)
+    now = [in_turn(*[FAIL] * failures, PASS)] + [1] * 9
+    assert (
+        Check(rng, [now], baseline=simulation.saved(rng, [[1] * 10], format=1)).verdict == verdict
+    )
 
 
 def test_min_rules_do_not_lift_the_regression_defaults_but_a_regression_rule_does():

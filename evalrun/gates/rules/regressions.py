@@ -8,7 +8,7 @@ from evalrun.analysis.records import Cases, GateStatus
 from evalrun.core.fragments import defined, typed
 from evalrun.core.numbers import limit_of, percent
 from evalrun.core.text import plural
-from evalrun.gates.comparison import Comparison, State, States
+from evalrun.gates.comparison import Comparison, State, States, lacks_old
 from evalrun.gates.rule import NOT_ASKED, Judgement, Rule, status_of, unknowns
 from evalrun.gates.tally import Selected
 from evalrun.stats.paired import Pairs, mean_difference
@@ -108,10 +108,15 @@ def _doubts(compared: Comparison, status: GateStatus) -> str:
         return " The old version gave no answer that could be graded."
     text = ""
     rerouted = compared.cases(lambda s: s.rerouted and compared.is_unsettled(s))
-    unsettled = compared.cases(lambda s: not s.rerouted and compared.is_unsettled(s))
+    unmatched = compared.cases(lambda s: not s.rerouted and lacks_old(s))
+    unsettled = compared.cases(
+        lambda s: compared.is_unsettled(s) and not (s.rerouted or lacks_old(s))
+    )
     regraded = compared.cases(lambda s: s.regraded and compared.is_worse(s))
     if rerouted.count:
         text += f" {_those(rerouted)} failed while a member of the combo was down."
+    if unmatched.count:
+        text += f" {_those(unmatched)} failed, with no answer of the old version to compare."
     if unsettled.count:
         text += f" {_those(unsettled)} failed, and could not be asked again."
     elif compared.looking_further:
