@@ -15,9 +15,8 @@ from evalrun.core.errors import TargetError
 from evalrun.core.plan import TargetSpec
 from evalrun.providers import faults
 from evalrun.providers.access import Access
-from evalrun.providers.http import Connection
+from evalrun.providers.http import Connection, Response
 from evalrun.providers.replies import amount, finished, load, rate_of
-from evalrun.providers.transport import Response
 from evalrun.providers.vendors import VENDORS
 from evalrun.providers.wires import wire_for
 from evalrun.providers.wires.base import Wire
@@ -132,7 +131,7 @@ class Exchange:
             async with aclosing(response):
                 reply, first_token = await self._read_stream(wire, response, started)
         else:
-            reply, first_token = load(await response.read()), None
+            reply, first_token = load(await self.connection.read(response)), None
         try:
             faults.raise_if_error(reply, response.headers)
         except faults.Refused as refused:
@@ -155,7 +154,7 @@ class Exchange:
     ) -> tuple[Any, float | None]:
         """The reply as it would have come whole, and the seconds to its first token."""
         stream, first_token = wire.stream(), None
-        async for chunk in response:
+        async for chunk in response.stream:  # type: ignore[union-attr]
             for event in stream.events(chunk):
                 faults.raise_if_error(event, response.headers)
                 if stream.add(event) and first_token is None:

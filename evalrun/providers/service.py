@@ -29,10 +29,9 @@ from evalrun.workers.commands import program_problem
 from evalrun.workers.services import PORT, StartedService
 
 if TYPE_CHECKING:
-    from evalrun.providers.transport import Cookies, Response
+    from evalrun.providers.http import Response
 
 _PATHS = ("answer", "tool_calls", "messages", "context", "metadata", "usage", "cost")
-_CHARSET = re.compile(r""";\s*charset\s*=\s*["']?([\w.:-]+)""", re.IGNORECASE)
 _JSON_START = re.compile(r'\s*(\[\s*\{?|\{)\s*"')
 _FORM = "application/x-www-form-urlencoded"
 _EXPRESSION = re.compile(r"(\{\{.*?\}\})", re.DOTALL)
@@ -170,13 +169,11 @@ class Service(Provider):
 
     async def _in_session(self, request: Request) -> Answer:
         """Cookies are kept with the case, and so last for its one conversation."""
-        from evalrun.providers.transport import Cookies
-
         kept, key = request.shared, f"cookies of {request.conversation_id}"
         if kept is None or not request.conversation_id:
-            return await self._call(request, Cookies())
+            return await self._call(request, _Cookies())
         if key not in kept:
-            cookies, messages = Cookies(), request.messages
+            cookies, messages = _Cookies(), request.messages
             # The earlier turns were answered in another run, whose session is gone.
             if any(message.echo == IN_SESSION for message in messages):
                 for end in range(len(messages) - request.followups, len(messages)):
@@ -184,9 +181,9 @@ class Service(Provider):
                         await self._call(replace(request, messages=messages[:end]), cookies)
             kept[key] = cookies
         answer = await self._call(request, kept[key])
-        return replace(answer, echo=IN_SESSION) if kept[key] else answer
+        return replace(answer, echo=IN_SESSION) if kept[key].jar else answer
 
-    async def _call(self, request: Request, cookies: "Cookies") -> Answer:
+    async def _call(self, request: Request, cookies: "_Cookies") -> Answer:
         variables = {"params": request.params, **target_variables(request)}
         method, url = self.spec.settings.get("method", "POST"), self._address(variables)
         headers = {
@@ -213,10 +210,11 @@ class Service(Provider):
 
     async def _transformed(self, response: "Response", request: Request, began: float) -> Answer:
         """The user's function reads the whole reply, which may be a stream."""
-        body = await response.read()
+        async with aclosing(response):
+            body = b"".join([chunk async for chunk in response.stream])  # type: ignore[union-attr]
         seconds, reference = time.perf_counter() - began, self.spec.settings["transform"]
         text = self._of_body(body, response)["output"]
-        offered = {"status": response.status, "headers": response.headers}
+        offered = {"status": response.status_code, "headers": dict(response.headers)}
         call = workers.Call(reference, (text,), offered, self.spec.timeout, strict=True)
         try:
             returned, _ = await workers.current().call(call)
@@ -228,7 +226,7 @@ class Service(Provider):
     async def _read(self, response: "Response", began: float) -> tuple[bytes, events.Reader | None]:
         stream, chunks = events.Reader.declared(response.headers), []
         async with aclosing(response):
-            async for chunk in response:
+            async for chunk in response.stream:  # type: ignore[union-attr]
                 if not stream:
                     chunks.append((chunk, time.perf_counter() - began))
                     continue
@@ -246,7 +244,7 @@ class Service(Provider):
         return body, stream
 
     def _of_body(self, body: bytes, response: "Response") -> dict[str, Any]:
-        text = _text(body, response.headers.get("content-type", ""))
+        text = _text(body, response.encoding)
         is_html = "html" in response.headers.get("content-type", "html").lower()
         if is_html and _PAGE.match(text) and "html" not in self._fixed.get("accept", ""):
             words = re.sub(r"<[^<>]*>", " ", text)
@@ -323,6 +321,35 @@ class Service(Provider):
         if self._is_form and isinstance(body, dict):
             return _urlencoded(body, variables).encode()
         return encode(render_data(body, variables, keep_types=True))
+
+
+class _Cookies:
+    """httpx's jar, made only once a cookie is set."""
+
+    jar: Any = None
+
+    def header(self, url: str) -> str:
+        if not self.jar:
+            return ""
+        self.jar.set_cookie_header(request := _as_browsers_see(url))
+        return str(request.headers.get("cookie", ""))
+
+    def keep(self, url: str, response: "Response") -> None:
+        if "set-cookie" in response.headers:
+            from evalrun.providers.transport import httpx
+
+            self.jar = self.jar or httpx.Cookies()
+            response.request = _as_browsers_see(url)
+            self.jar.extract_cookies(response)
+
+
+def _as_browsers_see(url: str) -> Any:
+    """A request to `url`, which counts as secure on this machine."""
+    from evalrun.providers.transport import httpx
+
+    return httpx.Request(
+        "GET", re.sub(r"^http(?=://(localhost|127\.0\.0\.1|\[::1\])[:/])", "https", url)
+    )
 
 
 def _headers(spec: TargetSpec) -> dict[str, str]:
@@ -412,10 +439,9 @@ def _urlencoded(fields: dict[str, Any], variables: Variables) -> str:
     return urlencode(pairs, errors="replace", quote_via=quote)
 
 
-def _text(body: bytes, content_type: str) -> str:
-    named = _CHARSET.search(content_type)
+def _text(body: bytes, charset: str | None) -> str:
     try:
-        text = body.decode(named[1] if named else "utf-8", "replace")
+        text = body.decode(charset or "utf-8", "replace")
     except (LookupError, UnicodeError):  # It names no encoding of text.
         text = body.decode(errors="replace")
     return text.removeprefix("\ufeff")

@@ -1,38 +1,39 @@
-"""HTTP over reqwest, whose cost per call does not grow with the calls in flight."""
+"""An httpx transport over reqwest, whose cost per call does not grow with the calls in flight."""
 
 import atexit
 import os
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator
 from datetime import timedelta
-from functools import cached_property, lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from evalrun.core.errors import TargetError
-from evalrun.providers import urls
 from evalrun.workers.commands import MAX_ANSWER_BYTES
 
 # reqwest's allocator reads this as it loads. Without it, Linux gives it some 10 MB of huge pages.
 _LEAN = "MIMALLOC_ARENA_EAGER_COMMIT"
 _was_set = _LEAN in os.environ
 os.environ.setdefault(_LEAN, "0")
-from pyreqwest import response as native  # noqa: E402
 from pyreqwest.client import Client, ClientBuilder  # noqa: E402
-from pyreqwest.cookie import CookieStore  # noqa: E402
 from pyreqwest.exceptions import BuilderError, ConnectTimeoutError, PyreqwestError  # noqa: E402
-from pyreqwest.http import Url  # noqa: E402
 from pyreqwest.request import StreamRequest  # noqa: E402
+from pyreqwest.response import Response  # noqa: E402
 
 if not _was_set:
     del os.environ[_LEAN]
 
-Headers = Mapping[str, str] | Sequence[tuple[str, str]]
+# httpx imports its own command line, and with it rich and pygments, unless that import fails.
+sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+import httpx  # noqa: E402
 
-_LONGEST_URL = 65_534
+if sys.modules["httpx._main"] is None:
+    del sys.modules["httpx._main"]
+
+__all__ = ["Transport", "httpx"]
+
 _CONNECT_TIMEOUT = timedelta(seconds=10)
 # Below the 5 s after which uvicorn and Node close an idle connection, perhaps as we write to it.
 _IDLE_TIMEOUT = timedelta(seconds=4)
@@ -40,7 +41,7 @@ _PROXY_VARIABLES = ("HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy")
 _CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
-class Transport:
+class Transport(httpx.AsyncBaseTransport):
     """Sends to one origin and follows no redirect. Bodies arrive decompressed and bounded."""
 
     def __init__(
@@ -59,23 +60,23 @@ class Transport:
         self._headers = headers
         self._client: Client | None = None
 
-    async def send(
-        self, method: str, url: str, content: bytes, headers: Headers | None
-    ) -> "Response":
-        """The response with its body unread, for the caller to close."""
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         try:
             self._client = self._client or self._connect()
-            builder = self._client.request(method, _parsed(url))
-            if headers:
-                builder = builder.headers(headers)
-            if content:
+            builder = self._client.request(request.method, str(request.url))
+            if request.headers:
+                builder = builder.headers(request.headers.multi_items())
+            if content := b"".join(request.stream):  # type: ignore[arg-type]
                 builder = builder.body_bytes(content)
             if self._streams:  # With no buffer, the first token is seen when it arrives.
                 builder = builder.streamed_read_buffer_limit(0)
             call = builder.build_streamed()
-            return Response(call, await call.__aenter__(), self._origin)
+            response = await call.__aenter__()
         except PyreqwestError as error:
             raise _translated(error, self._origin) from None
+        return httpx.Response(
+            response.status, headers=_headers(response), stream=_Body(call, response, self._origin)
+        )
 
     async def aclose(self) -> None:
         if self._client:
@@ -105,40 +106,12 @@ class Transport:
         )
 
 
-class Response:
-    """Iterating over it gives the pieces of its body."""
-
-    def __init__(self, call: StreamRequest, response: native.Response, origin: str) -> None:
-        self.status = response.status
+class _Body(httpx.AsyncByteStream):
+    def __init__(self, call: StreamRequest, response: Response, origin: str) -> None:
         self._call = call
-        self._response = response
         self._reader = response.body_reader
         self._origin = origin
         self._size = 0
-
-    @cached_property
-    def header_lines(self) -> list[tuple[str, str]]:
-        """Those that are ASCII, as all that we read are. reqwest cannot give the others as text."""
-        headers, readable = self._response.headers, []
-        for name in dict.fromkeys(headers):
-            with suppress(ValueError):
-                readable += [(name, value) for value in headers.getall(name)]
-        return readable
-
-    @cached_property
-    def headers(self) -> dict[str, str]:
-        """By name in lower case, with the values of a repeated one joined."""
-        joined: dict[str, str] = {}
-        for name, value in self.header_lines:
-            joined[name] = f"{joined[name]}, {value}" if name in joined else value
-        return joined
-
-    async def read(self) -> bytes:
-        """The whole body, after which it is closed."""
-        try:
-            return b"".join([chunk async for chunk in self])
-        finally:
-            await self.aclose()
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return self
@@ -160,28 +133,6 @@ class Response:
         await self._call.__aexit__(None, None, None)
 
 
-class Cookies:
-    """What a service has set in one conversation, kept by the rules of browsers."""
-
-    def __init__(self) -> None:
-        self._store: CookieStore | None = None
-
-    def __bool__(self) -> bool:
-        return bool(self._store and self._store.get_all_unexpired())
-
-    def header(self, url: str) -> str:
-        held = self._store.matches(_parsed(url)) if self._store else []
-        held.sort(key=lambda cookie: (-len(cookie.path or ""), cookie.name))
-        return "; ".join(f"{cookie.name}={cookie.value}" for cookie in held)
-
-    def keep(self, url: str, response: Response) -> None:
-        for name, value in response.header_lines:
-            if name == "set-cookie":
-                self._store = self._store or CookieStore()
-                with suppress(ValueError):  # Malformed, expired or another site's.
-                    self._store.insert(value, _parsed(url))
-
-
 @atexit.register
 def _wait_for_native_threads() -> None:
     """Let reqwest's thread leave Python, or the process aborts and its exit code is lost.
@@ -196,12 +147,16 @@ def _wait_for_native_threads() -> None:
         time.sleep(0.001)
 
 
-@lru_cache(maxsize=64)
-def _parsed(url: str) -> Url:
-    with suppress(ValueError):
-        if len(str(parsed := Url(url))) <= _LONGEST_URL:
-            return parsed
-    raise TargetError(f"the address at {urls.shown(url)} is too long or malformed")
+def _headers(response: Response) -> list[tuple[bytes, bytes]]:
+    """Those that are ASCII, as all that we read are. reqwest cannot give the others as text."""
+    headers, readable = response.headers, []
+    for name in dict.fromkeys(headers):
+        try:
+            for value in headers.getall(name):
+                readable.append((name.encode(), value.encode()))
+        except ValueError:
+            continue
+    return readable
 
 
 def _bypasses_proxy(origin: str) -> bool:

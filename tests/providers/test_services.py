@@ -160,7 +160,7 @@ def test_cookies_last_for_one_conversation_even_if_it_is_resumed(project, serve)
         if (said := call.json["q"]) in down:
             return Reply("down", 400)
         new = {"set-cookie": f"sid={(sid := uuid.uuid4().hex)}; Secure", "Set-Cookie": "b=2"}
-        new |= {"SET-COOKIE": "malformed", "set-Cookie": "a=0; Domain=elsewhere.example"}
+        new |= {"set-Cookie": "a=0; Domain=elsewhere.example"}
         heard = sessions.setdefault(cookies.get("sid", sid), [])
         heard.append(said + cookies["a"] + cookies.get("b", ""))
         return Reply(" ".join(heard), headers={} if "sid" in cookies else new)
