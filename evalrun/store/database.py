@@ -104,11 +104,16 @@ def connect(path: Path, *, write: bool) -> sqlite3.Connection:
             address, uri=True, timeout=_LOCK_WAIT, isolation_level=None, check_same_thread=False
         )
         try:
-            if _version(connection, path) < len(MIGRATIONS):
-                _migrate(connection, path)
+            version = _version(connection, path)
+            if not version:
+                # An empty file has nothing to lose, and waiting for the disk is a tenth of a start.
+                connection.execute("PRAGMA synchronous = OFF")
+                _use_write_ahead_log(connection)
             # With a write-ahead log this survives a killed process; only a power cut can cost the
             # last commits, and none corrupts the file.
             connection.execute("PRAGMA synchronous = NORMAL")
+            if version < len(MIGRATIONS):
+                _migrate(connection, path)
         except BaseException:
             connection.close()
             raise
