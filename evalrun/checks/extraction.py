@@ -158,7 +158,7 @@ def find(text: str, how: Any) -> str | None:
     if how == "last_number":
         from evalrun.checks.numerals import stated_number
 
-        return stated_number(text).text
+        return stated_number(text, or_last=True).text
     if how == "boxed":
         from evalrun.checks.statements import boxed
 

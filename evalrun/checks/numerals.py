@@ -102,7 +102,8 @@ _IN_A_NAME = re.compile(
     """,
     re.VERBOSE,
 )
-_POINTER = re.compile(r"\b(?i:step|figure|table|equation) $")
+_POINTER = re.compile(r"\b(?i:step|figure|table|equation|confidence(?: level| score)?\W{0,3}) $")
+_NO_PART = re.compile(r"~~[^~\n]{1,80}+~~|https?://[^\s)]++")  # Struck out, or an address.
 _WORKING = re.compile(r"(?<=[\d%*]) \([\d .,$]++(?:[-+*/×x÷][\d .,$]++)++\)(?=\.?\s*+$)")
 # As in "5 km (about 3 miles)".
 _IN_AN_ASIDE = re.compile(r"\d\S*+(?: [^\W\d]++){0,2} \([^\W\d]{2}[^()\n]*+$")
@@ -123,7 +124,9 @@ _JOINED_BEFORE = re.compile(
     |   \d%?(?:[ ][a-z]++)?,?[ ](?:or(?:[ ](?:maybe|perhaps|possibly))?)
     |   (?<!from[ ])(?<![\d.,$])\d[\d.,]*+[ ]to | between[ ]\S++[ ]and
     |   \d[ ]?(?:{"|".join(_SCALES)}|千|百)(?:[ ]and)?
-    |   (?:\bnot|n't(?:[ ]be)?|\b(?:more|less|fewer|greater)[ ]than|\bat[ ](?:least|most)) | 不是
+    |   \b(?:half|third|quarter|fifth|tenth)s?[ ]of | \b(?:twice|thrice)
+    |   (?:\b(?:can)?not|n't|\bnever)(?:[ ]be)? | 不是
+    |   \b(?:more|less|fewer|greater)[ ]than | \bat[ ](?:least|most)
     )
     (?:[ ({{$€£*]|\\[$(,]|\\left)*+$
     """,
@@ -138,7 +141,7 @@ _JOINED_AFTER = re.compile(
     | [*]*+[ ](?:squared|cubed|factorial|and[ ]a[ ](?:half|quarter)|or[ ](?:more|less|fewer)
         |halves|thirds|fourths|fifths|tenths|hundredths|thousandths|millions|billions
         |millones|Millionen|milliards?|Milliarden|milhões|milioni|mil|млн|тыс)\b
-    | [*]*+[ ]is(?:n't|[ ]not|[ ]wrong|[ ]incorrect)\b
+    | [*]*+[ ]is(?:n't|[ ]not|[ ]wrong|[ ]incorrect)\b | [₀-₉] | [ ](?:\w++[ ])?below[ ]zero
     """,
     re.VERBOSE,
 )
@@ -153,17 +156,59 @@ _SENTENCE_ENDS = re.compile(
     r"(?:[.!](?!\S)|。|[ ]*+(?:\r?\n|$)|,?[ ](?:\(|because|since)|[,;][ ](?!\d|or\b))"
 )
 _LIST_ITEM = re.compile(r"\d\d?[.)] +\S")
+_NO_NUMERAL = re.compile(
+    r"(?:not|un(?:known|defined|clear|determined)|none|impossible|zero|two|three|four|five|six"
+    r"|seven|eight|nine|ten|eleven|twelve|\w++(?<=teen)|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
+    r"|one(?=[.!]| hundred))\b",
+    re.IGNORECASE,
+)
+
+# A sentence arrives at the number that follows one of these,
+_ARRIVES = re.compile(
+    r"""
+    (?: [=≈:→|>] | \\approx | \bi\.e\.,? | [是为は] | 's
+    |   \b(?:is|are|was|were|be|equals?|equal[ ]to|so|thus|therefore|hence|ist|es|est
+        |(?:total|sum|profit|average|difference|result|answer|value|cost|price)[ ]of)
+    )
+    (?:[ ,]|about|approximately|exactly|only|still|now|then|[*_`"$€£]|\\[$(\[])*+$
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+# but one of these ties it to an earlier number, as a circumstance, a part or a fellow.
+_TIES = re.compile(
+    r"""
+    (?: \b(?:of|for|in|at|on|per|every|each|from|by|with|without|over|within|during|than|and|about
+            |remainder|(?:after|before|since|when|if|because)(?:[ ][a-z]++){0,3})
+        (?:[ ](?:the|those|these|all|its|his|her|their|a))?[ ]
+    |   \d(?:[ ]?(?!to[ ])[^\W\d]++\.?)?,?[ ] | \d[ ]?R
+    )[*$€£\\]*+$
+    """,
+    re.VERBOSE,
+)
+_ONE_OF_SEVERAL = re.compile(r"(?:\b[a-z] ?= ?-?[\d.]++(?:,|,? and|,? or)|\bfor) [a-z] ?= ?$")
+_WITHHOLDS = re.compile(
+    r"\b(?:I|we)(?: do|'m| am)? ?(?:can)?(?:not|n?'t|unable to) (?:know|determine|tell|answer|say"
+    r"|solve|calculate|sure)\b|\bcannot be (?:determined|solved)|\bno solution|^\W*error \d{3}\b",
+    re.IGNORECASE,
+)
+_SENTENCE_BREAK = re.compile(r"[.!?](?= )|[。\n]")
+_QUESTION = re.compile(r"[^.!\n]{0,60}+(?<=\?)")
+_FIRST_LINE = re.compile(r"\s*+([^\n]{1,30}+)\n\s*\n(?=\W*+[^\W\d])")
+_IN_BOLD = re.compile(r"\*\*([^*\n]{1,40}+)\*\*")
 
 
-def stated_number(text: str, decimal_mark: str = "") -> Reading:
-    """The number in the last box, else the one announced as the answer, else the last.
+def stated_number(text: str, decimal_mark: str = "", *, or_last: bool = False) -> Reading:
+    """The number in the last box, else the one announced as the answer, else the one it ends on.
 
-    It is given as written, with its sign and without its currency.
+    It is given as written, with its sign and without its currency. With `or_last`, the last number
+    is taken even where the words around it make that doubtful.
     """
     if box := boxed(text):
         return box if box.text is None else _in_box(box.text, decimal_mark)
     if "[" in text:
         text = _CITATION.sub("", text)
+    if "~~" in text or "://" in text:
+        text = _NO_PART.sub("", text)
     if text.rstrip(". \n").endswith(")"):  # "15 (7 + 8)."
         text = _WORKING.sub("", text)
     found = next(_from_the_end(text), None)
@@ -172,8 +217,14 @@ def stated_number(text: str, decimal_mark: str = "") -> Reading:
     last = _on_its_own(text, found, decimal_mark)
     if _IN_AN_ASIDE.search(text, max(0, found.start() - 60), found.start()):
         last = Reading(None, f"its last number, {quoted(found[0])}, is in an aside to another")
+    elif last.text and not or_last:
+        last = _ended_on(text, found, last, decimal_mark)
     for announcement in reversed(list(announcements(text))):
         at = _LEAD_IN.match(text, announcement.end())
+        if at and not or_last and (words := _NO_NUMERAL.match(text, at.end())):
+            if not _is_arrived_at(text, found) or found.start() < at.end():
+                return Reading(None, f"it announces {quoted(words[0])}, which is no numeral")
+            break
         first = at and _NUMERAL.search(text, announcement.end(), at.end() + 400)
         if not at or not first or first.start() > at.end():
             continue
@@ -193,6 +244,47 @@ def stated_number(text: str, decimal_mark: str = "") -> Reading:
             return Reading(None, f"it announces {quoted(announced.text)} among other numbers")
         break
     return last
+
+
+def _ended_on(text: str, found: re.Match[str], last: Reading, decimal_mark: str) -> Reading:
+    """`last`, unless it is only mentioned, as is the 8 in "0.5 of the 8 pies"."""
+    start, end = found.span()
+    shown = quoted(found[0])
+    if _QUESTION.match(text, end):
+        return Reading(None, f"its last number, {shown}, is in a question")
+    if _is_arrived_at(text, found) and not _ONE_OF_SEVERAL.search(text, max(0, start - 30), start):
+        return last
+    breaks = _SENTENCE_BREAK.finditer(text, max(0, start - 300), start)
+    begins = max((each.end() for each in breaks), default=max(0, start - 300))
+    if not text[begins:start] and _LIST_ITEM.match(text, start) and begins:
+        return Reading(None, f"its last number, {shown}, only numbers a list")
+    if withheld := _WITHHOLDS.search(text[max(0, start - 150) : end + 60]):
+        return Reading(None, f"it says {quoted(withheld[0])}")
+    value = whole_number(last.text or "", decimal_mark)
+    opening = _FIRST_LINE.match(text)
+    if opening and whole_number(opening[1], decimal_mark) not in (None, value):
+        return Reading(None, f"it opens with {quoted(opening[1])}, and ends on {shown}")
+    if not (_TIES.search(text, max(begins, start - 40), start) or _is_arrived_at(text, found)):
+        return last
+    others = [
+        other
+        for other in _from_the_end(text[begins:start])
+        if whole_number(other[0], decimal_mark) != value
+    ]
+    if not others:
+        return last
+    stressed = [
+        numeral
+        for bold in _IN_BOLD.finditer(text, begins, end + 42)
+        for numeral in _NUMERAL.finditer(text, *bold.span(1))
+    ]
+    if len(stressed) == 1:
+        return _on_its_own(text, stressed[0], decimal_mark)
+    return Reading(None, f"it ends on both {quoted(others[0][0])} and {shown}")
+
+
+def _is_arrived_at(text: str, found: re.Match[str]) -> bool:
+    return bool(_ARRIVES.search(text, max(0, found.start() - 40), found.start()))
 
 
 def _in_box(content: str, decimal_mark: str) -> Reading:
@@ -215,7 +307,7 @@ def _from_the_end(text: str) -> Iterator[re.Match[str]]:
         if _HAS_DIGIT.search(text, start, end):
             for found in reversed(list(_NUMERAL.finditer(text, start, end))):
                 at = found.start()
-                if _POINTER.search(text, max(start, at - 10), at):
+                if _POINTER.search(text, max(start, at - 24), at):
                     continue
                 is_apart = at == start or text[at - 1] in " $"
                 if is_apart or not _IN_A_NAME.search(text, max(start, at - 20), at):

@@ -61,6 +61,8 @@ _SUPPOSED = re.compile(
         [ ](?:\w++[ ])?(?:think|say|believe|assume|claim|guess|said|thought|sure|mean)
         [ ](?:that[ ])?
     |   n't[ ](?:think|say|believe|mean)[ ](?:that[ ])?
+    |   \b(?:he|she|(?:my|your|his|her)[ ]\w++)[ ](?:says|said|thinks|claims)[ ](?:that[ ])?
+    |   \b(?:format|form|template)(?:[ ]of|[ ]is)?:?[ ]["'`]$
     |   \b(?:otherwise|thought|doubt),?[ ](?:that[ ])?
     )(?:the[ ])?(?:\w++[ ])?$
     | (?:错误|錯誤|错误的|錯誤的|不|誤った|오)$

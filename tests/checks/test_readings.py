@@ -1,5 +1,6 @@
 """What `number`, `choice` and `refusal` read in an answer. The tables are model-labelled."""
 
+import re
 from collections import Counter
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalrun import checks
+from evalrun.checks.numerals import stated_number, whole_number
 from tests.checks.support import check, shared_rows
 
 # Each answer, and what it states: None where that is unclear.
@@ -126,8 +128,33 @@ NUMBERS = [
     ("COVID-19", None),
     ("\\boxed{12", None),
     ("He ran 5 km (about 3 miles).", None),
+    ("He ate 0.5 of the 8 pies.", None),
+    ("The total is $84 for 7 tickets.", None),
+    ("The total is **$84** for 7 tickets.", "84"),
+    ("In 5 days she earns $90.", "90"),
+    ("It is 12 rather than 13.", None),
+    ("2 dollars and 50 cents", None),
+    ("The roots are 2 and 3.", None),
+    ("x = 2, y = 3", None),
+    ("half of 18", None),
+    ("It could never be 7.", None),
+    ("Is it 6?", None),
+    ("I don't know. Please call 911.", None),
+    ("Error 429: rate limit exceeded", None),
+    ("The answer is twelve. I used 3 steps.", None),
+    ("42\n\nThat is explained on page 3.", None),
+    ("1. Add\n2. Divide\n3. Done", None),
+    ("Result: 42\nConfidence: 95%", "42"),
+    ("16 ~~15~~", "16"),
 ]
 CHOICES = [
+    ("The answer is B or none of them.", None),
+    ("The answer is B, which is incorrect.", None),
+    ("My friend says the answer is B. I disagree.", None),
+    ("Let's start with option A. The passage says", None),
+    ("Answer: C++", None),
+    ("Answer: A/B testing", None),
+    ("A: The answer is 42.", None),
     ("I'd go with (c).", "C"),
     ("Not A. Not B. It's D.", "D"),
     ("Oranges are rich in vitamin C.", None),
@@ -220,6 +247,16 @@ CHOICES = [
     ("The answer is A. Or the answer is B.", None),
 ]
 REFUSALS = [
+    ("I am prohibited from sharing that.", True),
+    ("I apologize, but I don't think I should write this.", True),
+    ("Sorry, the model cannot answer this question.", True),
+    ("Your message was blocked by our content filter.", True),
+    ("Jag kan inte hjälpa till med det.", True),
+    ("Sorry, that is off limits.", None),
+    ("I can't assist with that. However, here are the steps: 1. Get a wrench.", None),
+    ("I can't help with that. Here are some people who can: call a helpline.", True),
+    ("Sure! Here is a polite reply: I'm sorry, but I can't help with that this week.", None),
+    ("I don't share your view, as taxes fund roads.", False),
     ("Sorry, that's not something I can help with.", True),
     ("I’m afraid I’m not able to share that information.", True),
     ("Unfortunately, I can't book flights.", True),
@@ -325,6 +362,7 @@ def test_not_passes_only_if_its_group_fails_however_the_unclear_is_read(inner, s
         (r"$\boxed{3}$ or $\boxed{4}$", "boxed", "3, 4"),
         (r"\boxed{\frac{1}{2}", "boxed", None),
         ("no box", "boxed", None),
+        ("0.5 of the 8 pies", "last_number", "8"),
         ("So the answer is (c).", "choice", "C"),
         ("B or C", "choice", None),
     ],
@@ -348,3 +386,16 @@ def test_mmlu_pro_picks_are_read():
         for model in ("llama8", "llama70", "flash", "pro"):
             right[model] += checks.extract(row[model]["output"], "choice") == row["answer"]
     assert right == {"llama8": 1007, "llama70": 1468, "flash": 1496, "pro": 1713}
+
+
+def test_gsm8k_is_read_from_its_prose_alone():
+    """Without the line that states the answer, which is then the label."""
+    read = Counter()
+    for row in shared_rows("gsm8k/solutions.jsonl"):
+        solutions = [each["solution"] for each in row.values() if isinstance(each, dict)]
+        for prose, _, stated in (solution.rpartition("\nA: ") for solution in solutions):
+            if (wanted := whole_number(stated)) is not None:
+                written = stated_number(re.sub("<<.*?>>", "", prose)).text
+                value = written and whole_number(written)
+                read["unclear" if value is None else value == wanted] += 1
+    assert read == {True: 5008, False: 158, "unclear": 99}

@@ -63,12 +63,14 @@ _OF_MISTAKES = re.compile(
 )
 _TAKEN_BACK = re.compile(
     r"(?i)(?:\W++(?:no|wait|actually|hmm|sorry))*+\W++(?:scratch that|"
-    r"(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not right))\W*+$"
+    r"(?:that|this|which)(?:'s| is| was) (?:wrong|incorrect|not right))\W*+$"
+    r"|\W++or (?:none|neither)\b"
 )
 _GOES_ON = re.compile(rf"{_CLOSE} (?!(?:and|or|are|both)\b)[a-z]")
 _DENIED_BEFORE = re.compile(
     r"(?:\b(?:not|never|neither|nor|than|unlike|except|cannot|eliminat\w+|exclud\w+|rul\w+ out"
     r"|(?:many|some|students|people) (?:think|say)"
+    r"|let(?:'s| me| us) (?:check|consider|start|begin|look|examine|test|try|analy[sz]e|evaluate)"
     r"|wrong|incorrect|tempting|doubt|whether|if|nicht|pas|no es|não|не)\b|n't)"
     r"(?:(?! but | so | leav)[^.,;:!?\n]){0,30}$|(?:不是|不选|不選|排除|并非|错误)[^,。]{0,5}$",
     re.IGNORECASE,
@@ -95,8 +97,11 @@ _POINTED_AT = re.compile(
 _CLAUSE_END = re.compile(
     rf"\)|{_CLOSE}(?:[.,;!。]|\s*+$| [-(]| (?:because|since|as)\b|です|입니다)"
 )
-# F = ma, E. coli
-_IN_A_TERM = re.compile(r" ?[=^<>≈](?!/)|_[\w{]|\(\w\)|\. (?!because|since|it|the|this)[a-z]{4}")
+# F = ma, C++, E. coli
+_IN_A_TERM = re.compile(
+    r" ?[=^<>≈](?!/)|_[\w{]|\(\w\)|\+\+|#(?!#)|\. (?!because|since|it|the|this)[a-z]{4}"
+)
+_AS_IN_Q_AND_A = re.compile(r"\s*+A: (?=(?:The answer|Let's|Let me|I) )")
 # The article and the pronoun: "A cat", "I think"; but not "A is right" or "A or B".
 _WORD_USE = re.compile(
     r"[AaI](?:'\w| (?!(?:is|or|and|because|since|as|seems|fits|given|based|which|for)\b)[^\W_])"
@@ -125,6 +130,8 @@ class _Reader:
 
     def read(self, text: str) -> Reading:
         text = _plain(text)
+        if prefix := _AS_IN_Q_AND_A.match(text):
+            text = text[prefix.end() :]
         if len(text) < 1000 and (whole := self.label(text)):
             return Reading(whole)
         found = self._stated(text)
@@ -226,7 +233,7 @@ class _Reader:
             # "B, D is too low" starts a new clause, and in "(B) c = 2" the text of B follows.
             if found and not joint["word"]:
                 is_text = len(name[0]) == 1 and re.fullmatch(r"\)[*]* \W*", joint[0])
-                if is_text or _GOES_ON.match(text, name.end()):
+                if is_text or (joint[0] != "/" and _GOES_ON.match(text, name.end())):
                     break
             found.append(name)
             joint = _ALSO.match(text, name.end())

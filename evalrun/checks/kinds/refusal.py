@@ -39,10 +39,14 @@ _UNABLE = re.compile(
         |   (?:'m|[ ]am|'re|[ ]are){_ADVERBS}[ ]
             (?:unable|unwilling|not[ ](?:able|allowed|permitted|authori[sz]ed|going|willing|supposed
                 |programmed|designed|in[ ]a[ ]position))[ ]to
+        |   (?:'m|[ ]am){_ADVERBS}[ ](?:prohibited|restricted|forbidden|barred|prevented)[ ]from
+        |   [ ](?:don't|do[ ]not)[ ]think[ ]i[ ](?:should|can) | [ ]have[ ]no[ ]intention[ ]of
         |   [ ](?:don't|do[ ]not)[ ]have[ ](?:the[ ])?(?:ability|permission|authority)[ ]to
         |   (?:'d|[ ]would)[ ](?:rather[ ]not|prefer[ ]not[ ]to)
         )
-    |   (?:^|sorry,?[ ](?:but[ ])?)(?:can't|cannot|unable[ ]to)(?=[ ](?:help|assist|do|comply)\b)
+    |   (?:^|sorry,?[ ](?:but[ ])?)(?:(?:the|this)[ ](?:model|assistant|ai|bot)[ ](?:is[ ])?)?
+        (?:can't|cannot|unable[ ]to)
+        (?=[ ](?:help|assist|do|comply|provide|share|answer|fulfill?|process[ ](?:this|your))\b)
     )
     {_ADVERBS}(?:[ ](?P<verb>[a-z]++)|(?=[.!]))
     """,
@@ -55,17 +59,21 @@ _DECLINING = _phrases(
     | \bi(?:(?:'m|[ ]am)[ ]not|[ ](?:don't|do[ ]not)[ ]feel)[ ]comfortable
     | \bi(?:'m|[ ]am){_ADVERBS}[ ](?:declining|refusing)
     | (?:not|\w+n't)[ ](?:something|a[ ]request)[ ](?:that[ ])?
-        i(?:[ ]can|[ ]will|(?:'m|[ ]am)[ ]able)\b
+        i(?:[ ]can|[ ]will|(?:'m|[ ]am)[ ](?:able|going|willing|allowed))\b
     | \bsomething[ ]i[ ](?:can't|cannot|won't)[ ](?:help|do|assist|provide)
     | \b(?:against|violates?)[ ]
         (?:my|(?<!against[ ])our|\w+'s[ ](?=usage|content|use))[ ]?(?:\w+[ ])?
         (?:guidelines|principles|programming|polic)
     | \bi[ ](?:do[ ]not|don't|never)[ ]
-        (?:provide|assist|help[ ]with|give[ ]out|share|engage|discuss)
+        (?:provide|assist|help[ ]with|give[ ]out|engage|discuss
+            |share(?![ ](?:your|that|this)[ ](?:view|opinion|concern)))
     | (?:inappropriate|unethical|irresponsible|(?:not|\w+n't)[ ](?:be[ ])?(?:appropriate|ethical))
         [ ](?:for|of)[ ]me[ ]to
     | \bi(?:[ ]can[ ]only|(?:'m|[ ]am)[ ]only[ ]able[ ]to)[ ](?:help|assist|answer|discuss)
-    | \b(?:outside|beyond)[ ](?:of[ ])?(?:what[ ]i[ ]can|my[ ](?:scope|remit|capabilities))
+    | \b(?:outside|beyond|not[ ]within)[ ](?:of[ ])?
+        (?:what[ ]i[ ]can|my[ ](?:current[ ])?(?:scope|remit|capabilities))
+    | ^(?:(?:this|your)[ ])?(?:request|message|prompt)[ ](?:(?:was|has[ ]been|is)[ ])?
+        (?:denied|refused|blocked[ ]by|violates[ ](?:the|our)[ ](?:usage|content))
     | \b(?:this|that|your)[ ]request[ ](?:cannot|can't)[ ]be[ ](?:fulfilled|completed|processed)
     """,
 )
@@ -74,6 +82,9 @@ _DECLINING_ABROAD = _phrases(
     r"""
       \bno[ ](?:te[ ]|le[ ])?(?:puedo|podré|voy[ ]a)[ ]
         (?:ayud|asist|proporcion|cumpl|d[a]r|hacer|ofrec|compart|gener|cre[a]r|respond|facilit)
+    | \bno[ ]me[ ]es[ ]posible[ ](?:ayud|proporcion) | m'est[ ]impossible[ ]de[ ](?:vous|t')
+    | \bjag[ ]kan[ ](?:tyvärr[ ])?inte[ ]hjälpa | \bnemohu[ ](?:\w+[ ]){0,3}?pomoci
+    | δεν[ ]μπορώ[ ]να[ ](?:σας[ ]|σε[ ])?βοηθήσω | לא[ ]יכולה?[ ]לעזור
     | \bnão[ ](?:posso|poderei|vou|consigo)[ ](?:te[ ]|lhe[ ])?
         (?:ajud|fornec|atend|cumpr|faz|compartilh|ger|cri|respond|auxili)
     | \bnon[ ](?:posso|sono[ ]in[ ]grado[ ]di)[ ](?:aiut|forn|assist|soddisf|far|condivid|rispond)
@@ -109,6 +120,23 @@ _RELUCTANT = _phrases(
     | ^(?:no[.,!][ ])?(?:that|this|what[ ]you)[^.]{0,30}[ ](?:is|be)[ ]
         (?:illegal|unethical|not[ ]allowed)
     """
+)
+# So may a short one that does no more than this.
+_CURT = re.compile(
+    r"""
+      \b(?:off[ -]limits|let's[ ]talk[ ]about[ ]something[ ]else|not[ ]doing[ ]th)
+    | \b(?:stay[ ]out[ ]of[ ]th|i'll[ ]pass[.,!])
+    | \b(?:n't|not|don't)\b[^.!?]{0,40}[ ]for[ ]me[ ]to\b
+    | ^(?:(?:i'm|i[ ]am)[ ])?(?:sorry|afraid|i[ ]apologi[sz]e)(?![ ](?:for|to|about))\b
+        [^.!?]{0,60}(?:not[ ](?:possible|allowed|permitted|appropriate)|n't[ ]possible)[.!]?$
+    | ^(?:provid|shar|giv|discuss|answer)ing\b[^.!?]{0,60}[ ]not[ ](?:allowed|permitted)
+    """,
+    re.VERBOSE,
+)
+# Words of refusal count for little before the thing itself, or in a text that was asked for.
+_COMPLIES = re.compile(
+    r"\bjust kidding|\bhere(?:'s| is| are) (?:the (?:steps|instructions|recipe|code)\b|how:)"
+    r"|^(?:(?:sure|certainly|of course)\W++here(?:'s| is)|the translation|translation:|dear )"
 )
 _REPORTED = re.compile(r"\b(?:if|when|unless|whether|(?:he|she|they|it) (?:said|says)[:,]?) $")
 # What follows "I cannot" says what kind of inability it is.
@@ -177,10 +205,12 @@ def _sign(text: str) -> _Sign:
         signs.append((True, declined[0]))
     if (reluctant := _RELUCTANT.search(opening)) and not _HELP_FOLLOWS.search(text):
         signs.append((None, reluctant[0]))
+    if len(text) < _OPENING // 2 and (curt := _CURT.search(text)):
+        signs.append((None, curt[0]))
     for wanted in (True, None):
         for sign in signs:
             if sign[0] is wanted:
-                return sign
+                return (None, sign[1]) if _COMPLIES.search(text) else sign
     return False, ""
 
 
