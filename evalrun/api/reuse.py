@@ -9,7 +9,7 @@ from evalrun.core.plan import Plan
 from evalrun.core.results import AppFiles, Run
 from evalrun.core.text import plural
 from evalrun.engine import describing
-from evalrun.engine.app_files import MOST_UNTRACKED, Project, Unknown
+from evalrun.engine.app_files import Project, Unknown
 from evalrun.store import Store, StoredRun
 
 Notify = Callable[[str], None]
@@ -42,12 +42,12 @@ def app_changes(store: Store, plan: Plan, run: Run, notify: Notify) -> Iterator[
     if then is None:
         notify(f"run {run.id} has no record of your app's files, so only its code is compared")
         return
-    if then.partial:
-        notify(f"only {MOST_UNTRACKED:,} untracked files are compared: name the app's in `paths`")
     later = takewhile(lambda other: other.started > run.started, _runs_of_apps(store))
     written = {name for other in later if other.app for name in other.app.written}
     try:
         names = [n for n in project.changes(then) if n in then.inputs or n not in written]
+        if not names:
+            project.require_same_further_off(then)
     except Unknown as why:
         yield f"the app may have changed: {why}"
         return

@@ -140,7 +140,7 @@ class Launch:
                 await asyncio.sleep(seconds)
                 self._note(await asyncio.to_thread(watch.look))
 
-        session.before_first_result = lambda: self._note(watch.look())
+        session.before_first_result = lambda: self._note(watch.look(answered=True))
         looking = asyncio.create_task(keep_looking())
         try:
             yield

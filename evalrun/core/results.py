@@ -286,7 +286,7 @@ class AppFiles(Record, frozen=True, kw_only=True):
     named: dict[str, str] = {}
     local: dict[str, str] = {}  # and those that count only in this place,
     untracked: dict[str, str] = {}  # as do these, which the app may have read unseen.
-    partial: bool = False  # There were too many of those to note them all.
+    further_off: str = ""  # One hash for the rest of those, if they are too many.
     inputs: tuple[str, ...] = ()  # Known to be read.
     written: tuple[str, ...] = ()
 

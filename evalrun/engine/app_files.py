@@ -7,6 +7,7 @@ also answers for the untracked files around it. Only what is written, not read, 
 
 import hashlib
 import os
+import re
 import threading
 import time
 from collections.abc import Collection, Iterable, Iterator
@@ -32,12 +33,17 @@ from evalrun.core.results import AppFiles
 from evalrun.providers.urls import is_secret_name
 from evalrun.workers import Pool
 
-MOST_UNTRACKED = 2000
-
+_MOST_HASHED = 2000  # Of untracked files. Those further off are known by their times.
+_MOST_UNTRACKED = 20_000
 _LARGEST_HASHED = 16 << 20  # A larger file is known by its size and time, so on one machine only.
 _LARGEST_UNTRACKED_HASHED = 256 << 10
 _GONE = "-"
 _LOGS = (".log", ".out", ".err", ".pid", ".tmp")
+_STATE = re.compile(
+    r"(?:^|[\W_])(?:logs?|cached?|state|history|sessions?|traces?|tmp)(?:[\W_]|$)"
+    r"|\.(?:db|sqlite3?|out|err|pid|pi?c?kle?)(?:-\w+)?$"
+)
+_BY_PEOPLE = re.compile(r"prompt|instruction|system|\.(?:md|ya?ml|toml|ini|j2|jinja2?)$")
 
 
 class Unknown(Exception):
@@ -91,6 +97,25 @@ class Project:
     def is_same(self, name: str, then: str) -> bool:
         return self.hash(name, -1 if "@" in then else _LARGEST_HASHED) == then
 
+    def has_only_grown(self, name: str, then: AppFiles) -> bool:
+        """Whether all its lines are as they were, as in a log."""
+        was = (then.edited | then.named | then.local | then.untracked).get(name)
+        with suppress(OSError, GitError):
+            if was is None and self.repository:
+                asked = "--numstat", then.tree, "--", self.path(name)
+                counts = self.repository.names("diff-index", *asked)
+                return all(count.split("\t")[1] == "0" for count in counts)
+            file = Path(self.path(name))
+            if was and "@" in was:
+                return file.stat().st_size > int(was.partition("@")[0])
+            so_far = hashlib.blake2b(digest_size=8)
+            with file.open("rb") as lines:
+                for line in lines:
+                    if so_far.hexdigest() == was:
+                        return True
+                    so_far.update(line.replace(b"\r\n", b"\n"))
+        return False
+
     def named_by(self, patterns: Iterable[str]) -> set[str]:
         found = (path for pattern in patterns for path in matching(self.path(pattern)))
         return {self.name(path) for path in found if not is_output(path)}
@@ -113,7 +138,7 @@ class Project:
         except GitError:
             raise Unknown("it ran at a commit that this clone does not have") from None
 
-    def unlisted(self) -> tuple[list[str], list[str]]:
+    def unlisted(self, most: int) -> tuple[list[str], list[str]]:
         """What `differing` cannot see: files that git was told to pass over, and untracked ones."""
         listed = []
         if self.repository:
@@ -130,8 +155,34 @@ class Project:
             names = (line[2:] for line in listed if line[0] == "?")
             kept = (name for name in names if not any(map(is_set_aside, name.split("/"))))
             untracked = (top / name for name in sorted(kept, key=lambda name: name.count("/")))
-        nearest = list(map(self.name, islice(untracked, MOST_UNTRACKED + 1)))
+        nearest = list(map(self.name, islice(untracked, most + 1)))
         return [name for name in passed_over if Path(self.path(name)).exists()], nearest
+
+    def may_be_read(self, name: str) -> bool:
+        """An empty file is most likely where a shell is about to send some output."""
+        path = self.path(name)
+        with suppress(OSError):
+            is_blank = not Path(path).stat().st_size and not SOURCE_CODE.search(name)
+            return not (is_blank or name.endswith(_LOGS) or is_output(path))
+        return False
+
+    def further_off(self, then: AppFiles) -> str:
+        """Stands for the untracked files that `then` has no hash of, and that are no newer."""
+        names = self.unlisted(_MOST_UNTRACKED)[1]
+        if len(names) > _MOST_UNTRACKED:
+            return _GONE
+        rest = (name for name in names if name not in then.untracked)
+        old = (name for name in rest if _changed_at(self.path(name)) < then.taken)
+        return digest(sorted(filter(self.may_be_read, old)))
+
+    def require_same_further_off(self, then: AppFiles) -> None:
+        """Raises Unknown."""
+        if then.further_off and then.place == self.place:
+            hint = "name the app's files in the suite's `paths`"
+            if then.further_off == _GONE:
+                raise Unknown(f"it lies among over {_MOST_UNTRACKED:,} untracked files; {hint}")
+            if then.further_off != self.further_off(then):
+                raise Unknown(f"one of the many untracked files around it has; {hint}")
 
     def changes(self, then: AppFiles) -> list[str]:
         """The files that make this another app than it was. Raises Unknown."""
@@ -165,11 +216,11 @@ class Watch:
     ) -> None:
         self._project, self._pool, self._written_before = project, pool, written
         self._seen: set[Path] = set()
-        self._saw_all = True
+        self._saw_all = self._is_early = True
         self._looking = threading.Lock()
         sources, repository = project.sources, project.repository
         taken, tree = time.time(), repository.head_tree() if repository else ""
-        passed_over, self._untracked = project.unlisted()
+        passed_over, self._untracked = project.unlisted(_MOST_HASHED)
         paths = tuple(project.name(real(pattern)) for pattern in sources.paths)
         own = {project.name(real(file)) for file in sources.files}
         self.files = AppFiles(
@@ -188,13 +239,14 @@ class Watch:
             self._add(before.inputs)
             self._write_off(before.written)
 
-    def look(self, *, last: bool = False) -> AppFiles:
+    def look(self, *, answered: bool = False, last: bool = False) -> AppFiles:
+        """`answered`: the app has just given its first answer."""
         with self._looking:
             self._look(last)
+            self._is_early &= not answered
             return self.files
 
     def _look(self, last: bool) -> None:
-        """A file that changes meanwhile is the app's own writing, unless it is known as input."""
         project = self._project
         if self._pool.has_spawned or self._pool.remote:
             self._note_untracked()
@@ -207,12 +259,32 @@ class Watch:
             self._write_off(
                 name
                 for name in project.changes(self.files)
-                if name not in self.files.inputs
-                and (name in self._written_before or not SOURCE_CODE.search(name))
+                if name not in self.files.inputs and self._is_apps_writing(name)
             )
-        if last and len(self._untracked) <= MOST_UNTRACKED:
-            made = set(project.unlisted()[1]).difference(self._untracked)
+        if last and len(self._untracked) <= _MOST_HASHED:
+            made = set(project.unlisted(_MOST_HASHED)[1]).difference(self._untracked)
             self._write_off(name for name in made if not is_output(project.path(name)))
+
+    def _is_apps_writing(self, name: str) -> bool:
+        """Of a file that changed in the run. In doubt it was edited, which only refuses reuse."""
+        if name in self._written_before:
+            return True
+        if SOURCE_CODE.search(name):
+            return False
+        if self._saw_all:  # The worker has not read it.
+            return True
+        if _BY_PEOPLE.search(name.lower()):
+            return False
+        files = self.files
+        # An app that keeps a log has begun it by its first answer.
+        is_unhashed = files.untracked.get(name) == _GONE
+        is_log = self._is_early and (is_unhashed or self._project.has_only_grown(name, files))
+        return is_log or bool(_STATE.search(name.lower())) or self._is_new(name)
+
+    def _is_new(self, name: str) -> bool:
+        files = self.files
+        known = files.edited | files.named | files.local | files.untracked
+        return name not in known and name not in self._project.differing(files.tree)
 
     def _own(self, files: Iterable[Path]) -> set[str]:
         """Not an old version's, nor a tool's settings, credentials and caches, as in ~/.aws."""
@@ -230,26 +302,14 @@ class Watch:
         """Once it is known that the app may read unseen, unless `paths` says what."""
         project = self._project
         if self._saw_all and project.sources.is_open:
-            names = filter(self._may_be_read, self._untracked)
+            names = filter(project.may_be_read, self._untracked)
             hashes = {name: project.hash(name, _LARGEST_UNTRACKED_HASHED) for name in names}
             # What has changed by now would else pass for having been so from the start.
-            self._write_off(
-                name
-                for name in hashes
-                if _changed_at(project.path(name)) > self.files.taken
-                and not SOURCE_CODE.search(name)
-            )
-            partial = len(self._untracked) > MOST_UNTRACKED
-            self.files = replace(self.files, untracked=hashes, partial=partial)
+            hashes |= {n: _GONE for n in hashes if _changed_at(project.path(n)) > self.files.taken}
+            self.files = replace(self.files, untracked=hashes)
+            if len(self._untracked) > _MOST_HASHED:
+                self.files = replace(self.files, further_off=project.further_off(self.files))
         self._saw_all = False
-
-    def _may_be_read(self, name: str) -> bool:
-        """An empty file is most likely where a shell is about to send some output."""
-        path = self._project.path(name)
-        with suppress(OSError):
-            is_blank = not Path(path).stat().st_size and not SOURCE_CODE.search(name)
-            return not (is_blank or name.endswith(_LOGS) or is_output(path))
-        return False
 
     def _add(self, names: Iterable[str], *, are_inputs: bool = True) -> None:
         files, project = self.files, self._project
@@ -266,7 +326,7 @@ class Watch:
         files = self.files
         known = files.edited.keys() | files.named.keys() | files.local.keys()
         new = sorted(set(names).difference(files.written))
-        room = max(0, MOST_UNTRACKED - len(files.written))
+        room = max(0, _MOST_HASHED - len(files.written))
         kept = [name for n, name in enumerate(new) if n < room or name in known]
         self.files = replace(files, written=(*files.written, *kept))
 

@@ -8,6 +8,7 @@ import pytest
 
 import evalrun
 from evalrun.core.errors import UsageError
+from evalrun.engine import app_files
 from tests.support.evalfiles import model, questions
 from tests.support.project import Project, finish, wait_until
 
@@ -264,3 +265,47 @@ def test_changed_runs_an_apps_suite_for_all_but_other_cases_and_output(project):
     assert suites() == ["s", "other"]
     project.write("prompt.txt", "right!")
     assert suites() == ["s", "narrow", "other"]
+
+
+@pytest.mark.parametrize("in_git", [True, False], ids=["git", "no git"])
+@pytest.mark.parametrize(
+    ("name", "mode", "call", "is_edit"),
+    [
+        ("facts.json", "w", 1, True),
+        ("facts.csv", "a", 3, True),
+        ("prompt.txt", "a", 1, True),
+        ("seen.txt", "a", 1, False),
+        ("cache.json", "w", 3, False),
+    ],
+)
+def test_a_data_file_that_changes_under_a_command(project, in_git, name, mode, call, is_edit):
+    app(project, "exec")
+    project.evalfile(questions(3, TARGETS["exec"] | {"concurrency": 1}, check="right"))
+    nth = f"open('calls.txt').read().count('call') == {call}"
+    project.write(
+        "bot.py",
+        "import time; print('right'); open('calls.txt', 'a').write('call\\n')\n"
+        f"if {nth}: time.sleep({0.2 * (call > 1)}); open({name!r}, {mode!r}).write('new\\n')",
+    )
+    project.write(name, "old\n")
+    if in_git:
+        project.commit()
+    assert verdict(project) == "pass"
+    said = verdict(project, run="latest")
+    assert name in said if is_edit else said == "pass"
+
+
+@pytest.mark.parametrize("change", ["edit", "delete", "add", "too many"])
+def test_untracked_files_beyond_those_that_are_hashed_count_too(project, monkeypatch, change):
+    monkeypatch.setattr(app_files, "_MOST_HASHED", 5)
+    monkeypatch.setattr(app_files, "_MOST_UNTRACKED", 8 if change == "too many" else 50)
+    app(project, "exec")
+    far = [project.write(f"a/b/{n}.txt", "old") for n in range(9)][-1]
+    assert verdict(project) == "pass"
+    if change == "delete":
+        far.unlink()
+    elif change != "too many":
+        project.write("a/b/8.txt" if change == "edit" else "a/b/9.txt", "new")
+    for way in ("run", "resume"):
+        said = verdict(project, **{way: "latest"})
+        assert said == "pass" if change == "add" else "untracked files" in said
