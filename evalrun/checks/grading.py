@@ -141,7 +141,7 @@ async def _run(spec: CheckSpec, scope: _Scope) -> CheckResult:
         said = str(error) if isinstance(error, EvalrunError) else f"{type(error).__name__}: {error}"
         # The user's code may have failed on something that it calls.
         passing = isinstance(error, UserCodeError) and not _BUG.search(said)
-        return replace(_result(spec, CheckVerdict(None, "", said)), lasting=not passing)
+        return _result(spec, CheckVerdict(None, "", said, lasting=not passing))
     result = _result(spec, verdict, narrowed)
     return replace(result, reused_cost=total_cost(reused)) if reused else result
 
@@ -259,4 +259,5 @@ def _result(
         cost=verdict.cost,
         replies=verdict.replies,
         place=spec.place,
+        lasting=verdict.lasting,
     )

@@ -55,6 +55,7 @@ class JudgeReply(Struct, Generic[_T], frozen=True):
     usage: Usage | None
     cost: float | None
     replies: tuple[str, ...] = ()
+    lasting: bool = False  # Asking again would end the same way.
 
 
 async def ask(
@@ -84,9 +85,8 @@ async def ask(
             answer = await judge.ask(request)
         except TargetError as error:
             billed += [error.billed] if error.billed else []
-            return JudgeReply(
-                None, f"the judge gave no reply: {error}", *spent(billed), tuple(replies)
-            )
+            said, lasting = f"the judge gave no reply: {error}", getattr(error, "lasting", False)
+            return JudgeReply(None, said, *spent(billed), tuple(replies), lasting)
         billed.append(answer)
         value, fault = reading(answer)
         if not fault:
@@ -94,8 +94,8 @@ async def ask(
         replies.append(shorten(answer.text, _LONGEST_REPLY_KEPT))
         if answer.finish_reason in _REFUSED:  # It would refuse the same data again.
             why = as_text((answer.metadata or {}).get("refusal")) or answer.text.strip()
-            said = filter(None, (_REFUSED[answer.finish_reason], shorten(why, 300)))
-            return JudgeReply(None, ": ".join(said), *spent(billed), tuple(replies))
+            words = filter(None, (_REFUSED[answer.finish_reason], shorten(why, 300)))
+            return JudgeReply(None, ": ".join(words), *spent(billed), tuple(replies), lasting=True)
         # Another prompt, or a cache or a model at temperature 0 would give the same reply.
         prompt += (
             f"\n\nAn earlier reply could not be used: {fault}. Reply with the JSON object alone, "

@@ -63,6 +63,7 @@ class CheckVerdict(Struct, frozen=True):
     cost: float | None = 0.0
     replies: tuple[str, ...] = ()
     label: str = ""  # The class that the answer gives, for a kind that has `label`.
+    lasting: bool = False  # With no grade: asking again would give none either.
 
 
 @dataclass(frozen=True)

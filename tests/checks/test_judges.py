@@ -64,6 +64,7 @@ def test_a_judges_refusal_is_named_and_not_bought_again(refusal, said):
     judge = Scripted(refusal, YES)
     result = check(RUBRIC, "Hi", judge)
     assert (result.status, len(judge.requests)) == ("error", 1)
+    assert result.lasting  # So --resume is not suggested.
     assert said in result.reason
     assert not judge.requests[0].usable(refusal)
 

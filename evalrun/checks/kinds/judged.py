@@ -127,6 +127,7 @@ async def judged(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
         total_usage(heard.usage for heard in panel),
         total_cost(heard.cost for heard in panel),
         tuple(reply for heard in panel for reply in heard.replies),
+        lasting=passed is None and all(heard.value or heard.lasting for heard in panel),
     )
 
 
