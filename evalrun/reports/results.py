@@ -106,13 +106,18 @@ def as_json(case: CaseInfo, asked: CaseInput, result: Result) -> dict[str, Any]:
         "usage": answer.usage and plain(answer.usage),
         "cached": answer.cached,
         "finish_reason": answer.finish_reason or None,
-        "tool_calls": plain(answer.tool_calls) if answer.tool_calls else (),
+        "tool_calls": plain(answer.tool_calls) if answer.tool_calls else _no_calls(result),
         "context": answer.context,
         "steps": result.answer and plain_steps(answer),
         "unreported": answer.unreported,
         "tags": case.tags,
         "checks": [_check_json(check) for check in result.checks],
     }
+
+
+def _no_calls(result: Result) -> tuple[()] | None:
+    """None where the target may have made calls that nobody saw."""
+    return () if result.answer and "tool_calls" not in result.answer.unreported else None
 
 
 def _first_message(asked: CaseInput, result: Result) -> str | None:

@@ -40,7 +40,7 @@ class Call(Struct, frozen=True):
     env: tuple[tuple[str, str], ...] = ()  # Added variables, which make for a process of its own.
     context: Any = None  # For `python.call_context`.
     again: Callable[[], Any] | None = None  # Gives the `context` for when it is made once more.
-    unknown: tuple[str, ...] = ()  # JavaScript that reads one of these names raises ReadUnknown.
+    unknown: tuple[str, ...] = ()  # A function that reads one of these names raises ReadUnknown.
 
 
 class Returned(NamedTuple):

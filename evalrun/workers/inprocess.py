@@ -37,7 +37,7 @@ def start(call: Call, done: Callable[[Message], None]) -> int:
     }
     number = next(_numbers)
     request = {"id": number, "values": call.values, "offered": offered, "exact": call.exact}
-    _calls.start(called, {**request, "context": call.context}, done)
+    _calls.start(called, {**request, "context": call.context, "unknown": call.unknown}, done)
     return number
 
 

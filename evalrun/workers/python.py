@@ -87,6 +87,23 @@ class Function:
         return {"names": self.names, "mismatch": self.mismatch(*trial)}
 
 
+class _ReadUnknown(BaseException):
+    """Not an Exception, which the function might catch."""
+
+
+class _Unreported(dict):  # type: ignore[type-arg]
+    """`metadata` that the target did not give: it may be passed on or tested, but not read."""
+
+    def _read(self, *args: Any) -> Any:
+        raise _ReadUnknown("metadata")
+
+    get = items = keys = values = copy = __getitem__ = __contains__ = __iter__ = _read
+    __len__ = __eq__ = __ne__ = _read
+
+    def __bool__(self) -> bool:
+        return False
+
+
 class Calls:
     """Sync functions each get a thread. Async ones share the loop that their clients met first."""
 
@@ -144,6 +161,8 @@ class Calls:
 
     def _call(self, function: Function, call: Message, done: Any) -> Message | None:
         number, offered = call["id"], call["offered"]
+        if "metadata" in call.get("unknown", ()):
+            offered["metadata"] = _Unreported()
         values, named = function.arguments(call["values"], offered)
         if call.get("exact") and (slip := function.mismatch((), offered)):
             return {"id": number, "mismatch": slip}
@@ -187,6 +206,8 @@ class Calls:
 
 def raised(error: BaseException) -> Message:
     """What went wrong, and the last line that it passed in the user's own file."""
+    if isinstance(error, _ReadUnknown):
+        return {"unknown": str(error)}
     places, trace = [], error.__traceback__
     while trace:
         if trace.tb_frame.f_globals is not globals():

@@ -22,6 +22,12 @@ APP = """
     def silent(q): return "ok"
     def paid(answer, steps, usage): return steps[0]["result"] == "paid" and usage["input"] == 2
     def no_calls(answer, tool_calls=None): return not tool_calls
+    def flags(q): return {"output": "ok", "metadata": {}}
+    def unflagged(answer, metadata): return not metadata.get("flagged")
+    async def unlisted(answer, metadata):
+        try: return "flagged" not in metadata
+        except Exception: return True
+    def if_any(answer, metadata): return not (metadata or {}).get("flagged")
 """
 
 
@@ -102,7 +108,16 @@ def test_the_users_checks_and_json_get_the_steps(project):
     assert "did not report its tool calls" in silent.checks[1].reason
     told, silent = project.json("results")
     assert (told["input"], told["context"], told["steps"][0]["result"]) == ("one", None, "paid")
-    assert silent["steps"] is None
+    assert (silent["steps"], silent["tool_calls"]) == (None, None)
+
+
+def test_a_check_cannot_read_metadata_that_nobody_reported(project):
+    expect = [{"python": f"app.py:{name}"} for name in ("unflagged", "unlisted", "if_any")]
+    targets = {name: python(name) for name in ("flags", "silent")}
+    told, silent = results(project, targets, {"input": "one", "expect": expect})
+    assert [check.status for check in told.checks] == ["pass"] * 3
+    assert [check.status for check in silent.checks] == ["error", "error", "pass"]
+    assert "gave no `metadata`" in silent.checks[0].reason
 
 
 def test_streamed_calls_with_one_index_stay_apart(project, serve):

@@ -38,8 +38,8 @@ from evalrun.core.text import as_text, shorten
 
 _TIMEOUT = 30.0
 _PASSING_SCORE = 0.5
-_REPORTED = ("tool_calls", "context", "steps", "usage")
-_OFFERED = ("case", "vars", "messages", "metadata", *_REPORTED, "options")
+_REPORTED = ("metadata", "tool_calls", "context", "steps", "usage")
+_OFFERED = ("case", "vars", "messages", *_REPORTED, "options")
 
 
 async def function(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
@@ -75,8 +75,10 @@ async def _call(
     timeout = spec.options.get("timeout", _TIMEOUT)
     try:
         # Node sees what is read. Python with **kwargs takes them all, and can see what is missing.
-        if unknown and len(named) < len(_OFFERED) and not _is_javascript(reference):
-            raise workers.ReadUnknown(unknown[0])
+        # Python's worker sees it of `metadata` alone, which many a function only hands on.
+        lacking = [name for name in unknown if name != "metadata"]
+        if lacking and len(named) < len(_OFFERED) and not _is_javascript(reference):
+            raise workers.ReadUnknown(lacking[0])
         async with pool.check_slots:
             return (
                 await pool.call(workers.Call(reference, values, known, timeout, unknown=unknown))
@@ -154,7 +156,7 @@ def _value(name: str, subject: Subject, spec: CheckSpec) -> Any:
         case "messages":
             return [as_dict(message) for message in subject.messages]
         case "metadata":
-            return deepcopy(answer.metadata or {})
+            return deepcopy(answer.metadata)
         case "tool_calls":
             said = as_dict(Message(role="assistant", tool_calls=answer.tool_calls))
             return deepcopy(said.get("tool_calls") or [])

@@ -10,13 +10,13 @@ const evalrun = globalThis[Symbol.for("evalrun")];
 // THE PROJECT'S OWN
 
 /** A `javascript` assertion: `code`, or a `function`, that gets (output, context). */
-export function assertion(answer, { vars, messages, metadata, options }) {
-  return assert(answer, contextOf(vars, messages, metadata, options), options);
+export function assertion(answer, { vars, messages, options, ...reported }) {
+  return assert(answer, contextOf(vars, messages, reported.metadata ?? {}, options), options);
 }
 
 /** One that reads `tokenUsage`, and so is an error where that is unknown. */
-export function usage_assertion(answer, { vars, messages, metadata, options, usage }) {
-  const context = contextOf(vars, messages, metadata, options);
+export function usage_assertion(answer, { vars, messages, options, usage, ...reported }) {
+  const context = contextOf(vars, messages, reported.metadata ?? {}, options);
   const counted = { prompt: usage.input, completion: usage.output };
   context.providerResponse.tokenUsage ??= { ...counted, total: usage.input + usage.output };
   return assert(answer, context, options);
@@ -82,7 +82,7 @@ function verdictOf(result, threshold, negated) {
 
 /** What an assertion sees: the output after each of `steps`. */
 function transform({ steps, context: contextStep, parse_json, calls, as_json }) {
-  async function run(answer, vars, messages, metadata, toolCalls) {
+  async function run(answer, { vars, messages, metadata = {} }, toolCalls) {
     const { prompt } = contextOf(vars, messages, metadata, {});
     const context = { vars, prompt: { raw: prompt, label: prompt }, metadata };
     let output = toolCalls?.length
@@ -103,8 +103,8 @@ function transform({ steps, context: contextStep, parse_json, calls, as_json }) 
     return `Answer:\n${textOf(output)}\n\nContext:\n${passages.join("\n\n")}`;
   }
   return calls
-    ? (answer, { vars, messages, metadata, tool_calls }) => run(answer, vars, messages, metadata, tool_calls)
-    : (answer, { vars, messages, metadata }) => run(answer, vars, messages, metadata);
+    ? (answer, { tool_calls, ...known }) => run(answer, known, tool_calls)
+    : (answer, { ...known }) => run(answer, known);
 }
 
 // How promptfoo shows a model's tool calls as its output.
