@@ -17,6 +17,7 @@ from urllib.parse import unquote
 from msgspec import Struct, json
 from msgspec.structs import asdict, replace
 
+from evalrun.core.calls import Step, ToolCall
 from evalrun.core.codec import encode
 
 T = TypeVar("T")
@@ -86,7 +87,7 @@ def is_ordinary(value: str) -> bool:
     """Whether it reads as words, numbers, a version or a path, and not as something random."""
     if _VENDOR_KEY.match(value):
         return False
-    if re.fullmatch(r"[+-]?\d{1,12}", value):
+    if re.fullmatch(r"[+-]?\d{1,12}|\d{4}-\d\d-\d\dT[\d:.+-]{5,21}Z?", value):
         return True
     return _is_path(value) or all(map(_is_plain, re.findall(r"[^\W_]+", value)))
 
@@ -173,6 +174,9 @@ class _Known:
                 self.words += (_Form(value, *alone),) if len(value) > 3 else ()
             else:
                 forms.append(_Form(value, *alone) if len(value) < 6 else _Form(value))
+                if len(value) >= _PIECE and not is_ordinary(value):
+                    hexed = value.encode(errors="replace").hex()
+                    forms += map(_Form, {value.lower(), value.upper(), hexed} - {value})
                 pieces = (t[i : i + _PIECE] for t in (value, *encoded) for i in range(len(t)))
                 self.pieces |= {p for p in pieces if len(p) == _PIECE and not _in_words(p, value)}
             self.forms += tuple(forms)
@@ -334,13 +338,16 @@ def _masked(value: Any, field: str = "") -> Any:
         # A check may quote a part of the key that an answer held.
         return _without(value, _spans(value, _known.forms) + _pieces(value))
     if isinstance(value, Struct):
-        fields = {name: _masked(item, name) for name, item in asdict(value).items() if item}
-        return replace(value, **fields)
+        is_apps = isinstance(value, Step | ToolCall)  # A span may be named for an address.
+        fields = ((name, item) for name, item in asdict(value).items() if item)
+        return replace(value, **{n: _masked(item, "." if is_apps else n) for n, item in fields})
     if isinstance(value, list | tuple):
         items = [_masked(item, field) for item in value]
         return items if isinstance(value, list) else tuple(items)
     if isinstance(value, dict):
         return {_masked(key): _masked(item) for key, item in value.items()}
+    if isinstance(value, int) and not field and 10**8 < value < 10**40:  # No field's type binds it.
+        return value if mask(str(value)) == str(value) else MASK
     if value is None or isinstance(value, int | float):
         return value
     return _masked(json.decode(encode(value)), field)

@@ -103,6 +103,8 @@ class Worker:
         self._exit_by: float | None = None
         self._survey_at: float | None = None
         self._over = threading.Event()
+        # One may be started before the project's secrets are known, so what it prints waits.
+        self._in_use = threading.Event()
         assert self._process.stdout
         self._replies: Any = self._process.stdout
         self._unread, self._at_end = bytearray(), False
@@ -152,6 +154,7 @@ class Worker:
 
     def close(self) -> None:
         """Let it run its exit handlers, then end what is left of its tree. It does not wait."""
+        self._in_use.set()
         with self._lock:
             if self._exit_by is None and not self.ended:
                 patient = not (self._waiting or self.spoilt)
@@ -191,6 +194,8 @@ class Worker:
             return len(self._outbox) == 1
 
     def _flush(self) -> None:
+        if not self._in_use.is_set():
+            self._in_use.set()
         with self._lock:
             if not self._outbox:
                 return
@@ -225,6 +230,7 @@ class Worker:
 
         This thread reads for all others, and on Windows, whose loops cannot watch a pipe.
         """
+        self._in_use.wait()
         while self._read_some():
             if sys.platform != "win32":
                 if self._loop and not self._others_wait():
@@ -317,6 +323,7 @@ class Worker:
 
     def _read_log(self) -> None:
         assert self._process.stderr
+        self._in_use.wait()
         masked = MaskedStream()
         with self._process.stderr as log:
             while chunk := os.read(log.fileno(), 1 << 16):

@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalrun.core import secrets
-from evalrun.core.calls import Answer
+from evalrun.core.calls import Answer, Step, ToolCall
 from evalrun.core.errors import Place, TargetError, UsageError
 from evalrun.core.results import CaseInfo, Result
 from evalrun.core.secrets import MASK, MaskedStream, encode_masked, mask, mask_message
 from evalrun.core.text import shorten
+from tests.support.evalfiles import questions
 
 KEY = "Vt7Rw2Lm9Xc4/Hb+8Kd3Np6Zs1Gf5Jy0=="
 ENCODINGS = {
@@ -117,7 +118,7 @@ def test_a_stream_is_masked_wherever_it_is_split(sizes, padding):
     assert b"".join([*pieces, stream.end()]) == data.replace(KEY.encode(), MASK.encode())
 
 
-def test_a_record_keeps_its_names_ids_tags_and_numbers():
+def test_a_record_keeps_its_names_ids_and_tags():
     secrets.remember([KEY, "123456789"])
     info = CaseInfo(KEY, 0, name=KEY, tags=(KEY,))
     assert encode_masked(info).count(KEY.encode()) == 3
@@ -127,7 +128,7 @@ def test_a_record_keeps_its_names_ids_tags_and_numbers():
     assert (stored["suite"], stored["target"], stored["case"]) == (KEY, KEY, KEY)
     assert stored["answer"] == {
         "text": MASK,
-        "metadata": {MASK: 123456789, "id": MASK, "set": [MASK]},
+        "metadata": {MASK: MASK, "id": MASK, "set": [MASK]},
     }
 
 
@@ -144,3 +145,35 @@ def test_a_mistake_does_not_show_a_key_that_is_written_on_its_line(project):
     _, source, carets = str(UsageError("unknown key", place)).splitlines()
     assert source.endswith("t: {api_key: [secret], modle: m}")
     assert carets.index("^^^^^") == source.index("modle")
+
+
+def test_a_key_is_masked_in_another_letter_case_in_hex_and_as_a_number():
+    secrets.remember([KEY, "482913771245"])
+    for form in (KEY.lower(), KEY.upper(), KEY.encode().hex()):
+        assert mask(form) == MASK
+    stored = json.loads(encode_masked(Answer(metadata={"pin": 482913771245, "n": 10**12})))
+    assert stored["metadata"] == {"pin": MASK, "n": 10**12}
+
+
+def test_a_key_is_masked_in_the_name_and_id_of_a_step():
+    secrets.remember([KEY])
+    named = {"name": f"GET /orders?key={KEY}", "id": KEY}
+    answer = Answer(tool_calls=(ToolCall(**named),), steps=(Step(kind="tool", **named),))
+    assert encode_masked(answer).count(MASK.encode()) == 4
+
+
+def test_a_time_in_dotenv_is_no_secret():
+    secrets.remember_variables({"START": "2024-03-15T10:00:00Z"}, private=True)
+    assert mask("2024-03-15T10:00:00Z") != MASK
+
+
+def test_what_a_worker_prints_as_it_starts_waits_for_the_projects_secrets(project):
+    project.write(".env", f"SERVICE_TOKEN={KEY}")
+    printing = f"for to in sys.stdout, sys.stderr: print('z' * 985 + {KEY!r}, file=to, flush=True)"
+    project.write(
+        "site/sitecustomize.py", f"import sys\nif 'workers' in str(sys.orig_argv):\n    {printing}"
+    )
+    project.write("app.py", "def answer(text): return text")
+    project.evalfile(questions(1, {"provider": "python", "function": "app.py:answer"}))
+    ran = project.run("validate", env={"PYTHONPATH": str(project.folder / "site")})
+    assert f"z{MASK}" in ran.err and KEY[:6] not in ran.err
