@@ -1,11 +1,12 @@
 """Whether a suite's cases and its targets fit: all that is written for one reaches the other."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
-from evalrun import checks, providers
+from evalrun import checks, providers, workers
 from evalrun.config.attachments import attachments
 from evalrun.config.cases import CaseMaker, report_unrendered
 from evalrun.config.document.nodes import Map, Mistakes
@@ -16,8 +17,8 @@ from evalrun.config.target_keys import HOW_TO_RECEIVE, receives
 from evalrun.config.targets import TargetReader, family, lacks_model
 from evalrun.core import prompts
 from evalrun.core.calls import Message, Request
-from evalrun.core.errors import Mistake, Place, TargetError, TemplateError
-from evalrun.core.plan import Case, TargetSpec, walk
+from evalrun.core.errors import Mistake, Place, TargetError, TemplateError, UserCodeError
+from evalrun.core.plan import Case, CheckSpec, TargetSpec, walk
 from evalrun.core.text import plural
 from evalrun.providers.recorded import Recorded
 from evalrun.workers.prompts import build
@@ -122,6 +123,8 @@ class TargetFit:
         self._first = first = self._first or case
         names = sorted(case.vars.keys() - self.wanted - _LABELS)
         unread = [name for name in names if case.vars[name] != first.vars.get(name)]
+        if unread and any(map(_gets_variables, walk(case.checks))):
+            unread = []
         for template, target in list(self._fixed):
             if target is None:  # The suite's prompt, which a case's own input follows.
                 lost = unread if case.messages[-1:] == template.prompt.messages[-1:] else []
@@ -132,7 +135,8 @@ class TargetFit:
             if lost:
                 self._fixed.remove((template, target))
                 message = f"{template.label} reads no variable, so every case is asked the same"
-                self._mistakes.add(message, template.place, f"put {{{{ {lost[0]} }}}} in it")
+                hint = f"put {{{{ {lost[0]} }}}} in it; if that is meant, make it each case's input"
+                self._mistakes.add(message, template.place, hint)
 
     def _render(self, case: Case) -> Case:
         request = _request(case)
@@ -176,6 +180,15 @@ class TargetFit:
             message = f"neither target '{target}' nor case '{case.id}' names a model"
             hint = "give the target a model"
         self._mistakes.add(message, case.place, hint, like=("no model", target))
+
+
+def _gets_variables(check: CheckSpec) -> bool:
+    """Whether it is the user's code, which may read any of a case's variables."""
+    code = checks.check_for(check.kind).code
+    if code == "function" and isinstance(check.value, str):
+        with suppress(UserCodeError):  # That is reported with the check.
+            return bool(workers.current().named(check.value, ("vars", "case")))
+    return bool(code)
 
 
 def _needs_a_message(spec: TargetSpec) -> bool:

@@ -17,6 +17,7 @@ ANY_VARIABLE = "vars"
 
 _DOUBLE_BRACED = re.compile(r"\{\{ *([A-Za-z_]\w*) *\}\}")
 _TAKES_VARIABLE = re.compile(r"\{\{-? *[A-Za-z_].*?\}\}")
+_RAW = re.compile(r"\{%-? *raw *-?%\}.*?(?:\{%-? *endraw *-?%\}|$)", re.DOTALL)
 _SINGLE_BRACED = re.compile(r"(?<![\w{}\\^])\$?\{([A-Za-z_]\w*)\}(?!\})")  # Not LaTeX's \boxed{x}.
 
 
@@ -98,9 +99,10 @@ def unrendered_in(parent: Map, keys: Iterable[str]) -> Iterator[tuple[str, Mista
 def braced_in(template: Template) -> Iterator[tuple[str, Mistake]]:
     """Each {name} in a template, with the mistake if it is a variable."""
     for message in template.prompt.messages:
-        for found in _SINGLE_BRACED.finditer(message.content):
+        for found in _SINGLE_BRACED.finditer(_RAW.sub("", message.content)):
             problem = f"{template.label} would hold {found[0]} as it is, not the case's value"
-            yield found[1], Mistake(problem, template.place, f"write {{{{ {found[1]} }}}}")
+            hint = f"write {{{{ {found[1]} }}}}, or keep it in {{% raw %}} and {{% endraw %}}"
+            yield found[1], Mistake(problem, template.place, hint)
 
 
 def prompt_identity(prompt: Prompt | None) -> Any:

@@ -150,6 +150,19 @@ def test_braces_that_only_look_like_a_variable_are_text(cases):
     assert case.messages[0].content == r"1 \boxed{a}"
 
 
+def test_a_variable_in_braces_may_be_kept_raw(cases):
+    prompt = "{{ q }} {% raw %}{a}{% endraw %}"
+    (case,) = cases(f"{{prompt: '{prompt}', expect: [exact: x], cases: [vars: {{q: 1, a: 2}}]}}")
+    assert case.messages[0].content == "1 {a}"
+
+
+@pytest.mark.parametrize("check", ["python: 'c.py:lists'", "exec: [cat]"])
+def test_one_prompt_may_serve_cases_whose_variables_go_to_the_users_check(project, cases, check):
+    project.write("c.py", "def lists(answer, vars): return vars['p'] in answer")
+    rows = "[{id: a, vars: {p: Mars}}, {id: b, vars: {p: Venus}}]"
+    assert len(cases(f"{{prompt: List planets., expect: [{check}], cases: {rows}}}")) == 2
+
+
 def test_a_suites_tags_come_from_its_columns(project, cases):
     rows = [
         {"input": "a", "topic": "x, y"},

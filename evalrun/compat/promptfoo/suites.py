@@ -24,6 +24,7 @@ from evalrun.core import templates
 from evalrun.core.errors import TemplateError
 
 _ENDS = ("prefix", "suffix")
+_SINGLE_BRACED = re.compile(r"(?<![\w{])\{(\w+)\}(?!\})")
 _REQUEST_NAMES = {"prompt", "input", "messages", "case_id", "conversation_id", "vars"}
 _TEST = "promptfoo_test"  # The variable that the adapters give a provider as part of `test`.
 
@@ -52,6 +53,10 @@ class Suite(Struct, kw_only=True):
         self.todos = [provider.todo for provider in self.providers if provider.todo]
         if prompt.problem or models.wants_tools(prompt.config):
             self.todos.append(findings.todo(prompt.problem or models.TOOLS_GAP, prompt.place))
+        names = {name for case in self.cases for name in case.variables.values}
+        for name in sorted(names.intersection(_SINGLE_BRACED.findall(prompt.source))):
+            message = f"{{{name}}} is sent as it is, as before; for its value write {{{{{name}}}}}"
+            findings.note(message, prompt.place)
         self.sent = [self._sent(case, findings) for case in self.cases] if prompt.source else []
         failures = [sent for sent in self.sent if isinstance(sent, dict)]
         if len(failures) == len(self.sent):

@@ -78,6 +78,10 @@ def test_text_survives_the_trip(imported, text):
     assert written.plan.suites[0].cases[0].vars == {"q": text, "k": {text: 1}}
 
 
+def test_a_variable_in_single_braces_gets_a_note(imported):
+    assert "{q} is sent as it is" in imported(prompts=["Summarise {q}"]).notes[0]
+
+
 def test_an_unset_variable_is_empty_with_a_note(imported):
     written = imported(prompts=["{{q}}/{{town}}"])
     assert written.plan.suites[0].cases[0].messages[0].content == "a/"
