@@ -4,7 +4,7 @@ A check with no grade (an error, or a judge not yet asked) is an unknown. The wh
 when every value of its unknowns would give the same one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -160,8 +160,19 @@ def _expected(result: CheckResult) -> str:
 
 
 def _errors(results: Sequence[CheckResult]) -> str:
-    broken = (result for result in results if result.status in ("error", "skipped"))
-    return "; ".join(f"{result.name}: {result.reason}" for result in broken)
+    """Each cause once, after the names of the checks that it left without a grade."""
+    names: dict[str, dict[str, None]] = {}
+    for name, cause in _causes(results):
+        names.setdefault(cause, {})[name] = None
+    return "; ".join(f"{', '.join(checks)}: {cause}" for cause, checks in names.items())
+
+
+def _causes(results: Sequence[CheckResult]) -> Iterator[tuple[str, str]]:
+    for result in results:
+        if result.status in ("error", "skipped"):
+            inner = _causes([child for child in result.children if child.gate])
+            within = [(f"{result.name}: {name}", cause) for name, cause in inner]
+            yield from (result.kind in GROUPS and within) or [(result.name, result.reason)]
 
 
 def _refuse_ungated(spec: CheckSpec) -> str:
