@@ -33,9 +33,10 @@ def render(
 
         return markdown.render(report, stored, command_suffix=command_suffix)
     if quiet:
-        return paragraphs(
-            [[*_at_fault(report, stored), *_gates(report, calm=False), _verdict(report)]]
-        )
+        why = report.run.stopped
+        stopped = [line(f"Stopped: {wording.sentence(why)}")] if why else []
+        ending = [*stopped, *_gates(report, calm=False), _verdict(report)]
+        return paragraphs([[*_at_fault(report, stored), *ending]])
     ending = [*_gates(report, calm=True), _verdict(report)]
     return paragraphs(chain(sections(report, stored, command_suffix), [ending]))
 

@@ -186,3 +186,21 @@ def test_the_evalfile_and_store_may_be_named_before_the_command(project):
     project.write("app/evalfile.yaml", questions(1, "echo"))
     assert project.run("-f", "app", "--db=mine.db", "check").code == 0
     assert len(project.json("--db", "mine.db", "list")) == 1
+
+
+def test_quiet_still_says_why_a_run_stopped(project, serve):
+    target = model(serve(lambda call: "q"), price={"input": 1, "output": 1})
+    project.evalfile(questions(3, target))
+    ran = project.run("run", "--quiet", "--budget", "0")
+    assert (ran.code, "Stopped: the budget of $0" in ran.out) == (3, True)
+
+
+def test_a_cause_that_several_checks_share_is_said_once(project):
+    project.write("app.py", "def answer(question):\n    return 'ok'\n")
+    expect = [{"tool_called": "a"}, {"not": {"tool_called": "b"}}]
+    target = {"provider": "python", "function": "app.py:answer"}
+    cases = [{"input": "q", "expect": expect}]
+    project.evalfile({"targets": {"app": target}, "suites": {"s": {"cases": cases}}})
+    out = project.run("check").out
+    assert "error: tool_called, not: tool_called: the target did not report" in out
+    assert out.count("did not report") == 1
