@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from evalrun.core.options import FLAGS, Calling
+from evalrun.core.options import FLAGS, Calling, Selecting
 
 if TYPE_CHECKING:
     from evalrun.api.workspace import Workspace
@@ -22,10 +22,44 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-MOST = 1_000_000_000  # Of anything that a flag counts.
 _WRITE_SIZE = 1 << 16
 
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def whole_number(least: int, most: int = 1_000_000_000) -> Callable[[Any], int]:
+    """A flag's type. click's IntRange would print the range in every line of help."""
+
+    def read(value: Any) -> int:
+        number: int = click.INT(value)
+        if not least <= number <= most:
+            raise click.BadParameter(f"it must be from {least} to {most:,}")
+        return number
+
+    return read
+
+
+_SECTIONS = {
+    "What to run": {*Selecting.__annotations__, "shard", "resume", "run", "asks"},
+    "What to compare with": {"against", "baseline"},
+    "How to run it": {*Calling.__annotations__, "dry_run", "early_stop", "detach", "label"},
+    "Output": {"quiet", "watch", "junit", "markdown", "html", "output", "format"},
+}
+
+
+class RunCommand(click.Command):
+    """Has so many options that its help groups them."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {t: [] for t in (*_SECTIONS, "Other options")}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                titles = (title for title, names in _SECTIONS.items() if parameter.name in names)
+                sections[next(titles, "Other options")].append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
 
 
 def options(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -59,7 +93,7 @@ def in_workspace(command: Callable[..., None]) -> Callable[..., None]:
         "--db",
         metavar="FILE",
         type=click.Path(),
-        help="The store. Default: EVALRUN_DB, else .evalrun/runs.db beside the evalfile.",
+        help="The store of runs. Default: EVALRUN_DB, else .evalrun/runs.db beside the evalfile.",
     )
     @wraps(command)
     def with_workspace(evalfile: str | None, db: str | None, **arguments: Any) -> None:

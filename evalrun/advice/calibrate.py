@@ -410,7 +410,7 @@ def _column(name: str, holding: str) -> Callable[[Command], Command]:
 @click.option(
     "--limit",
     metavar="N",
-    type=click.IntRange(0),
+    type=flags.whole_number(0),
     default=10,
     help="Show up to N disagreements. Default 10.",
 )

@@ -207,7 +207,7 @@ def _themes(part: Part, themes: Sequence[Theme]) -> Iterator[str]:
 )
 @flags.run_options("budget", "cache")
 @click.option(
-    "--limit", metavar="N", type=click.IntRange(1), help="Show up to N causes and N patterns."
+    "--limit", metavar="N", type=flags.whole_number(1), help="Show up to N causes and N patterns."
 )
 @flags.format_option("table", "json", "markdown")
 def command(

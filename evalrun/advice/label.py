@@ -409,7 +409,7 @@ def _told(found: Sheet | Imported, suffix: str) -> Iterator[str]:
 @click.option(
     "--sample",
     metavar="N",
-    type=click.IntRange(1, flags.MOST),
+    type=flags.whole_number(1),
     help=f"How many answers to draw. Default {SAMPLE}.",
 )
 @click.option("--suite", metavar="NAME", help="Draw only from this suite.")

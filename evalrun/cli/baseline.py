@@ -38,7 +38,7 @@ def _writing(command: Command) -> Command:
     return asks(output(format_option("table", "json")(command)))
 
 
-@baseline.command()
+@baseline.command(cls=flags.RunCommand)
 @in_workspace
 @flags.running
 @click.option("--run", metavar="REF", help="Start from this stored run.")
@@ -52,7 +52,7 @@ def save(workspace: "Workspace", **given: Any) -> None:
     _write(workspace, "save", **given)
 
 
-@baseline.command()
+@baseline.command(cls=flags.RunCommand)
 @in_workspace
 @flags.running
 @_writing
@@ -64,7 +64,7 @@ def update(workspace: "Workspace", **given: Any) -> None:
     _write(workspace, "update", **given)
 
 
-@baseline.command()
+@baseline.command(cls=flags.RunCommand)
 @click.argument("cases", metavar="CASE...", nargs=-1, required=True)
 @in_workspace
 @click.option("--suite", "suites", metavar="NAME", multiple=True, help="Only in this suite.")
@@ -73,7 +73,7 @@ def update(workspace: "Workspace", **given: Any) -> None:
 @flags.quiet
 @_writing
 def accept(workspace: "Workspace", **given: Any) -> None:
-    """Record how each CASE does now: a regression that is meant."""
+    """Accept an intended regression: record how each CASE does now."""
     _write(workspace, "accept", **given)
 
 

@@ -10,7 +10,6 @@ import click
 from evalrun import flags
 from evalrun.cli import report_files
 from evalrun.flags import (
-    MOST,
     command_suffix,
     format_option,
     in_workspace,
@@ -18,6 +17,7 @@ from evalrun.flags import (
     progress,
     say,
     show,
+    whole_number,
 )
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ _RUN_STATUSES = ("queued", "running", "completed", "cancelled", "interrupted", "
 @click.option(
     "--limit",
     metavar="N",
-    type=click.IntRange(0, MOST),
+    type=whole_number(0),
     default=50,
     help="At most N runs; 0 for all. Default 50.",
 )
@@ -102,9 +102,11 @@ def get(workspace: "Workspace", ref: str, watch: bool, format: str, **files: Any
 @click.option("--target", metavar="NAME", help="Only this target.")
 @click.option("--case", "cases", metavar="ID", multiple=True, help="Only this case, in detail.")
 @click.option("--tag", "tags", metavar="TAG", multiple=True, help="Only cases with this tag.")
-@click.option("--check", metavar="NAME", help="Only results with this check, and by its verdict.")
-@click.option("--reasks", is_flag=True, help="Also the extra asks that settled stability.")
-@click.option("--limit", metavar="N", type=click.IntRange(1, MOST), help="At most N results.")
+@click.option(
+    "--check", metavar="NAME", help="Only results with this check; --status is then the check's."
+)
+@click.option("--reasks", is_flag=True, help="Also the extra asks that a gate or a baseline made.")
+@click.option("--limit", metavar="N", type=whole_number(1), help="At most N results.")
 @click.option("--detail", is_flag=True, help="With the conversation and every check's reason.")
 @click.option("--as-cases", is_flag=True, help="As JSON lines that a suite can load, one a case.")
 @format_option()
@@ -182,7 +184,7 @@ def cancel(workspace: "Workspace", ref: str, format: str) -> None:
 @click.option(
     "--limit",
     metavar="N",
-    type=click.IntRange(0, MOST),
+    type=whole_number(0),
     default=10,
     help="Show up to N regressed and N fixed cases. Default 10.",
 )

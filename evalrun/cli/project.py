@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from evalrun.flags import (
-    MOST,
     evalfile_option,
     format_option,
     in_workspace,
@@ -14,6 +13,7 @@ from evalrun.flags import (
     say,
     shell_word,
     show,
+    whole_number,
 )
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ def import_() -> None:
 @click.argument("files", nargs=-1, required=True)
 @click.option("-o", "--output", metavar="FILE", required=True, help="The JSONL file to write.")
 @click.option(
-    "--sample", metavar="N", type=click.IntRange(1, MOST), help="Only N chats, as varied as can be."
+    "--sample", metavar="N", type=whole_number(1), help="Only N chats, as varied as can be."
 )
 @click.option("--keep-personal", is_flag=True, help="Leave emails, phone and card numbers in.")
 @click.option("--encoding", metavar="NAME", default="utf-8", help="Of the logs. Default utf-8.")
@@ -163,7 +163,9 @@ def promptfoo(config: str, output: str, force: bool) -> None:
 @click.option(
     "--host", default="127.0.0.1", help="The address to bind. Any but loopback needs a token."
 )
-@click.option("--port", type=click.IntRange(0, 65535), default=20128, help="Default 20128.")
+@click.option(
+    "--port", metavar="PORT", type=whole_number(0, 65535), default=20128, help="Default 20128."
+)
 @click.option(
     "--token", envvar="EVALRUN_TOKEN", help="Require this bearer token. Default: EVALRUN_TOKEN."
 )

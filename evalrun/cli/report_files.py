@@ -26,7 +26,7 @@ options = flags.options(
 )
 
 
-class Command(click.Command):
+class Command(flags.RunCommand):
     """Removes the earlier reports first, so that however it ends, none shows an old verdict."""
 
     flags = tuple(f"--{name}" for name in NAMES)
@@ -43,6 +43,7 @@ class Command(click.Command):
 
 class PageCommand(Command):
     flags = ("-o", "--output")
+    format_options = click.Command.format_options  # It has few.
 
 
 def remove(path: Path) -> None:

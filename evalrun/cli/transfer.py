@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evalrun.flags import MOST, command_suffix, format_option, in_workspace, moment, say, show
+from evalrun.flags import (
+    command_suffix,
+    format_option,
+    in_workspace,
+    moment,
+    say,
+    show,
+    whole_number,
+)
 
 if TYPE_CHECKING:
     from evalrun.api.workspace import Workspace
@@ -49,7 +57,7 @@ def merge(workspace: "Workspace", files: tuple[Path, ...], label: str, format: s
 
 @click.command()
 @in_workspace
-@click.option("--keep", metavar="N", type=click.IntRange(0, MOST), help="Keep the newest N runs.")
+@click.option("--keep", metavar="N", type=whole_number(0), help="Keep the newest N runs.")
 @click.option(
     "--older-than",
     "before",
