@@ -116,13 +116,28 @@ def test_commands_use_flags_that_exist(page):
         assert {word for word in words if re.match(r"--?[a-z]", word)} <= flags | {"--help"}, line
 
 
+def commands_of(language, text):
+    """Each command of a block, with the lines that the block shows it to print."""
+    if language == "sh":
+        return [(line, []) for line in text.splitlines() if line]
+    parts = re.split(r"^\$ ", text, flags=re.MULTILINE)[1:] if language == "console" else []
+    return [(line, shown) for line, *shown in map(str.splitlines, parts)]
+
+
+def not_printed(shown, result):
+    # Ids, times, list prices and the number of extra asks are no part of what a page promises.
+    varying = re.compile(r"^Run \w{12}.*|about \$[\d.]+|\d+ extra asks?|\d+ of \d+ (before|now)")
+    printed = {varying.sub("", line) for line in f"...\n{result.out}{result.err}".splitlines()}
+    return [line for line in shown if varying.sub("", line) not in printed]
+
+
 def follow(page, project):
-    """Write the page's files and run its commands in order. Returns how many ran."""
+    """Write the page's files, run its commands, and compare their output. Returns how many ran."""
     ran = 0
     for language, text in blocks(page):
         if named := re.match(r"# (\w+\.\w+)\n", text):
             project.write(named[1], text[named.end() :])
-        for line in filter(None, text.splitlines() if language == "sh" else ()):
+        for line, shown in commands_of(language, text):
             words = shlex.split(line, comments=True)
             if words[0] == "git":
                 project.git(*words[1:])
@@ -131,6 +146,7 @@ def follow(page, project):
             result = project.run(*words[start + 1 :], env=dict(w.split("=") for w in words[:start]))
             stated = re.search(r"# exits (\d)", line)
             assert result.code == (int(stated[1]) if stated else 0), (line, result.out, result.err)
+            assert not_printed(shown, result) == [], result.out
             ran += 1
     return ran
 
@@ -158,8 +174,7 @@ def test_the_readme_shows_real_output(tmp_path):
     git, command, *lines = shown.splitlines()
     (project := Project(tmp_path)).commit()
     project.git(*shlex.split(git)[2:])
-    printed = project.run(*shlex.split(command)[2:]).out.splitlines()
-    assert [line for line in lines if line != "..." and line not in printed] == []
+    assert not_printed(lines, project.run(*shlex.split(command)[2:])) == []
 
 
 def test_models_are_named_in_few_places_and_have_prices():
