@@ -37,9 +37,9 @@ _ID = (
     r"|\b[a-f]{8,}\b"
 )
 _VALUE = r"""(?<!\w)'(?:[^'\\]|\\.)*'(?!\w)|(?<!\w)"(?:[^"\\]|\\.)*"|(?<=\s)[A-Z](?=$|[\s,;.)])"""
-_IN_ERRORS = re.compile(f"{_STATUS}|({_ID})", re.DOTALL)
+_IN_ERRORS = f"(?s){_STATUS}|({_ID})"  # Compiled on first use, as most runs need neither.
 # A check quotes what its own case wanted, and that is no other cause.
-_IN_FAILURES = re.compile(f"((?:{_VALUE}|{_ID})(?:, (?:{_VALUE}|{_ID}))*)", re.DOTALL)
+_IN_FAILURES = f"(?s)((?:{_VALUE}|{_ID})(?:, (?:{_VALUE}|{_ID}))*)"
 
 
 class Cause(Record, frozen=True, kw_only=True):
@@ -217,7 +217,7 @@ def _parts(text: str, status: Status) -> tuple[str, ...]:
     """Words and particulars in turn."""
     text = shorten(_NOISE.sub("", text), _LONGEST_CAUSE)
     parts, end = [], 0
-    for found in (_IN_ERRORS if status == "error" else _IN_FAILURES).finditer(text):
+    for found in re.finditer(_IN_ERRORS if status == "error" else _IN_FAILURES, text):
         if found[1] is not None:
             parts += [text[end : found.start()], found[1]]
             end = found.end()

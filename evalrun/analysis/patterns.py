@@ -33,7 +33,9 @@ _MANY_CALLS = (3, 6, 12, 24)
 _LONGEST_TEXT = 20_000
 _LENGTH = ""  # Among the amounts, where no variable has this name.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"(?:(?![{_UNSPACED}])[\w\u0300-\u036f\u0900-\u0dff]){{2,}}")
+# These two are slow to compile, so that is left until a text needs them.
+_WORD = rf"(?:(?![{_UNSPACED}])[\w\u0300-\u036f\u0900-\u0dff]){{2,}}"
+_PAIR = rf"(?=([{_UNSPACED}]{{2}}))"
 # These go with long questions, which `length` says better.
 _EMPTY_WORDS = frozenset(
     re.findall(
@@ -43,7 +45,6 @@ _EMPTY_WORDS = frozenset(
     )
 )
 _ASCII_WORD = re.compile(r"\w{2,}", re.ASCII)
-_PAIR = re.compile(rf"(?=([{_UNSPACED}]{{2}}))")
 
 
 class Pattern(Record, frozen=True, kw_only=True):
@@ -294,7 +295,9 @@ def _words(text: str) -> list[str]:
     """In a script that has no spaces, each two letters stand for a word."""
     text = text[:_LONGEST_TEXT].casefold()
     return (
-        _ASCII_WORD.findall(text) if text.isascii() else _WORD.findall(text) + _PAIR.findall(text)
+        _ASCII_WORD.findall(text)
+        if text.isascii()
+        else re.findall(_WORD, text) + re.findall(_PAIR, text)
     )
 
 

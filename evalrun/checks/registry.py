@@ -119,23 +119,21 @@ def needs(kind: str) -> Literal["judge", "embedder"] | None:
 
 def votes_on(case: Case) -> dict[str, Any] | None:
     """The check whose reading of an answer votes compare, without its right answer."""
-    for spec in _sought(case.checks or (case.turns[-1].checks if case.turns else ())):
-        if spec.kind in _FILES and check_for(spec.kind).states and _reads_as_it_is(spec):
-            return {"kind": spec.kind, "options": spec.options, "extract": spec.extract}
-    return None
+    spec = _first_stating(case.checks or (case.turns[-1].checks if case.turns else ()))
+    return {"kind": spec.kind, "options": spec.options, "extract": spec.extract} if spec else None
 
 
-def _reads_as_it_is(spec: CheckSpec) -> bool:
-    return not (spec.field or "transform" in spec.options)
-
-
-def _sought(specs: Iterable[CheckSpec]) -> Iterator[CheckSpec]:
+def _first_stating(specs: Iterable[CheckSpec]) -> CheckSpec | None:
     for spec in specs:
-        if spec.gate and not spec.children:
-            yield spec
-        elif spec.gate and spec.kind != "not" and not spec.field:
-            for child in _sought(spec.children):
-                yield replace(child, extract=child.extract or spec.extract)
+        if not spec.gate or spec.field:
+            continue
+        if not spec.children:
+            reads_as_it_is = spec.kind in _FILES and "transform" not in spec.options
+            if reads_as_it_is and check_for(spec.kind).states:
+                return spec
+        elif spec.kind != "not" and (child := _first_stating(spec.children)):
+            return replace(child, extract=child.extract or spec.extract)
+    return None
 
 
 def expected_classes(specs: Iterable[CheckSpec], name: str = "") -> Iterator[tuple[str, str]]:
@@ -212,7 +210,7 @@ def render(spec: CheckSpec, variables: Variables) -> CheckSpec:
     check = check_for(spec.kind)
     keep_types = check.templates == "data"
     value, options, narrowing = _templated(spec)
-    options = spec.options | render_data(options, variables, keep_types=True)
+    options = spec.options | (options and render_data(options, variables, keep_types=True))
     for key in check.paths:
         if isinstance(options.get(key), dict):
             options[key] = _below(options[key]["folder"], as_text(options[key]["name"]))
@@ -221,7 +219,7 @@ def render(spec: CheckSpec, variables: Variables) -> CheckSpec:
         value=render_data(value, variables, keep_types=keep_types) if value else spec.value,
         options=options,
         extract=narrowing and render_data(narrowing, variables),
-        children=tuple([render(child, variables) for child in spec.children]),
+        children=spec.children and tuple([render(child, variables) for child in spec.children]),
     )
 
 
@@ -247,8 +245,9 @@ def templates(spec: CheckSpec) -> Iterator[str]:
 def _templated(spec: CheckSpec) -> tuple[Any, dict[str, Any], Any]:
     """The value, options and extract, without paths and notes, which are never templates."""
     check = check_for(spec.kind)
-    fixed = ["folder", "transform", "files"] if spec.kind in KINDS else ["folder", "transform"]
-    # A path that differs by case is a {folder, name}.
-    fixed += [key for key in check.paths if not isinstance(spec.options.get(key), dict)]
-    options = {key: value for key, value in spec.options.items() if key not in fixed}
+    if options := spec.options:
+        fixed = ["folder", "transform", "files"] if spec.kind in KINDS else ["folder", "transform"]
+        # A path that differs by case is a {folder, name}.
+        fixed += [key for key in check.paths if not isinstance(options.get(key), dict)]
+        options = {key: value for key, value in options.items() if key not in fixed}
     return None if check.templates == "never" else spec.value, options, spec.extract

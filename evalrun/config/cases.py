@@ -3,9 +3,11 @@
 import weakref
 from collections.abc import Iterable, Mapping
 from itertools import compress
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from evalrun import checks, datasets
@@ -42,8 +44,10 @@ from evalrun.core.templates import is_template, render_data, strings_in
 from evalrun.core.text import as_text
 from evalrun.workers import prompts
 
+_GATES = attrgetter("gate")
 
-class _Draft(NamedTuple):
+
+class _Draft(Struct, frozen=True):
     """A case as far as its suite's templates need it."""
 
     id: str
@@ -131,7 +135,7 @@ class Ids:
     def claim(self, case_id: str, place: Place) -> Place | None:
         """Take an id; if an earlier case has it, return that case's place."""
         file = self._files.setdefault(place.file, len(self._files))
-        row = case_id.encode(errors="surrogatepass"), file, place.line
+        row = bytearray(case_id, "utf-8", "surrogatepass"), file, place.line
         if self._execute("INSERT OR IGNORE INTO ids VALUES (?, ?, ?, 1)", row).rowcount:
             return None
         file, line = self._execute("SELECT file, line FROM ids WHERE id = ?", row[:1]).fetchone()
@@ -216,7 +220,7 @@ class CaseMaker:
         turns = tuple(map(self._turn, written["turns"])) if "turns" in written else ()
         own = self._own_opening(given, turns, place)
         uses_prompt = self.openings.uses_prompt(own, written)
-        asked = [turn.message for turn in turns] or own
+        asked = [turn.message for turn in turns] if turns else own
         input_hash = self._ids.input_hash(asked, variables)
         if "user" in written:
             input_hash = digest(input_hash, dict(written["user"]))
@@ -317,7 +321,7 @@ class CaseMaker:
         if user:  # Another user is another test, as another judge is.
             later = [self.users.template, self._fingerprints.of_judge(user.model)]
             return [of_check(c) for c in specs], later
-        return [of_check(c) for c in specs], [[of_check(c) for c in t.checks] for t in turns]
+        return [*map(of_check, specs)], turns and [[*map(of_check, t.checks)] for t in turns]
 
     def _tags_of(self, written: dict[str, Any], draft: _Draft) -> tuple[str, ...]:
         tags = self._tags
@@ -343,7 +347,7 @@ class CaseMaker:
                 continue
             for part in walk(specs[-1:]) if varies else ():
                 problem, declared = "", checks.check_for(part.kind)
-                for key in part.options.keys() & declared.paths:
+                for key in part.options.keys() & declared.paths if part.options else ():
                     self._origin.files.add(Path(part.options[key]))
                 takes_mark = "decimal_mark" in declared.options
                 if row and takes_mark and "decimal_mark" not in part.options:
@@ -377,7 +381,7 @@ class CaseMaker:
             )
 
     def _require_a_check(self, specs: tuple[CheckSpec, ...], case_id: str, place: Place) -> None:
-        if not any(check.gate for check in specs):
+        if not any(map(_GATES, specs)):
             lack = "only checks with gate: false" if specs else "no check"
             hint = "add 'expect' to it, or to its suite"
             message = f"case '{case_id}' has {lack}, so it could never fail"

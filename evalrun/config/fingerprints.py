@@ -61,11 +61,11 @@ class Fingerprints:
         if options.get("ignore_typography") is False:
             # Baselines of format 1 hold this comparison under the hash that lacks the option.
             options = {key: item for key, item in options.items() if key != "ignore_typography"}
-        for key in options.keys() & declared.paths:
+        for key in options.keys() & declared.paths if options else ():
             options = options | {key: self._of_path(Path(options[key]))}
-        if spec.kind in KINDS and "files" in options:
+        if "files" in options and spec.kind in KINDS:
             options = options | {"files": [self._of_code(Path(name)) for name in options["files"]]}
-        if spec.kind in KINDS and "transform" in options:
+        if "transform" in options and spec.kind in KINDS:
             options = options | {
                 "transform": self._of_function(options["transform"], nearby_only=True)
             }
@@ -77,8 +77,8 @@ class Fingerprints:
             options = {key: item for key, item in options.items() if key != "folder"}
         return (
             (spec.kind, value, options, spec.weight, spec.gate, spec.extract, spec.field),
-            [self.of_check(child) for child in spec.children],
-            [self._judges[name].fingerprint for name in spec.judges if name in self._judges],
+            spec.children and [self.of_check(child) for child in spec.children],
+            spec.judges and [self._judges[n].fingerprint for n in spec.judges if n in self._judges],
         )
 
     def _of_function(self, reference: str, *, nearby_only: bool = False) -> str:

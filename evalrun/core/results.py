@@ -96,6 +96,10 @@ class Result(Record, frozen=True, kw_only=True):
 
     def outcome(self) -> "Outcome":
         answer, user = self.answer or _NO_ANSWER, self.user or _NO_USER
+        checks, judged, telling = self.checks, False, False
+        for check in checks:  # Most have nothing to add up or to list.
+            judged = judged or check.cost != 0 or check.usage is not None
+            telling = telling or bool(check.named or check.labels or check.children)
         return Outcome(
             self.status,
             self.score,
@@ -103,17 +107,17 @@ class Result(Record, frozen=True, kw_only=True):
             answer.latency,
             answer.cost,
             answer.usage,
-            self.judge_cost,
-            total_usage(check.usage for check in self.checks),
+            self.judge_cost if judged else 0.0,
+            total_usage(check.usage for check in checks) if judged else None,
             answer.cached,
             answer.served_by,
             answer.members,
-            tuple(_named(self.checks)),
+            tuple(_named(checks)) if telling else (),
             answer.first_token,
-            reused_cost(self.checks),
+            reused_cost(checks),
             self.lasting,
             self.sweep,
-            tuple(_classes(self.checks)),
+            tuple(_classes(checks)) if telling else (),
             user.cost,
             user.usage,
             user.reused_cost,

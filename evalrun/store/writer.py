@@ -21,6 +21,7 @@ from evalrun.store.reader import StoredRun
 _BATCH_ROWS = 500
 _BATCH_BYTES = 1 << 20
 _MASK = MASK.encode()  # Without it in a result, its outcome needs no search of its own.
+_blob = bytearray  # sqlite3 binds one at once, but first looks for an adapter for bytes.
 
 
 class RunWriter:
@@ -67,8 +68,8 @@ class RunWriter:
                 *prefix,
                 info.position,
                 well_formed(info.id),
-                encode_masked(info),
-                encode_masked(asked),
+                _blob(encode_masked(info)),
+                _blob(encode_masked(asked)),
             )
             for info, asked in cases
         )
@@ -94,8 +95,8 @@ class RunWriter:
                 ~result.repeat if result.old else result.repeat,
                 int(result.extra),
                 result.status,
-                (encode_masked if _MASK in body else encode)(result.outcome()),
-                body,
+                _blob((encode_masked if body.find(_MASK) >= 0 else encode)(result.outcome())),
+                _blob(body),
             )
         )
         self._added(len(body))
