@@ -124,7 +124,7 @@ def _write(
             say(f"Go on with: evalrun {again} --resume {saved.report.run.id}{suffix}")
         raise SystemExit(3)
     if format == "table":
-        show([literal.line(_summary(saved, asked=stored is not None)) + "\n"])
+        show([literal.line(_summary(saved, command, asked=stored is not None)) + "\n"])
     if saved.attributes:
         say(f"Added a line to {saved.attributes}, so that git merges the baseline. Commit it too.")
     if not saved.declared:
@@ -141,9 +141,14 @@ def _worse(saved: "SavedBaseline") -> Iterator[str]:
         yield f"  ... and {len(saved.worse) - _MOST_WORSE:,} more"
 
 
-def _summary(saved: "SavedBaseline", *, asked: bool) -> str:
+def _summary(saved: "SavedBaseline", command: str, *, asked: bool) -> str:
+    from evalrun.core.text import plural
+
     if not (asked or saved.dropped):
         return f"{saved.file} is up to date."
     counts = [f"{saved.stable:,} stable, {saved.flaky:,} flaky, {saved.failing:,} failing"] * asked
+    if asked and command != "save":  # Or the counts would read as those of the whole file.
+        cases = plural(saved.stable + saved.flaky + saved.failing, "case")
+        counts = [f"{cases} asked ({counts[0]})"]
     counts += [f"{saved.dropped:,} dropped"] if saved.dropped else []
     return f"Saved {saved.file}: {', '.join(counts)}. Commit it."
