@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from evalrun.core.calls import Answer
+from evalrun.core.templates import strings_in
 from evalrun.core.text import shorten
 from evalrun.observe import conventions, traces
 from evalrun.observe.calls import Call, Reply, with_calls
@@ -19,6 +21,7 @@ from evalrun.observe.relay import Refusal, Relay, in_dotenv_files, new_token
 from evalrun.observe.server import Visit
 
 _TRACE_ID = re.compile(r"[\da-f]{2}-([\da-f]{32})-")
+_SHORTEST_QUESTION = 8  # A shorter one may stand in any text by chance.
 _LAST_CALLS = 1.0  # Seconds for the relay to finish with calls that the app is done with.
 
 
@@ -48,9 +51,10 @@ class Meter(Protocol):
 class Watch:
     """All that is seen of one ask of the app. Everything here runs on the run's own loop."""
 
-    def __init__(self, observer: "Observer", meter: Meter) -> None:
-        self.loop = observer.loop
+    def __init__(self, observer: "Observer", meter: Meter, asked: tuple[str, ...] = ()) -> None:
+        self.loop, self.asked = observer.loop, asked  # The user's messages, from the first.
         self._observer, self._meter = observer, meter
+        self.shared: Shared | None = None
         self._idle = asyncio.Event()
         self._begin()
 
@@ -62,6 +66,7 @@ class Watch:
         self.is_down = False  # The app can send no more spans.
         self.calls: list[Call] = []  # In the order of their coming.
         self.complete = True  # No call that may be this case's went unseen or untied.
+        self.is_mixed = False  # Some of its calls may be another case's.
         self.failure = ""  # Why the app's answer cannot stand, whatever it made of that.
         self.waited = 0.0  # Seconds for which evalrun held calls back.
         self._open: set[Call] = set()
@@ -89,11 +94,13 @@ class Watch:
         return lenient
 
     def _note(self, call: Call) -> None:
+        self._observer.workers.check_token(call, self)
         self._open.add(call)
         self.calls.append(call)
         self._meter.note(call)
 
     async def admit(self, call: Call) -> Reply | None:
+        self._observer.workers.check_token(call, self)
         self._open.add(call)
         self.calls.append(call)
         began = time.perf_counter()
@@ -144,6 +151,8 @@ class Watch:
 
     def seen(self, answer: Answer) -> Answer:
         """`answer` with its steps and its bill. If nothing was seen, it stays as it is."""
+        if self.is_mixed:
+            return answer
         called = with_calls(answer, self.calls, complete=self.complete)
         return self.trace.added_to(called, self.calls, told="tool_calls" not in answer.unreported)
 
@@ -180,6 +189,8 @@ class Shared:
         self.sender = traces.Sender()
         self._observer = observer
         self._proven_blind = False
+        self.misleads = False  # A call has come with the token of another case.
+        self._ended: deque[int] = deque(maxlen=1024)  # Hashes of what the latest cases asked.
         self._owners: dict[Call, Watch] = {}
         self._changed = asyncio.Event()
         observer.relay.listeners[token] = self
@@ -190,13 +201,45 @@ class Shared:
             self._changed.clear()
             await self._changed.wait()
         self.watches.add(watch)
+        watch.shared = self
         self.sender.traces.add(watch.trace)
         watch.trace.began = time.time()
         try:
             yield
         finally:
             self.watches.discard(watch)
+            self._ended.append(hash(watch.asked))
             self._changed.set()
+
+    def check_token(self, call: Call, named: Watch | None) -> None:
+        """A queue of jobs may run one case's job in the context of another, and so with its token.
+
+        That shows when a call asks another case's question. `named` is None if it has ended.
+        """
+        if len(self.watches) == (named in self.watches) or (named and named.shared is not self):
+            return
+        sent = _last_asked(call)
+        if named and any(text in sent for text in named.asked):
+            return
+        for other in self.watches:
+            question = other.asked[-1] if other.asked else ""
+            is_quoted = len(question) >= _SHORTEST_QUESTION and question in sent
+            # A repeat that is over may well have left work behind.
+            if is_quoted and (named or hash(other.asked) not in self._ended):
+                self.misleads = self.alone = self._proven_blind = True
+                if named or len(self.watches) > 1:
+                    for watch in filter(None, [*self.watches, named]):
+                        watch.is_mixed = True
+                    self._give_up("a model call came in the name of another case")
+                return
+
+    def _give_up(self, why: str) -> None:
+        for watch in self.watches:
+            watch.complete = False
+        self._observer.say(
+            f"{why}, so the steps of the cases under way are unknown; later ones go one at a time,"
+            " as `concurrency: 1` makes all do"
+        )
 
     def carries_traces(self) -> None:
         """The trace context has come through, so the cases can go in together."""
@@ -207,7 +250,7 @@ class Shared:
         return False
 
     async def admit(self, call: Call) -> Reply | None:
-        owner = self._owner_of(call)
+        owner = self.owner_of(call)
         reply = await owner.admit(call)
         self._owners[call] = owner
         return reply
@@ -215,7 +258,7 @@ class Shared:
     def settle(self, call: Call) -> None:
         self._owners.pop(call).settle(call)
 
-    def _owner_of(self, call: Call) -> Watch:
+    def owner_of(self, call: Call) -> Watch:
         traced = _TRACE_ID.match(call.header("traceparent"))
         if traced and (watch := self._observer.by_trace.get(traced[1])):
             self.carries_traces()
@@ -225,13 +268,18 @@ class Shared:
         if len(self.watches) == 1:
             return next(iter(self.watches))
         if call.is_paid and self.watches:
-            for watch in self.watches:
-                watch.complete = False
-            self._observer.say(
-                "a model call did not say which case it was for, so the steps of the cases under"
-                " way are unknown; later ones go one at a time, as `concurrency: 1` makes all do"
-            )
+            self._give_up("a model call did not say which case it was for")
         return self._observer.stray()
+
+
+def _last_asked(call: Call) -> str:
+    """The last user message of a request to any API, without its instructions and examples."""
+    request = call.request if isinstance(call.request, dict) else {}
+    items = request.get("messages") or request.get("input") or request.get("contents")
+    for item in reversed(items if isinstance(items, list) else [items]):
+        if isinstance(item, str) or (isinstance(item, dict) and item.get("role") == "user"):
+            return "\n".join(strings_in(item))
+    return ""
 
 
 class Observer:
@@ -274,9 +322,11 @@ class Observer:
         return self.relay.variables(token, {**self._dotenv(folders), **known}) | tracing
 
     @asynccontextmanager
-    async def watching(self, meter: Meter, shared: Shared | None) -> AsyncIterator[Watch]:
+    async def watching(
+        self, meter: Meter, shared: Shared | None, asked: tuple[str, ...] = ()
+    ) -> AsyncIterator[Watch]:
         """Ask the app within this block. On leaving it, the watch has all that it will get."""
-        watch = Watch(self, meter)
+        watch = Watch(self, meter, asked)
         self.relay.listeners[watch.token] = self.by_trace[watch.trace.id] = watch
         try:
             if shared:
@@ -314,7 +364,8 @@ class Observer:
 
     async def admit(self, call: Call) -> Reply | None:
         """A call of a case that has ended still costs money."""
-        watch = self.stray()
+        self.workers.check_token(call, None)
+        watch = self.workers.owner_of(call) if self.workers.misleads else self.stray()
         reply = await watch.admit(call)
         self._strays[call] = watch
         return reply

@@ -82,7 +82,8 @@ class ObservedApp:
         bill has been paid. Raises Stopped if the run's end cut the app short.
         """
         meter = _Meter(self, request)
-        async with self.observer.watching(meter, self.shared) as watch:
+        asked = tuple(each.content.strip() for each in request.messages if each.role == "user")
+        async with self.observer.watching(meter, self.shared, asked) as watch:
             self.context.ledger.check()
             ending, latency = await send(replace(request, watch=watch))
             watch.is_down = isinstance(ending, TargetError) and ending.fatal

@@ -166,3 +166,54 @@ def test_the_example_needs_no_key_and_fails_once_its_policy_is_gone(project):
     edit(project, "agent.py", " Refund only delivered orders.", "")
     assert project.run("check").code == 1
     assert failures(project) == {"no-refund-before-delivery"}
+
+
+_CARELESS = {
+    # Each job starts when the last one ends, in that one's context.
+    "chained.mjs": """
+        import { answer as ask } from "./agent.mjs";
+        const jobs = [];
+        const next = () => jobs[0]?.().then(() => (jobs.shift(), next()));
+        export const answer = (question) =>
+          new Promise((done) => jobs.push(() => ask(question).then(done)) === 1 && next());
+        """,
+    # The first case starts the consumer, which outlives it.
+    "lazy.mjs": """
+        import { answer as ask } from "./agent.mjs";
+        const jobs = [];
+        let consumer;
+        export function answer(question) {
+          consumer ??= setInterval(() => jobs.shift()?.(), 2);
+          return new Promise((done) => jobs.push(() => ask(question).then(done)));
+        }
+        """,
+    "lazy.py": """
+        import collections, concurrent.futures, threading, time, bare
+        jobs, first = collections.deque(), threading.Lock()
+        def consume():
+            while not time.sleep(0.002):
+                if jobs:
+                    threading.Thread(target=work, args=jobs.popleft()).start()
+        def work(question, done):
+            done.set_result(bare.answer(question))
+        def answer(question):
+            jobs.append((question, done := concurrent.futures.Future()))
+            if first.acquire(blocking=False):
+                threading.Thread(target=consume, daemon=True).start()
+            return done.result()
+        """,
+}
+
+
+@pytest.mark.parametrize("name", _CARELESS)
+def test_a_job_run_in_another_cases_context_is_right_or_unknown(project, serve, name):
+    if name.endswith("js") and not shutil.which("node"):
+        pytest.skip("Node is not installed")
+    cases = [{"input": f"order-{n:03}"} for n in range(12)]
+    suites = {"orders": {"cases": cases, "expect": [{"steps": 2}]}}
+    set_up(project, {"app": observed(f"{name}:answer", concurrency=4)}, suites=suites)
+    project.write(name, _CARELESS[name])
+    ran = project.run("run", env=variables(serve(respond)))
+    known = [result for result in project.json("results") if result["status"] != "error"]
+    assert [told(result) for result in known] == [story(result["input"]) for result in known]
+    assert len(known) >= 7, ran.out + ran.err
