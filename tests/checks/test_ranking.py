@@ -62,9 +62,16 @@ def test_what_is_no_list_fails_under_not_too(answer):
     assert check({"not": {"ranking": ["z"]}}, answer).status == "fail"
 
 
-@pytest.mark.parametrize("ids", [[], "", "[]", {"a": 0}, {"a": "high"}, [["a"]], "a, b"])
+@pytest.mark.parametrize(
+    "ids", [[], "", "[]", {"a": 0}, {"a": "high"}, [["a"]], "Doe, J. R", "a|b", "1,205"]
+)
 def test_ids_that_are_missing_or_doubtful_are_refused(ids):
     assert "'ranking'" in refusal({"ranking": ids})
+
+
+@pytest.mark.parametrize("cell", ["a, 3.10", "a,3.10,", "a; 3.10", "a\r\n3.10", "['a', '3.10']"])
+def test_ids_may_stand_in_a_cell_as_people_type_them(cell):
+    assert check({"ranking": cell}, "3.10, x").score == 0.5
 
 
 def test_trec_gives_the_figures_of_trec_eval(project):

@@ -64,7 +64,7 @@ def _relevant(value: Any) -> dict[str, float]:
     if isinstance(value, dict) or (isinstance(value, str) and value.lstrip().startswith("{")):
         grades = list(given_data(value, "ranking", dict).items())
     else:
-        grades = [(item, 1) for item in given_list(value, "ranking")]
+        grades = [(item, 1) for item in _in_a_cell(value) or given_list(value, "ranking")]
     relevant = {}
     for item, written in grades:
         name, grade = _id(item), as_text(written)
@@ -76,6 +76,19 @@ def _relevant(value: Any) -> dict[str, float]:
     if not relevant:
         raise Ungradable("'ranking' has no relevant id, so it tests nothing")
     return relevant
+
+
+def _in_a_cell(value: Any) -> list[str]:
+    """Ids as they are typed in a spreadsheet, or saved from Python, if that is beyond doubt."""
+    text = value.strip() if isinstance(value, str) else ""
+    if re.fullmatch(r"\[('[^'\\]*'(, *|(?=\])))+\]", text):
+        return re.findall(r"'([^']*)'", text)
+    if text.startswith("[") or re.fullmatch(r"\d{1,3}(,\d{3})+", text):
+        return []
+    if "\n" in text and not re.search("[,;|]", text):
+        return text.splitlines()
+    ids = [part.strip() for part in text.split(";" if ";" in text else ",")]
+    return ids if len(ids) > 1 and not re.search(r"[\s,|'\"]", "".join(ids)) else []
 
 
 def _id(item: Any) -> str | None:
