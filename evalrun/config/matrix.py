@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Iterator, Sequence
+from itertools import product, takewhile
+from operator import eq
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -67,12 +68,12 @@ def _levels(matrix: Map, key: str, target: Map) -> dict[str, Any]:
     for index, value in enumerate(values):
         if value in values[:index]:
             raise UsageError(f"'{key}' has this value twice", values.where(index))
-        label = _label(key, value)
+        label = _label(key, value, values)
         levels[f"{label}-{index + 1}" if label in levels else label] = index
     return levels
 
 
-def _label(key: str, value: Any) -> str:
+def _label(key: str, value: Any, rivals: Sequence[Any] = ()) -> str:
     if isinstance(value, Map) and list(value) in (["file"], ["python"], ["javascript"]):
         file, _, function = str(next(iter(value.values()))).partition(":")
         return function or PurePosixPath(file).stem
@@ -87,8 +88,21 @@ def _label(key: str, value: Any) -> str:
     text = str(value) if isinstance(value, Plain) and not isinstance(safe, str) else as_text(safe)
     if re.fullmatch(r"[^\s,\[\]{}@]{1,64}", text):
         return text
+    own = _words(text)
+    # Prompts often differ only after a long opening. Such a one is named from where it parts.
+    others = (_words(other) for other in rivals if isinstance(other, str) and other != value)
+    alike = [other for other in others if _joined(other) == _joined(own)]
+    start = max((sum(takewhile(bool, map(eq, own, other))) for other in alike), default=0)
+    return _joined(own[start:] or own)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+(?:\.\d+)?", text.lower())
+
+
+def _joined(all_words: list[str]) -> str:
     words: list[str] = []
-    for word in re.findall(r"\w+(?:\.\d+)?", text.lower()):
+    for word in all_words:
         if words and len("-".join([*words, word])) > _LONGEST_LABEL:
             break
         words.append(word[:_LONGEST_LABEL])

@@ -306,3 +306,13 @@ def test_a_stored_suite_takes_its_images_along(project):
 def test_an_embedder_has_no_prompt(refused):
     evalfile = written("echo", cases=[{"input": "a"}]) | {"embedder": MODEL | {"system": "Hi"}}
     assert "'system' does not apply to an embedder" in refused(evalfile)
+
+
+def test_prompts_that_begin_alike_are_named_from_where_they_part(load):
+    opening = "You are a careful support agent."
+    prompts = [opening, f"{opening} Be brief.", f"{opening} Think first.", "Say little."]
+    target = {"provider": "vllm", "model": "m", "matrix": {"system": prompts}}
+    suites = {"s": {"cases": [{"input": "q", "expect": [{"exact": "a"}]}]}}
+    plan = load({"targets": {"t": target}, "suites": suites}, calling=False)
+    labels = ["you-are-a-careful", "be-brief", "think-first", "say-little"]
+    assert list(plan.targets) == [f"t[system={label}]" for label in labels]
