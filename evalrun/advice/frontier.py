@@ -346,7 +346,12 @@ def _verdict(frontier: Frontier, question: Question) -> Iterator[str]:
         yield from _against(choice, "cost" if frontier.priced else "calls", question.within)
     elif question.within is not None:
         margin = percent(question.within, question.within)
-        yield f"Nothing cheaper stays within {margin} of it on both halves."
+        yield (
+            f"These cases show nothing cheaper to be within {margin} of it, "
+            "which does not prove that nothing is."
+        )
+    if (low := chosen.held_out.interval[0]) < (least := question.min_pass_rate or 0):
+        yield f"These cases cannot rule out a pass rate as low as {percent(low, least)}."
     is_default = question.within is None and question.min_pass_rate is None and not question.pick
     if is_default and best.fair_pass_rate > chosen.fair_pass_rate:
         yield f"{best.name} passes more, but by no more than chance explains among so many."
@@ -413,7 +418,9 @@ def _yaml(text: str) -> Any:
     help="What votes compare, such as last_number. Default: what each case's check reads.",
 )
 @click.option(
-    "--within", metavar="RATE", help="Choose the cheapest that loses at most this, as 2%."
+    "--within",
+    metavar="RATE",
+    help="Choose the cheapest that lost at most this on these cases, as 2%.",
 )
 @click.option("--of", metavar="TARGET", help="The target to measure against. Default: the best.")
 @click.option("--min-pass-rate", metavar="RATE", help="Choose the cheapest that reaches this rate.")

@@ -66,6 +66,8 @@ def test_the_cheapest_that_is_good_enough_is_chosen_and_printed_as_yaml(example)
         None,
     ]
     printed = example.run("frontier", *options).out
+    assert chosen["held_out"]["interval"][0] < 0.85
+    assert "These cases cannot rule out a pass rate as low as" in printed
     assert yaml.safe_load(printed[printed.index("targets:") :]) == {
         "targets": {"chosen": chosen["target"]}
     }
