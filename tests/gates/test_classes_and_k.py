@@ -1,7 +1,9 @@
 """The rules on classes, on k asks and on the first token."""
 
 import itertools
+import json
 import random
+import time
 
 import pytest
 
@@ -10,6 +12,7 @@ from evalrun.core.errors import UsageError
 from evalrun.core.results import Outcome
 from evalrun.gates.verdict import evaluate, require_gates
 from tests.analysis.rows import ERROR, Rows, case, rule
+from tests.support.server import Reply
 
 
 def labelled(expected, given, name=""):
@@ -114,3 +117,25 @@ def test_rules_on_k_asks(cases, name, k, limit, verdict):
 def test_the_first_token_is_held_to_its_own_limit(first_token, verdict):
     cases = [case([Outcome("pass", latency=9, first_token=first_token)])]
     assert judged(cases, rule("max_p95_first_token", 0.5)).verdict == verdict
+
+
+def test_a_streams_first_token_is_its_first_text_and_not_its_opening_event(project, serve):
+    def events():
+        for delta, end in (
+            ({"role": "assistant", "content": ""}, None),
+            ({"content": "a"}, "stop"),
+        ):
+            yield f"data: {json.dumps({'choices': [{'delta': delta, 'finish_reason': end}]})}\n\n"
+            time.sleep(0.2)
+        yield "data: [DONE]\n\n"
+
+    server = serve(
+        lambda call: Reply(chunks=events(), headers={"content-type": "text/event-stream"})
+    )
+    target = {"provider": "vllm", "model": "m", "base_url": server.url, "stream": True}
+    suites = {"s": {"cases": [{"input": "q", "expect": [{"exact": "a"}]}]}}
+    limits = [{"max_p95_first_token": limit} for limit in ("150ms", "1m")]
+    project.evalfile({"targets": {"t": target}, "suites": suites, "thresholds": limits})
+    gates = project.json("check")["gates"]
+    verdicts = [gate["status"] for gate in gates if gate["rule"] == "max_p95_first_token"]
+    assert sorted(verdicts) == ["fail", "pass"]
