@@ -160,6 +160,35 @@ def test_the_shard_recipe_works_as_written(project):
     assert follow("docs/scaling.md", project) > 5
 
 
+@pytest.mark.parametrize(
+    "page",
+    [
+        *("evalfile", "cases", "templates", "secrets", "case-files", "checks", "stated-answers"),
+        *("steps", "custom-checks", "lint", "recorded", "sweeps", "your-code"),
+    ],
+)
+def test_the_reference_shows_real_output(page, project):
+    def steady(text):
+        return re.sub(r"\b[0-9a-f]{12}\b|[\d.]+m?s$", "_", text, flags=re.MULTILINE).splitlines()
+
+    ran = 0
+    for language, text in blocks(f"docs/{page}.md"):
+        if named := re.match(r"# (\w+\.\w+)\n", text):
+            project.write(named[1], text)
+        for session in re.split(r"(?m)^\$ ", text)[1:] if language == "console" else ():
+            command, _, shown = session.partition("\n")
+            words = shlex.split(command)
+            if words[0] == "cat":
+                project.write(words[1], shown)
+                continue
+            start = words.index("evalrun")
+            result = project.run(*words[start + 1 :], env=dict(w.split("=") for w in words[:start]))
+            printed = ["...", *steady(result.out), *steady(result.err)]
+            assert [line for line in steady(shown) if line not in printed] == [], result
+            ran += 1
+    assert ran
+
+
 def test_the_python_page_works_as_written(tmp_path):
     shutil.copytree(REPOSITORY / "examples/quickstart", tmp_path / "examples/quickstart")
     programs = [text for language, text in blocks("docs/python.md") if language == "python"]
