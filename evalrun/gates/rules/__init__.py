@@ -1,23 +1,18 @@
 """The registry. A new rule is a module here with a `RULES` mapping, and its name in `_MODULES`."""
 
+from importlib import import_module
 from typing import Any
 
 from evalrun.core.fragments import SOME_TEXT, defined, mapping
 from evalrun.gates.rule import Rule
-from evalrun.gates.rules import (
-    classes,
-    cost,
-    injection,
-    latency,
-    means,
-    rates,
-    regressions,
-    repeats,
-)
 
-_MODULES = (rates, repeats, classes, latency, cost, regressions, means, injection)
+_MODULES = ("rates", "repeats", "classes", "latency", "cost", "regressions", "means", "injection")
 
-RULES: dict[str, Rule] = {name: rule for each in _MODULES for name, rule in each.RULES.items()}
+RULES: dict[str, Rule] = {
+    name: rule
+    for each in _MODULES
+    for name, rule in import_module(f"{__name__}.{each}").RULES.items()
+}
 
 
 def threshold_schema() -> dict[str, Any]:
