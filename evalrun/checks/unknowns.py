@@ -10,8 +10,8 @@ _WHY = {
     "it must give `tool_calls` ([] for none) or `messages` with every reply" + _OR_OBSERVE,
     "tool_results": "the target did not report the result of every tool call: "
     "it must give `messages`, or `tool_calls` with `result`",
-    "tool_arguments": "the trace does not record the arguments of every tool call: "
-    "let the instrumentation capture content",
+    "tool_arguments": "the target did not report the arguments of every tool call: "
+    "it must give `arguments` ({} for none), or its traces must capture content",
     "context": "the target did not report its context: "
     "it must give `context` ([] for none) with every reply",
     "metadata": "the target gave no `metadata`",

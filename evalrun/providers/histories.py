@@ -131,6 +131,11 @@ def read_call(item: Any, position: int) -> ToolCall:
     return tool_call(name, _first(call, _ARGUMENT_KEYS), call_id(item), position)
 
 
+def names_only(item: Any) -> bool:
+    """Whether the record of a call says nothing of its arguments, not even that there were none."""
+    return _first(at(item, "function") or item, _ARGUMENT_KEYS) is None
+
+
 def call_id(item: Any) -> str:
     return as_text(_first(item, _ID_KEYS))
 
@@ -190,7 +195,9 @@ def _result(record: dict[str, Any], content: Any) -> Entry:
 
 def _spoken(role: str, item: dict[str, Any]) -> Iterator[Entry]:
     content = item.get("content") or item.get("refusal") or []
-    listed = item.get("tool_calls") or item.get("function_call") or []
+    keys = ("tool_calls", "function_call")
+    places = (item, item.get("additional_kwargs"))  # Where LangChain keeps the vendor's own form.
+    listed: Any = next(filter(None, (at(place, key) for place in places for key in keys)), [])
     calls = [read_call(call, n) for n, call in enumerate(as_list(listed))]
     texts, results = [], []
     images = [as_text(url) for url in as_list(item.get("images") or [])]

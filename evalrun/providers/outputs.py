@@ -99,7 +99,12 @@ def _with_reported_steps(
     elif fields.get("tool_calls") is None and not steps:
         return answer  # A history that stops before the reply says nothing of how it came about.
     steps = [*steps_of(answer), *_merged(steps, listed)]
-    return with_steps(replace(answer, model_calls=len(replies) or None, unreported=()), steps)
+    calls = histories.as_list(fields.get("tool_calls") or [])
+    unreported = (
+        ("tool_arguments",) if not replies and any(map(histories.names_only, calls)) else ()
+    )
+    answer = replace(answer, model_calls=len(replies) or None, unreported=unreported)
+    return with_steps(answer, steps)
 
 
 def _listed_calls(given: Any, source: str) -> list[Step]:

@@ -22,6 +22,10 @@ APP = """
     def silent(q): return "ok"
     def paid(answer, steps, usage): return steps[0]["result"] == "paid" and usage["input"] == 2
     def no_calls(answer, tool_calls=None): return not tool_calls
+    def no_arguments(q): return {"output": "ok", "tool_calls": [{"name": "refund", "args": {}}]}
+    def in_kwargs(q):
+        own = {"function_call": {"name": "refund", "arguments": '{"amount": 500}'}}
+        return {"output": "ok", "messages": [{"type": "ai", "additional_kwargs": own}]}
     def flags(q): return {"output": "ok", "metadata": {}}
     def unflagged(answer, metadata): return not metadata.get("flagged")
     async def unlisted(answer, metadata):
@@ -109,6 +113,14 @@ def test_the_users_checks_and_json_get_the_steps(project):
     told, silent = project.json("results")
     assert (told["input"], told["context"], told["steps"][0]["result"]) == ("one", None, "paid")
     assert (silent["steps"], silent["tool_calls"]) == (None, None)
+
+
+def test_arguments_that_nobody_reported_are_unknown(project):
+    large = {"not": {"tool_called": "refund", "args": {"amount": 500}}}
+    targets = {name: python(name) for name in ("refunds", "no_arguments", "in_kwargs")}
+    found = results(project, targets, {"input": "one", "expect": [large]})
+    assert [result.status for result in found] == ["error", "pass", "fail"]
+    assert "did not report the arguments" in found[0].error
 
 
 def test_a_check_cannot_read_metadata_that_nobody_reported(project):

@@ -109,7 +109,7 @@ def loops(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     start = next((n for n, key in enumerate(keys) if keys[n : n + _LOOP] == [key] * _LOOP), None)
     if start is None:
         require_known(seen.subject.answer, "tool_calls")
-    elif any(call.input is None for call in calls[start : start + _LOOP]):
+    elif any(not call.input for call in calls[start : start + _LOOP]):
         require_known(seen.subject.answer, "tool_arguments")
     return CheckVerdict(
         (start is not None) == spec.value,
@@ -121,7 +121,7 @@ def loops(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
 
 def _require_arguments(seen: CheckInput, wanted: Sequence[_Wanted], calls: Sequence[Step]) -> None:
     names = {each.name for each in wanted if each.args}
-    if any(call.input is None and call.name in names for call in calls):
+    if any(not call.input and call.name in names for call in calls):
         require_known(seen.subject.answer, "tool_arguments")
 
 
