@@ -30,8 +30,8 @@ _REQUIRED = {"weighted": "weights", "cascade": "accept", "by-tag": "routes"}
 
 _PARTS_OF_A_REQUEST = frozenset({"messages", "params", "vars"})
 HOW_TO_RECEIVE = {
-    name: f"a function gets `{name}` if it names that parameter, a command with format: json, "
-    f"and a service where its body holds {{{{ {name} }}}}"
+    name: f"to receive it, a function needs a parameter named `{name}`, a command needs "
+    f"`format: json`, and a service needs {{{{ {name} }}}} in its body"
     for name in ("messages", "params")
 }
 _OF_A_CALL = ("model", "params", "retries", "concurrency", "rpm", "tpm", "cache")
