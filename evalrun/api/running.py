@@ -181,8 +181,8 @@ def plan_for(
             if (value := getattr(selection, name)) not in (None, ())
         }
         selection = replace(workspace.store.get(ref).run.selection, **given)
-    offline = bool(options.get("offline"))
-    plan = workspace.plan(selection, calling=calling, gating=gating, offline=offline)
+    offline, cache = bool(options.get("offline")), bool(options.get("cache"))
+    plan = workspace.plan(selection, calling=calling, gating=gating, offline=offline, cache=cache)
     # Under --changed, which suites run is not the user's choice.
     if ref is None and not selection.changed:
         _refuse_idle_judge(options.get("judge"), plan)

@@ -1,5 +1,6 @@
 """A project as commands see it: its evalfile, its store, and the runs that a REF can name."""
 
+import math
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -9,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from evalrun.api.signals import interruptible
 from evalrun.api.signals import run_blocking as run_blocking
-from evalrun.core.errors import UsageError, did_you_mean, shown_path
+from evalrun.core.calls import Answer
+from evalrun.core.errors import StoreError, UsageError, did_you_mean, shown_path
 from evalrun.core.files import find_evalfile
 from evalrun.core.plan import OldVersion, Plan, Selection
 from evalrun.core.results import RunRows
@@ -80,6 +82,7 @@ class Workspace:
         calling: bool | Literal["judges"] = True,
         gating: bool = False,
         offline: bool = False,
+        cache: bool = False,
     ) -> Plan:
         """`calling`: whose variables must be set. Raises UsageError with every mistake."""
         self.workers.activate()
@@ -87,6 +90,8 @@ class Workspace:
         from evalrun.config import load
 
         datasets.offline.set(offline)  # It holds for an old version's cases too, read later.
+        self.workers.offline = offline
+        self.workers.recall = self._recall if offline or cache else lambda key: None
         written: Collection[str] = ()
         if selection.changed:
             from evalrun.api.reuse import written_lately
@@ -101,6 +106,14 @@ class Workspace:
                 gating=gating,
                 written=written,
             )
+
+    def _recall(self, key: str) -> Answer | None:
+        """An earlier run's answer, of any age. Any thread may ask."""
+        from evalrun.store.journal import LooseJournal
+
+        with suppress(StoreError), closing(LooseJournal(self.db)) as journal:
+            return journal.recall(key, math.inf) if self.db.exists() else None
+        return None
 
     @contextmanager
     def old_version(

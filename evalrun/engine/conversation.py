@@ -129,7 +129,9 @@ async def _run_tool(call: ToolCall, tools: tuple[Tool, ...]) -> str:
     if not tool.function:
         return tool.result or ""
     try:
-        asked = workers.Call(tool.function, (), arguments, TOOL_TIMEOUT, exact=True)
+        asked = workers.Call(
+            tool.function, (), arguments, TOOL_TIMEOUT, exact=True, context=workers.OF_A_TOOL
+        )
         returned, _ = await workers.current().call(asked)
     except workers.WrongArguments as slip:
         return f"Error: {slip}."

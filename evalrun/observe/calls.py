@@ -1,6 +1,7 @@
 """A call that passed the relay, what it says, and the steps that a case's calls add up to."""
 
 import gzip
+import hashlib
 import re
 import time
 import zlib
@@ -14,6 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalrun.core.calls import Answer, Step, ToolCall, total_cost, total_usage
+from evalrun.core.codec import digest
 from evalrun.core.errors import TargetError
 from evalrun.core.steps import open_calls, steps_of, tool_step, with_steps
 from evalrun.core.text import as_text, shorten
@@ -41,6 +43,8 @@ _APIS = {
 _API = re.compile("(?:" + "|".join(f"(?P<{k}>{v})" for k, v in _APIS.items()) + ")/?$")
 _MODEL_IN_PATH = re.compile(r"/(?:models|deployments)/([^/:]+)")
 _FACTS = ("tool_calls", "usage", "cost")
+KEY_IN_QUERY = re.compile(r"(?<=[?&])(?:api[-_]?)?key=([^&]*)")
+_BEARING_ON_REPLIES = ("anthropic-version", "anthropic-beta", "openai-beta")
 
 
 class Reply(Struct):
@@ -52,6 +56,11 @@ class Reply(Struct):
     @property
     def body(self) -> bytes:
         return b"".join(self.chunks)
+
+    @classmethod
+    def stored_as(cls, record: Answer) -> "Reply":
+        assert record.metadata
+        return cls(200, [*record.metadata["headers"].items()], [record.text.encode()], whole=True)
 
 
 class Call:
@@ -88,6 +97,12 @@ class Call:
     def is_repeatable(self) -> bool:
         """Whether its reply can stand for another's to the same request."""
         return self.api in (*_REPLIES, "embeddings", "free")
+
+    def key(self, *asker: object) -> str:
+        """The same for the same request, byte for byte. No `asker`: an app that is starting."""
+        headers = [*map(self.header, _BEARING_ON_REPLIES)]
+        sent = self.method, KEY_IN_QUERY.sub("", self.url), headers
+        return digest(*asker, sent, hashlib.sha256(self.body).hexdigest())
 
     @cached_property
     def vendor(self) -> Vendor | None:

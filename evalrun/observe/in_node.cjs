@@ -14,12 +14,21 @@ module.exports = (worker) => {
   const pointed = new Map(Object.entries(settings.vendors));
   const plainFetch = globalThis.fetch;
 
-  const token = () => worker.context() ?? settings.nobody;
+  const embedding = /(\/embeddings|mbedContents?)(\?|$)/;
+
+  function token() {
+    const request = worker.request();
+    if (request && "context" in request) return request.context ?? settings.nobody;
+    // What an import has left running, such as a timer, may work for any case.
+    return request && !request.answered ? settings.starting : settings.token;
+  }
+
   const marked = (text) => text.replace(basePath + settings.token, basePath + token());
   const tell = async (url, body) => (await plainFetch(url, { method: "POST", body })).text();
 
   function noteIfUnseen(method, path) {
-    if (/^post$/i.test(method) && generating.test(path) && !path.includes(basePath)) {
+    const isPaid = generating.test(path) || (settings.offline && embedding.test(path));
+    if (/^post$/i.test(method) && isPaid && !path.includes(basePath)) {
       return tell(`${settings.base}${token()}/unseen`, "").catch(() => {});
     }
   }
@@ -39,7 +48,9 @@ module.exports = (worker) => {
     const given = isRequest ? input.url : String(input);
     const url = await relayed(given);
     if (url !== given) return plainFetch(isRequest ? new Request(url, input) : url, init);
-    await noteIfUnseen(init?.method ?? input?.method, given);
+    const noted = noteIfUnseen(init?.method ?? input?.method, given);
+    await noted;
+    if (noted && settings.offline) throw new Error(settings.offline);
     return plainFetch(input, init);
   };
 
@@ -48,7 +59,9 @@ module.exports = (worker) => {
       apply(original, self, values) {
         const request = Reflect.apply(original, self, values);
         request.path = marked(request.path); // It is not sent before the body is.
-        noteIfUnseen(request.method, request.path);
+        if (noteIfUnseen(request.method, request.path) && settings.offline) {
+          request.destroy(new Error(settings.offline));
+        }
         return request;
       },
     });

@@ -58,6 +58,8 @@ class Hook:
         self._path = urlsplit(self._start).path.encode()
         self._relayed = urlsplit(settings["base"]).path.encode()
         self._generating = re.compile(rb"POST \S*" + settings["generating"].encode() + rb"[ ?]")
+        self._embedding = re.compile(rb"POST \S*(/embeddings|mbedContents?)[ ?]")
+        self._caseless: list[str] = settings["caseless"]
         self._of_call = call_context
         # For work that was handed over: the token, how it came, and the call that it overrides.
         self._handed: contextvars.ContextVar[Any] = contextvars.ContextVar("handed", default=None)
@@ -90,7 +92,7 @@ class Hook:
         if call is not _UNSET:
             return str(call or self._settings["nobody"])
         is_import = threading.current_thread() is threading.main_thread()
-        return str(self._settings["nobody"] if is_import else self._shared)
+        return str(self._settings["starting"] if is_import else self._shared)
 
     def _hand(self, token: str, how: str = "") -> Any:
         return self._handed.set((token, how, self._of_call.get(_UNSET)))
@@ -113,7 +115,7 @@ class Hook:
             is_pooled = str(getattr(job, "__module__", "")).startswith(
                 ("concurrent.", "multiprocessing.", "__main__")
             )
-            is_own = not is_pooled and token != self._settings["nobody"]
+            is_own = not is_pooled and token not in self._caseless
             thread.run = self._carrying(thread.run, token if is_own else self._shared)
             return original(thread)
 
@@ -160,7 +162,7 @@ class Hook:
         self._taken.set(item)
         if how == "queue" or (own == self._shared and how != "torn"):
             self._hand(giver or self._shared, "queue")
-        elif giver not in (None, own, self._shared, self._settings["nobody"]):
+        elif giver not in (None, own, self._shared, *self._caseless):
             self._hand(self._shared, "torn")  # It began as one case's, and may work for either.
         return item
 
@@ -254,8 +256,12 @@ class Hook:
         if place > 0 and not head.startswith(b"/traces/", place + len(self._path)):
             end = place + len(self._path)
             return b"".join((head[: end - len(self._shared)], self.token().encode(), data[end:]))
-        if self._generating.match(head) and self._relayed not in head:
+        offline = self._settings["offline"]
+        is_paid = self._generating.match(head) or (offline and self._embedding.match(head))
+        if is_paid and self._relayed not in head:
             self._tell(f"{self._settings['base']}{self.token()}/unseen", "")
+            if offline:
+                raise RuntimeError(offline)
         return data
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
@@ -284,7 +290,7 @@ class Hook:
             original: Any, tracer: Any, name: Any, context: Any = None, *rest: Any, **named: Any
         ) -> Any:
             token, above = self.token(), api.get_current_span(context).get_span_context()
-            is_nobodys = token == self._settings["nobody"]
+            is_nobodys = token in self._caseless
             if token == self._shared or above.trace_id == int(token * 2, 16) > 0:
                 return original(tracer, name, context, *rest, **named)
             if not (is_nobodys and above.is_valid):

@@ -14,6 +14,7 @@ import re
 import secrets
 import threading
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import aclosing, suppress
 from pathlib import Path
@@ -23,6 +24,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from evalrun import workers
+from evalrun.core.calls import Answer
 from evalrun.core.errors import TargetError
 from evalrun.core.secrets import remember, remember_in_url
 from evalrun.observe import traces
@@ -33,7 +35,9 @@ from evalrun.providers.transport import Transport, httpx
 from evalrun.providers.vendors import VENDORS
 
 SETTINGS = "EVALRUN_RELAY"  # The variable from which a worker's hook learns of the relay.
-NOBODY = "0" * 16  # The token of calls that are no case's: at import, or from a check.
+NOBODY = "0" * 16  # The token of calls that are not an observed app's, such as a check's.
+STARTING = "1" * 16  # Of those that an app makes as it is imported.
+OFFLINE = "offline, and no reply to this model request is stored"
 
 # The variables that SDKs take their address from, each with its vendor.
 VARIABLES = {
@@ -86,6 +90,11 @@ class Relay:
         self.listeners: dict[str, Listener] = {}  # By token.
         self.latecomers: Listener | None = None  # For the tokens of cases that have ended.
         self.routes: dict[str, Route] = {"point": self._point}
+        # An app is imported before there is a run. Its calls are replayed from `recall`, and those
+        # that were bought wait in `unbilled` for the run to pay for them.
+        self.recall: Callable[[str], Answer | None] = lambda key: None
+        self.unbilled: deque[Call] = deque()
+        self.offline = False
         self.runs = 0  # Those that are under way.
         self.used = False
         self._pointer = new_token()  # Only a worker's hook has it, so no address gives it away.
@@ -143,6 +152,9 @@ class Relay:
             "base": self.address(token, "").removesuffix(f"{token}/"),
             "token": token,
             "nobody": NOBODY,
+            "starting": STARTING,
+            "caseless": [NOBODY, STARTING, workers.OF_A_TOOL],
+            "offline": self.offline and f"evalrun: {OFFLINE}",
             "point": self.address(self._pointer, "point"),
             "variables": list(VARIABLES),
             "vendors": {v.url: self.pointed(v.url, token) for v in _DEFAULTS.values()},
@@ -182,9 +194,12 @@ class Relay:
     async def _relay(self, visit: Visit, token: str, upstream: "_Upstream", rest: str) -> None:
         call = Call(visit.method, upstream.url_of(rest), visit.headers, bytes(visit.body))
         listener = self.listeners.get(token, None if token == NOBODY else self.latecomers)
+        is_early = not listener and token in (STARTING, self.workers_token)
         try:
-            must_ask = listener and not listener.waves_through(call)
-            stored = await _admitted(listener, call) if listener and must_ask else None
+            if not listener:
+                stored = await self._outside_a_run(call, is_early=is_early)
+            else:
+                stored = None if listener.waves_through(call) else await _admitted(listener, call)
         except Refusal as refusal:
             visit.refuse(400, str(refusal))
             return
@@ -210,6 +225,17 @@ class Relay:
             if listener:
                 with suppress(RuntimeError):  # Its run is over.
                     listener.loop.call_soon_threadsafe(listener.settle, call)
+            elif is_early and not stored:
+                self.unbilled.append(call)
+
+    async def _outside_a_run(self, call: Call, *, is_early: bool) -> Reply | None:
+        """Raises Refusal."""
+        replayable = is_early and call.is_repeatable
+        if replayable and (record := await asyncio.to_thread(self.recall, call.key())):
+            return Reply.stored_as(record)
+        if self.offline:
+            raise Refusal(OFFLINE)
+        return None
 
 
 async def _admitted(listener: Listener, call: Call) -> Reply | None:
@@ -334,4 +360,5 @@ def relay_of(pool: workers.Pool, *, unused: bool = False) -> Relay:
         elif relay:
             relay.close()
         relay = pool.attached["relay"] = Relay()
+    relay.offline, relay.recall = pool.offline, pool.recall
     return relay

@@ -17,7 +17,7 @@ from evalrun.core.text import shorten
 from evalrun.observe import conventions, traces
 from evalrun.observe.calls import Call, Reply, with_calls
 from evalrun.observe.otlp import Span
-from evalrun.observe.relay import Refusal, Relay, in_dotenv_files, new_token
+from evalrun.observe.relay import OFFLINE, STARTING, Refusal, Relay, in_dotenv_files, new_token
 from evalrun.observe.server import Visit
 
 _TRACE_ID = re.compile(r"[\da-f]{2}-([\da-f]{32})-")
@@ -46,6 +46,9 @@ class Meter(Protocol):
 
     def start_over(self) -> None:
         """The calls so far are about to be made again."""
+
+
+StrayMeter = Callable[[bool], Meter]  # For a call of no case, given whether the app is starting.
 
 
 class Watch:
@@ -88,12 +91,17 @@ class Watch:
         added = self._observer.variables(self.token, known, folders)
         return added | {"TRACEPARENT": self.traceparent}
 
+    @property
+    def has_begun_spans(self) -> bool:
+        """A model call has named a span of the app's own as its parent."""
+        return any(call.header("traceparent") not in ("", self.traceparent) for call in self.calls)
+
     def waves_through(self, call: Call) -> bool:
         if lenient := self._meter.is_lenient:
-            self.loop.call_soon_threadsafe(self._note, call)
+            self.loop.call_soon_threadsafe(self.note, call)
         return lenient
 
-    def _note(self, call: Call) -> None:
+    def note(self, call: Call) -> None:
         self._observer.workers.check_token(call, self)
         self._open.add(call)
         self.calls.append(call)
@@ -181,8 +189,12 @@ class Shared:
     that is there. If there are several it is nobody's, and from then on they go in one at a time.
     """
 
-    def __init__(self, observer: "Observer", token: str, *, alone: bool) -> None:
+    def __init__(
+        self, observer: "Observer", token: str, stray_meter: StrayMeter, *, alone: bool
+    ) -> None:
         self.loop = observer.loop
+        self.is_starting = True  # No case has been there yet.
+        self._stray_meter = stray_meter
         self.token = token
         self.alone = alone
         self.watches: set[Watch] = set()
@@ -200,6 +212,7 @@ class Shared:
         while self.alone and self.watches:
             self._changed.clear()
             await self._changed.wait()
+        self.is_starting = False
         self.watches.add(watch)
         watch.shared = self
         self.sender.traces.add(watch.trace)
@@ -269,7 +282,34 @@ class Shared:
             return next(iter(self.watches))
         if call.is_paid and self.watches:
             self._give_up("a model call did not say which case it was for")
-        return self._observer.stray()
+        return Watch(self._observer, self._stray_meter(self.is_starting))
+
+
+class _Strays:
+    """Calls that are no case's, such as those of a case that has ended, still cost money."""
+
+    def __init__(self, watch_for: Callable[[Call], Watch]) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._watch_for = watch_for
+        self._watches: dict[Call, Watch] = {}
+
+    def waves_through(self, call: Call) -> bool:
+        return False
+
+    async def admit(self, call: Call) -> Reply | None:
+        watch = self._watch_for(call)
+        reply = await watch.admit(call)
+        self._watches[call] = watch
+        return reply
+
+    def settle(self, call: Call) -> None:
+        self._watches.pop(call).settle(call)
+
+    def pay_for(self, made: deque[Call]) -> None:
+        while made:
+            watch = self._watch_for(call := made.popleft())
+            watch.note(call)
+            watch.settle(call)
 
 
 def _last_asked(call: Call) -> str:
@@ -285,31 +325,34 @@ def _last_asked(call: Call) -> str:
 class Observer:
     """What one run watches. `stray_meter` pays for the calls that are no case's."""
 
-    def __init__(
-        self, relay: Relay, stray_meter: Callable[[], Meter], say: Callable[[str], None]
-    ) -> None:
+    def __init__(self, relay: Relay, stray_meter: StrayMeter, say: Callable[[str], None]) -> None:
         self.loop = asyncio.get_running_loop()
         self.relay, self.say = relay, say
         self.by_trace: dict[str, Watch] = {}
-        self.workers = Shared(self, relay.workers_token, alone=False)
+        self.workers = Shared(self, relay.workers_token, stray_meter, alone=False)
         self._stray_meter = stray_meter
-        self._strays: dict[Call, Watch] = {}
+        self._latecomers = _Strays(self._watch_for_late)
+        self._imports = _Strays(lambda call: Watch(self, stray_meter(True)))
         self._tasks: set[asyncio.Task[None]] = set()
         self._dotenv = lru_cache(maxsize=None)(in_dotenv_files)
-        relay.latecomers, relay.used = self, True
+        relay.latecomers, relay.listeners[STARTING] = self._latecomers, self._imports
+        relay.used = True
         relay.routes |= {"unseen": self._unseen, "traces": self._traces, "span": self._promised}
         relay.runs += 1
+        self._imports.pay_for(relay.unbilled)
 
     async def aclose(self) -> None:
         self.relay.runs -= 1
-        if self.relay.latecomers is self:
+        if self.relay.latecomers is self._latecomers:
             self.relay.latecomers = None
             self.relay.listeners.pop(self.workers.token, None)
+            self.relay.listeners.pop(STARTING, None)
+        self._imports.pay_for(self.relay.unbilled)
         await asyncio.gather(*self._tasks)
 
-    def service(self) -> Shared:
+    def service(self, stray_meter: StrayMeter) -> Shared:
         """For a service that evalrun starts, with `variables` for its token."""
-        return Shared(self, new_token(), alone=True)
+        return Shared(self, new_token(), stray_meter, alone=True)
 
     def variables(
         self, token: str, known: Mapping[str, str] | None, folders: tuple[Path, ...]
@@ -351,32 +394,33 @@ class Observer:
             self.say("your app's spans did not arrive: it needs an exporter for OTLP over HTTP")
         elif trace.lost and not watch.is_down:
             self.say("a case's spans did not all arrive, so some of its steps are unknown")
+        elif sender and not (sender.silent or sender.heard or shared is self.workers):
+            self.say(
+                f"your service sent no spans in the {traces.PATIENCE:g}s that evalrun waited:"
+                " if it has none, OTEL_SDK_DISABLED=true spares that wait"
+            )
+        elif not (shared or trace.spans) and watch.has_begun_spans:
+            self.say(
+                "your command began spans and sent none, so steps that only they show are missed:"
+                " it must export them by OTLP over HTTP, and flush them before it exits"
+            )
 
     def spawn(self, work: Awaitable[None]) -> None:
         self._tasks.add(task := asyncio.ensure_future(work))
         task.add_done_callback(self._tasks.discard)
 
-    def stray(self) -> Watch:
-        return Watch(self, self._stray_meter())
-
-    def waves_through(self, call: Call) -> bool:
-        return False
-
-    async def admit(self, call: Call) -> Reply | None:
-        """A call of a case that has ended still costs money."""
+    def _watch_for_late(self, call: Call) -> Watch:
         self.workers.check_token(call, None)
-        watch = self.workers.owner_of(call) if self.workers.misleads else self.stray()
-        reply = await watch.admit(call)
-        self._strays[call] = watch
-        return reply
-
-    def settle(self, call: Call) -> None:
-        self._strays.pop(call).settle(call)
+        if self.workers.misleads:
+            return self.workers.owner_of(call)
+        return Watch(self, self._stray_meter(False))
 
     async def _unseen(self, visit: Visit, token: str, rest: str) -> None:
         """A worker's hook tells of a model call that is going past the relay."""
         if isinstance(watch := self.relay.listeners.get(token), Watch):
             watch.unseen += 1
+            if self.relay.offline:  # The hook has stopped it.
+                watch.failure = f"{OFFLINE}: it is for an address that the relay does not stand for"
         visit.reply(200, b"")
 
     async def _promised(self, visit: Visit, token: str, rest: str) -> None:

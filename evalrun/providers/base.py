@@ -1,13 +1,19 @@
 """What every provider offers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import ClassVar, Literal
 
 from evalrun.core.calls import Answer, Record, Request
 from evalrun.core.plan import TargetSpec
 
 Problems = Iterator[tuple[str, str]]  # A setting's key, and what is wrong with it.
-IN_SESSION = {"cookies": True}  # The `echo` of an answer after which a service holds a session.
+# The `echo` of an answer after which the app remembers the conversation: by a cookie, or by its id.
+IN_SESSION = {"cookies": True}
+
+
+def remembers(given: Collection[str]) -> bool:
+    """Whether an app that reads these variables must keep a conversation's history itself."""
+    return "conversation_id" in given and "messages" not in given
 
 
 class Description(Record, frozen=True, kw_only=True):

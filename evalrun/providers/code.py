@@ -11,7 +11,7 @@ from evalrun.core.errors import TargetError, UserCodeError
 from evalrun.core.plan import TargetSpec
 from evalrun.core.prompts import as_dict
 from evalrun.core.text import shorten
-from evalrun.providers.base import Problems, Provider
+from evalrun.providers.base import IN_SESSION, Problems, Provider, remembers
 from evalrun.providers.outputs import answer_from
 from evalrun.providers.replies import load
 from evalrun.workers.commands import environment_in, folders_of, program_problem, run_command
@@ -64,7 +64,8 @@ class Function(Provider):
         except UserCodeError as error:
             raise TargetError(str(error)) from None
         answer = answer_from(returned, self._source, request, self.reasoning_tags)
-        return replace(answer, latency=seconds)
+        echo = IN_SESSION if remembers(self._named) else answer.echo
+        return replace(answer, latency=seconds, echo=echo)
 
 
 class Command(Provider):

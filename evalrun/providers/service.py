@@ -17,10 +17,10 @@ from evalrun.core.codec import encode, well_formed
 from evalrun.core.errors import TargetError, TemplateError, UserCodeError
 from evalrun.core.plan import TargetSpec
 from evalrun.core.prompts import target_variables
-from evalrun.core.templates import is_template, render, render_data, strings_in
+from evalrun.core.templates import is_template, names_in, render, render_data, strings_in
 from evalrun.core.text import Variables, as_text
 from evalrun.providers import events, faults, urls
-from evalrun.providers.base import IN_SESSION, Description, Problems, Provider
+from evalrun.providers.base import IN_SESSION, Description, Problems, Provider, remembers
 from evalrun.providers.histories import as_list
 from evalrun.providers.outputs import answer_from, answer_from_fields
 from evalrun.providers.replies import json_or_text, load
@@ -69,6 +69,7 @@ class Service(Provider):
         headers = (urls.basic_auth(parts) if parts else {}) | _headers(spec)
         self._varying = {name: value for name, value in _own_headers(spec) if is_template(value)}
         self._fixed = {name: value for name, value in headers.items() if name not in self._varying}
+        self._remembers = remembers({n for t in self.templates(spec) for n in names_in(t)})
         self._is_form = _content_type(spec) == _FORM
         self._connection = Connection(
             self._url,
@@ -173,15 +174,9 @@ class Service(Provider):
         if kept is None or not request.conversation_id:
             return await self._call(request, _Cookies())
         if key not in kept:
-            cookies, messages = _Cookies(), request.messages
-            # The earlier turns were answered in another run, whose session is gone.
-            if any(message.echo == IN_SESSION for message in messages):
-                for end in range(len(messages) - request.followups, len(messages)):
-                    if messages[end].role == "assistant":
-                        await self._call(replace(request, messages=messages[:end]), cookies)
-            kept[key] = cookies
+            kept[key] = _Cookies()
         answer = await self._call(request, kept[key])
-        return replace(answer, echo=IN_SESSION) if kept[key].jar else answer
+        return replace(answer, echo=IN_SESSION) if kept[key].jar or self._remembers else answer
 
     async def _call(self, request: Request, cookies: "_Cookies") -> Answer:
         variables = {"params": request.params, **target_variables(request)}

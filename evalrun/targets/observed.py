@@ -5,7 +5,6 @@ in the same case and repeat, gets an earlier reply.
 """
 
 import asyncio
-import hashlib
 import math
 import re
 from collections.abc import Awaitable, Callable, Hashable
@@ -15,11 +14,10 @@ from msgspec.structs import replace
 
 from evalrun import workers
 from evalrun.core.calls import Answer, Request, Usage
-from evalrun.core.codec import digest
 from evalrun.core.errors import Stopped, TargetError, UsageError
 from evalrun.core.plan import TargetSpec
 from evalrun.core.secrets import holds_secret, remember_if_secret
-from evalrun.observe.calls import Call, Reply
+from evalrun.observe.calls import KEY_IN_QUERY, Call, Reply
 from evalrun.observe.relay import Refusal, relay_of
 from evalrun.observe.watch import Observer, Shared, Watch
 from evalrun.targets.ledger import Context
@@ -31,8 +29,6 @@ from evalrun.workers.commands import environment_in, folders_of
 Ending = tuple[Answer | TargetError, float]  # With the seconds that it took.
 
 _CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
-_KEY_IN_QUERY = re.compile(r"(?<=[?&])(?:api[-_]?)?key=([^&]*)")
-_BEARING_ON_REPLIES = ("anthropic-version", "anthropic-beta", "openai-beta")
 _REPLAYED_HEADERS = ("content-type", "x-request-id", "request-id")
 _INLINE_DATA = re.compile(rb"[A-Za-z0-9+/]{1000,}")
 
@@ -51,7 +47,7 @@ class ObservedApp:
         if context.observer is None:
             context.observer = Observer(
                 relay_of(workers.current()),
-                lambda: _Meter(self, None),
+                self._meter_of_no_case,
                 lambda text: context.say(text, text, quiet_for=math.inf),
             )
         self.observer: Observer = context.observer
@@ -59,7 +55,10 @@ class ObservedApp:
         if "function" in spec.settings:
             self.shared = self.observer.workers
         elif "url" in spec.settings:
-            self.shared = self.observer.service()
+            self.shared = self.observer.service(self._meter_of_no_case)
+
+    def _meter_of_no_case(self, starting: bool) -> "_Meter":
+        return _Meter(self, None, starting=starting)
 
     def variables(self) -> dict[str, str]:
         """For the service that `start` names."""
@@ -119,9 +118,14 @@ class _Ticket(Struct):
 
 
 class _Meter:
-    """The calls of one ask. Without a `request` they are no case's, and are never replayed."""
+    """The calls of one ask. Without a `request` they are no case's, and are replayed only if the
+    app is `starting`: any other may be some case's after all, whose repeats must not share a reply.
+    """
 
-    def __init__(self, app: ObservedApp, request: Request | None) -> None:
+    def __init__(
+        self, app: ObservedApp, request: Request | None, *, starting: bool = False
+    ) -> None:
+        self._starting = starting
         self.stopped = ""
         self.replayed_seconds = 0.0
         self._app, self._request, self._context = app, request, app.context
@@ -147,9 +151,7 @@ class _Meter:
         ticket = _Ticket(self._key(call))
         try:
             if ticket.key and (stored := await self._recall(ticket)):
-                assert stored.metadata
-                ticket.stored, headers = stored, [*stored.metadata["headers"].items()]
-                call.reply = Reply(200, headers, [stored.text.encode()], whole=True)
+                ticket.stored, call.reply = stored, Reply.stored_as(stored)
             elif self._context.options.get("offline"):
                 name = self._app.spec.name
                 raise Refusal(f"offline, and no reply to this model request of {name} is stored")
@@ -194,17 +196,11 @@ class _Meter:
     def _key(self, call: Call) -> str:
         """An app that sends one request twice wants two replies, so each has its number."""
         if (request := self._request) is None or not call.is_repeatable:
-            return ""
+            return call.key() if self._starting and call.is_repeatable else ""
         name = self._app.spec.name
-        asked = digest(
+        asked = call.key(
             self._context.paired.get(name, name) if request.old else name,
             (request.sample, request.suite, request.case_id, request.repeat, request.followups),
-            (
-                call.method,
-                _KEY_IN_QUERY.sub("", call.url),
-                [*map(call.header, _BEARING_ON_REPLIES)],
-            ),
-            hashlib.sha256(call.body).hexdigest(),
         )
         key = next(k for n in range(len(self._keys) + 1) if (k := f"{asked}-{n}") not in self._keys)
         self._keys.add(key)
@@ -212,13 +208,12 @@ class _Meter:
 
     async def _recall(self, ticket: _Ticket) -> Answer | None:
         """The other half of a pair may have the reply, or be buying it just now."""
-        assert self._request
         context, key = self._context, ticket.key
         if context.paired:
             while key in context.buying:
                 await context.buying[key].wait()
             context.buying[key], ticket.buying = asyncio.Event(), True
-        age = None if self._request.fresh else self._app.max_age
+        age = None if self._request and self._request.fresh else self._app.max_age
         stored = context.unstorable.get(key)
         return stored or context.journal.recall(key, age, own=self._recalls_own)
 
@@ -281,5 +276,5 @@ class _Meter:
 def _remember_keys(call: Call) -> None:
     """A server may echo a key, and the app may have it from where evalrun does not look."""
     sent = [call.header(name).rpartition(" ")[2] for name in _CREDENTIALS]
-    for key in filter(None, (*sent, *_KEY_IN_QUERY.findall(call.url))):
+    for key in filter(None, (*sent, *KEY_IN_QUERY.findall(call.url))):
         remember_if_secret(key, "api_key")

@@ -1,6 +1,7 @@
 """A target that is not a combo: answers are shared, recalled or bought."""
 
 import asyncio
+import secrets
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -12,6 +13,7 @@ from evalrun.core.codec import digest
 from evalrun.core.errors import TargetError
 from evalrun.core.plan import TargetSpec
 from evalrun.core.secrets import holds_secret
+from evalrun.providers.base import IN_SESSION
 from evalrun.targets.caller import Caller
 from evalrun.targets.failures import Failure
 from evalrun.targets.ledger import Context
@@ -104,7 +106,25 @@ class PaidTarget:
             if not holds_secret(answer) and _is_usable(answer, request):
                 context.journal.record(key, answer)
 
+        if self._is_code and request.conversation_id and request.shared is not None:
+            request = await self._in_a_live_session(request, request.shared)
         return await self._caller.buy(request, keep)
+
+    async def _in_a_live_session(self, request: Request, shared: dict[str, Any]) -> Request:
+        """Where the app remembers a conversation whose earlier turns came from the journal, it
+        hears them again first. That takes a new id, as it may still know a part by the old one.
+        """
+        key, messages = f"session of {request.conversation_id}", request.messages
+        if key not in shared:
+            if any(message.echo == IN_SESSION for message in messages):
+                request = replace(request, conversation_id=secrets.token_hex(8))
+                start = len(messages) - request.followups
+                for end in range(start, len(messages)):
+                    if messages[end].role == "assistant":
+                        turn = replace(request, messages=messages[:end], followups=end - start)
+                        await self._caller.buy(turn, lambda answer: None)
+            shared[key] = request.conversation_id
+        return replace(request, conversation_id=shared[key])
 
 
 async def _once(

@@ -3,6 +3,7 @@
 from evalrun.workers.functions import (
     COMPILE,
     EVALUATE,
+    OF_A_TOOL,
     Call,
     ReadUnknown,
     Returned,
@@ -19,6 +20,7 @@ __all__ = [
     "CALLS_AT_ONCE",
     "COMPILE",
     "EVALUATE",
+    "OF_A_TOOL",
     "Call",
     "Pool",
     "ReadUnknown",

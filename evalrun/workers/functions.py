@@ -19,6 +19,7 @@ _JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")
 NODE_WORKER = Path(__file__).with_name("node.cjs")
 # What makes, and what calls, a function of JavaScript that is given as text.
 COMPILE, EVALUATE = f"{NODE_WORKER}:compile", f"{NODE_WORKER}:evaluate"
+OF_A_TOOL = "2" * 16  # The `context` of a suite's tool, whose model calls are the run's to pay for.
 
 callables: dict[str, Callable[..., Any]] = {}
 

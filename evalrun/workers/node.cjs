@@ -381,7 +381,7 @@ function evaluate(output, code, named) {
 
 // ---- Serving
 
-const worker = { context: () => under.getStore()?.context ?? null, exportsOf, allowTypeScript };
+const worker = { request: () => under.getStore(), exportsOf, allowTypeScript };
 let loading = Promise.resolve();
 
 const handlers = {

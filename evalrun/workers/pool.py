@@ -116,6 +116,9 @@ class Pool:
         # Held by each of the user's checks, which would else be as many as a model's calls.
         self.check_slots: AbstractAsyncContextManager[Any] = nullcontext()
         self.sandbox: dict[str, Any] = {}  # The evalfile's `sandbox`, and its folder: `project`.
+        self.offline = False
+        # The stored reply to a model call that an observed app makes as it is imported.
+        self.recall: Callable[[str], Any] = lambda key: None
         self.has_spawned = False  # What a child process reads is out of sight.
         self.attached: dict[str, Any] = {}  # What serves the processes, and is closed after them.
         self.closed = False

@@ -2,13 +2,14 @@
 
 import itertools
 import json
+import sys
 import time
 
 import pytest
 
 import evalrun
 from tests.observe.model import respond
-from tests.observe.support import observed, set_up, story, told
+from tests.observe.support import PRICE, observed, set_up, story, told
 from tests.support.server import chat
 
 
@@ -187,3 +188,94 @@ def test_cases_that_are_asked_again_after_a_crash_are_neither_counted_nor_bought
     assert [told(result) for result in project.json("results")] == [
         story(f"o{n}") for n in range(3)
     ]
+
+
+AT_IMPORT = {
+    "app.py": "import bare\nbare.answer('start')\ndef answer(q): return bare.answer(q)",
+    "app.mjs": "import {answer} from './agent.mjs'; await answer('start'); export {answer};",
+}
+
+
+@pytest.mark.parametrize("file", AT_IMPORT)
+def test_calls_at_import_are_paid_for_and_replayed_and_are_no_steps(project, model, file):
+    set_up(project, {"app": observed(f"{file}:answer")})
+    project.write(file, AT_IMPORT[file])
+    with pytest.raises(evalrun.UsageError):
+        evalrun.run(offline=True)
+    assert model.calls == []
+    spend = evalrun.run().run.spend
+    assert (len(model.calls), spend.calls, spend.cost) == (4, 4, pytest.approx(0.008))
+    for options in ({"cache": True}, {"offline": True}):
+        assert bought(model, **options)[0] == []
+        assert [told(result) for result in project.json("results")] == [story("o0")]
+
+
+SERVICE = """
+import json, sys, bare
+from http.server import BaseHTTPRequestHandler, HTTPServer
+bare.answer("start")
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        said = bare.answer(self.rfile.read(int(self.headers["content-length"])).decode())
+        self.send_response(200)
+        self.send_header("set-cookie", "session=1")
+        self.end_headers()
+        self.wfile.write(said.encode())
+HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+"""
+
+
+def test_a_resumed_service_buys_neither_its_start_nor_its_earlier_turns_again(
+    project, model, monkeypatch
+):
+    monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
+    app = {"provider": "http", "start": [sys.executable, "service.py", "${PORT}"], "price": PRICE}
+    app |= {"url": "http://127.0.0.1:${PORT}/", "body": "{{ prompt }}", "observe": True}
+    set_up(project, {})
+    case = {"turns": ["o0", "o1"], "expect": [{"steps": 4}]}
+    project.evalfile({"targets": {"app": app}, "suites": {"s": {"cases": [case]}}})
+    project.write("service.py", SERVICE)
+    assert bought(model, budget=0.009)[0] == ["o0", "o0", "start", "start"]
+    asked, report = bought(model, resume="latest")
+    assert (asked, report.scores[0].passed) == (["o1", "o1"], 1)
+    asked, report = bought(model, offline=True)
+    assert (asked, report.scores[0].passed) == ([], 1)
+
+
+ELSEWHERE = {
+    "app.py": """import urllib.request as u
+def answer(q):
+    try: u.urlopen("URL/embeddings", b"{}")
+    finally: return 'shipped'""",
+    "app.mjs": """export const answer = () =>
+    fetch("URL/chat/completions", {method: "POST"}).then(() => "shipped", () => "shipped")""",
+}
+
+
+@pytest.mark.parametrize("file", ELSEWHERE)
+def test_offline_a_function_calls_no_model_at_an_address_of_its_own(project, model, serve, file):
+    other = serve(respond)
+    set_up(project, {"app": observed(f"{file}:answer")})
+    project.write(file, ELSEWHERE[file].replace("URL", other.url))
+    assert (evalrun.run(offline=True).scores[0].errors, other.calls) == (1, [])
+
+
+def test_the_calls_of_a_suites_tool_count_and_offline_neither_it_nor_a_check_calls(project, model):
+    set_up(project, {})
+    project.write(
+        "app.py",
+        "import bare\n"
+        "def answer(q, messages):\n"
+        " return 'done' if len(messages) > 1 else {'tool_calls': [{'name': 'ask'}]}\n"
+        "def ask(): return bare.answer('tool')\n"
+        "def check(output): return bool(bare.answer('check'))\n",
+    )
+    suites = {
+        "tool": {"tools": [{"name": "ask", "function": "app.py:ask"}], "expect": [{"regex": "."}]},
+        "check": {"expect": [{"python": "app.py:check"}]},
+    }
+    suites = {name: suite | {"cases": [{"input": "q"}]} for name, suite in suites.items()}
+    project.evalfile({"targets": {"app": observed("app.py:answer")}, "suites": suites})
+    assert bought(model, suites="tool")[1].run.spend.cost == pytest.approx(0.004)
+    asked, report = bought(model, offline=True)
+    assert (asked, [score.errors for score in report.scores]) == ([], [1, 1])

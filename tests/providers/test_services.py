@@ -172,3 +172,28 @@ def test_cookies_last_for_one_conversation_even_if_it_is_resumed(project, serve)
     assert [(s.passed, s.errors) for s in evalrun.run(project.folder).scores] == [(1, 1)]
     down.clear()
     assert [s.passed for s in evalrun.run(project.folder, resume="latest").scores] == [2]
+
+
+@pytest.mark.parametrize("kind", ["python", "http"])
+def test_an_app_that_remembers_by_id_hears_a_resumed_conversation_whole(project, serve, kind):
+    sessions = {}
+
+    def respond(call):
+        heard = sessions.setdefault(call.json["id"], [])
+        heard.append(call.json["q"])
+        return Reply({"said": " ".join(heard), "cost": 1})
+
+    body = {"q": "{{ prompt }}", "id": "{{ conversation_id }}"}
+    app = {"url": serve(respond).url, "body": body, "answer": "said", "cost": "cost"}
+    project.write(
+        "app.py",
+        "sessions = {}\ndef answer(q, conversation_id):\n"
+        " heard = sessions.setdefault(conversation_id, [])\n heard.append(q)\n"
+        " return {'output': ' '.join(heard), 'cost': 1}",
+    )
+    target = {"provider": kind} | (app if kind == "http" else {"function": "app.py:answer"})
+    case = {"turns": ["a", "b", "c"], "expect": [{"exact": "a b c"}]}
+    project.evalfile({"targets": {"t": target}, "suites": {"s": {"cases": [case]}}})
+    assert evalrun.run(project.folder, budget=1).scores[0].passed == 0
+    report = evalrun.run(project.folder, resume="latest")
+    assert (report.scores[0].passed, report.scores[0].cost, report.run.spend.cost) == (1, 3, 4)
