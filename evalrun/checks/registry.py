@@ -194,7 +194,7 @@ def validate(spec: CheckSpec) -> str:
         return f"'{spec.kind}' does not look at text, so '{option}' does not apply"
     if spec.field and "transform" in spec.options:
         return "'transform' changes the answer, which a check with 'field' does not look at"
-    runs_code = check.code or "transform" in spec.options
+    runs_code = check.code or check.needs or "transform" in spec.options
     if "files" in spec.options and spec.kind in KINDS and not runs_code:
         return f"'{spec.kind}' runs no code of yours, so 'files' does not apply"
     if by_case := [key for key in check.paths if isinstance(spec.options.get(key), dict)]:

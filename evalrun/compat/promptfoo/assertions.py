@@ -237,7 +237,9 @@ class Translator(Struct, frozen=True, kw_only=True):
             raise NotCarried(f"{written} is refused here ({problem})")
         if kind not in ("latency", "cost", "finish-reason"):
             for each in check.get("any", [check]):
+                of_grader = each.get("files", [])
                 each |= self._through(steps, context=context)
+                each |= {"files": sorted({*of_grader, *each["files"]})} if of_grader else {}
         return {"not": check} if negated else check
 
     def _through(self, steps: list[str], **options: Any) -> Check:

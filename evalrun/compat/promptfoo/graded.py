@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from evalrun.compat.promptfoo import values as js
-from evalrun.compat.promptfoo.files import Files, entries
+from evalrun.compat.promptfoo.files import Files, entries, javascript_function, python_function
 from evalrun.compat.promptfoo.findings import Check, Findings, NotCarried
 from evalrun.compat.promptfoo.prompts import given_as_json
 from evalrun.compat.promptfoo.providers import Providers
@@ -91,7 +91,8 @@ class Graders:
         if least:
             check["min"] = least
         self._findings.note("judges get evalrun's own instructions, not promptfoo's", place)
-        judge = self._target(declared, "text", place)
+        judge, file = self._target(declared, "text", place)
+        check |= {"files": [file]} if file else {}
         self.judge = self.judge or judge
         return check if judge == self.judge else {**check, "by": judge}
 
@@ -108,12 +109,13 @@ class Graders:
         return rubric.join(map(render, _RUBRIC.split(source)))
 
     def _use_embedder(self, declared: Any, place: Place) -> None:
-        embedder = self._target(declared, "embedding", place)
+        embedder, _ = self._target(declared, "embedding", place)
         self.embedder = self.embedder or embedder
         if embedder != self.embedder or "model" not in embedder:
             raise NotCarried("similar with an embedder of its own")
 
-    def _target(self, declared: Any, use: str, place: Place) -> dict[str, Any]:
+    def _target(self, declared: Any, use: str, place: Place) -> tuple[dict[str, Any], str]:
+        """With the file of a grader that is the project's own code."""
         if isinstance(declared, dict) and _USUAL.keys() & declared.keys():
             declared = declared.get(use)
         elif use == "embedding" and "embed" not in repr(declared):
@@ -124,8 +126,13 @@ class Graders:
         provider = self._providers.named(declared or _USUAL[use], place)
         if provider.todo or provider.transform:
             raise NotCarried("its grader is not carried")
-        target = provider.target
-        return target if provider.takes_messages else given_as_json(target, always=True)
+        if provider.takes_messages:
+            return provider.target, ""
+        file, written = "", provider.labels[0].removeprefix("python:")
+        function = python_function(written, "call_api") or javascript_function(written)
+        if function and "function" in provider.target and not written.startswith("exec:"):
+            file = self._files.relative(self._files.require(function, place))
+        return given_as_json(provider.target, always=True), file
 
 
 def share(threshold: float | None) -> float | None:

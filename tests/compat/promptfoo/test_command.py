@@ -193,12 +193,14 @@ def test_an_edit_to_a_file_that_only_the_adapter_loads_is_seen(project, load):  
         "check.js": "module.exports = (output) => require('./rule.js')(output)",
         "rule.js": "module.exports = (output) => output === 'a'",
         "check.py": "get_assert = lambda output, context: output == 'a'",
+        "judge.js": "module.exports = async () => ({ output: '{}' })",
         "step.js": "module.exports = (output) => output",
     }
     assertions = [
         {"type": "javascript", "value": "file://check.js"},
         {"type": "python", "value": "file://check.py"},
         {"type": "equals", "value": "a", "transform": "file://step.js"},
+        {"type": "llm-rubric", "value": "Kind", "provider": "file://judge.js"},
     ]
     tests = [{"vars": {"q": n}, "assert": [each]} for n, each in enumerate(assertions)]
     config = {"prompts": ["{{q}}"], "providers": ["file://app.js"], "tests": tests}
@@ -210,7 +212,8 @@ def test_an_edit_to_a_file_that_only_the_adapter_loads_is_seen(project, load):  
         (suite,) = load().suites
         return [case.grading_hash for case in suite.cases]
 
-    for name, changed in {"app.js": [], "rule.js": [0], "check.py": [1], "step.js": [2]}.items():
+    edits = {"app.js": [], "rule.js": [0], "check.py": [1], "step.js": [2], "judge.js": [3]}
+    for name, changed in edits.items():
         before = hashes()
         project.write(name, sources[name] + "\n\n")
         assert [n for n, now in enumerate(hashes()) if now != before[n]] == changed
