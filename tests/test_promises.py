@@ -27,13 +27,15 @@ import evalrun
 from evalrun.cli import cli
 from evalrun.engine import evidence
 from tests.support import oracle
+from tests.support.app_world import AppWorld
 from tests.support.evalfiles import model, questions
-from tests.support.project import COMMAND, Project, wait_until
+from tests.support.project import COMMAND, Project, finish, wait_until
 from tests.support.server import Reply
 from tests.support.serving import serving
 from tests.support.world import DOLLARS_A_CALL, KEY, World
 
 SEEDS = range(*map(int, os.environ.get("EVALRUN_SEEDS", "0-16").split("-")))
+APP_SEEDS = SEEDS if "EVALRUN_SEEDS" in os.environ else range(5)
 CODES = {"pass": 0, "fail": 1, "undecided": 3}
 WORDS = {"pass": "PASSED", "fail": "FAILED", "undecided": "UNDECIDED"}
 FILES = ["--junit", "junit.xml", "--markdown", "report.md", "--html", "page.html"]
@@ -76,6 +78,57 @@ def test_the_promises_hold(seed, project, serve, http, monkeypatch):
     stored = set(re.findall(rb"\w{5} \w{4} #\w+-%d-\d+#" % seed, kept))
     # A few may lie across two pages of the file.
     assert len({sale.text.encode() for sale in world.sales} - stored) <= len(world.sales) // 50
+
+
+@pytest.mark.parametrize("seed", APP_SEEDS)
+def test_the_promises_hold_for_an_app_against_its_last_commit(
+    seed, project, serve, tmp_path_factory
+):
+    rng = random.Random(seed)
+    world = AppWorld(seed, rng, serve, project)
+    os.environ.update(world.environment, CRASH_MARK=str(tmp_path_factory.mktemp("crash") / "mark"))
+    command, right = ["check", "--against", "HEAD"], int(world.change == "harmful")
+    calls = rng.randint(5, 30) if right else rng.randint(1, 4)
+    print({name: value for name, value in vars(world).items() if isinstance(value, bool | str)})
+
+    def kept():
+        files = (file for file in project.folder.rglob("*") if ".git" not in file.parts)
+        return b"".join(file.read_bytes() for file in files if file.is_file())
+
+    if world.mishap in ("kill", "terminate"):
+        world.sells = calls
+        process = project.start(*command)
+        assert world.hanging.wait(60)
+        if world.mishap == "kill":  # That may cost the answers of its last few milliseconds.
+            wait_until(lambda: all(sale.encode() in kept() for sale in world.sales))
+            process.kill()
+        else:
+            process.terminate()
+            assert next(line for line in process.stderr if line.startswith("Stopping"))
+        world.sells = float("inf")
+        world.release.set()
+        ran = finish(process)
+        assert ran.code in (-signal.SIGKILL, 143)
+    elif world.mishap == "budget":
+        ran = project.run(*command, "--budget", calls * DOLLARS_A_CALL)
+        assert ran.code in (right, 3)
+        assert world.paid <= calls + 3  # What a model's first call will cost is not known.
+    else:
+        world.is_down = world.mishap == "outage"
+        ran = project.run(*command)
+        assert ran.code in ((3,) if world.is_down else (right, 3))
+        world.is_down = False
+    resumed = project.run("check", "--resume", "latest", *FILES)
+    assert resumed.code == right, resumed.out + resumed.err
+
+    results = project.run("results", "--reasks", "--detail", "--format", "json").out
+    lost = [sale for sale in world.sales if sale not in results]
+    # What an app had in hand when it died is known only if it was observed.
+    assert len(lost) <= (4 if world.mishap == "crash" else 0), lost
+    paid = world.paid
+    assert (project.run("check", "--resume", "latest").code, world.paid) == (right, paid)
+    assert KEY.encode() not in kept() and KEY not in ran.out + ran.err + results
+    assert project.git("status", "--short", "-uno") == "M rules.txt" * (world.change != "same")
 
 
 def test_no_key_is_kept_or_shown_however_it_travels(project, serve):

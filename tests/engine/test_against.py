@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.evalfiles import model, questions
 from tests.support.project import finish, wait_until
-from tests.support.server import Reply
+from tests.support.server import DROP, Reply
 
 AGAINST = ("check", "--against", "@prod")
 
@@ -62,6 +62,8 @@ def test_a_stop_before_an_extra_answer_is_judged_does_not_buy_it_again(project, 
     sold, judged, release = [], [], threading.Event()
 
     def respond(call):
+        if len(judged) > stopped_at and not release.is_set():
+            return release.wait(60) and DROP
         if call.json["model"] != "judge":
             sold.append(f"{call.json['model']} {call.prompt} #{len(sold)}#")
             return sold[-1]
@@ -77,9 +79,10 @@ def test_a_stop_before_an_extra_answer_is_judged_does_not_buy_it_again(project, 
     project.evalfile(written)
     process = project.start(*AGAINST)
     wait_until(lambda: len(judged) > stopped_at)
-    before = -1
-    while before != (before := len(server.calls)):  # Until all wait for the judge.
-        time.sleep(0.4)
+    store = project.folder / ".evalrun"
+    wait_until(
+        lambda: all(any(s.encode() in f.read_bytes() for f in store.glob("*.db*")) for s in sold)
+    )
     process.kill()
     finish(process)
     release.set()
