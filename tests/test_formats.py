@@ -1,6 +1,7 @@
 """What a released version stored opens, whole, in every later one.
 
 Each folder under formats/ was written by the release of that format version, and is never edited.
+Until a format is released, `python -m tests.write_formats` writes its folder anew.
 `printed.json` has what that release printed for it; later ones may add fields, and lose none.
 """
 
@@ -35,11 +36,12 @@ def assert_holds(now, then, path="$"):
         assert now == then, path
 
 
-@pytest.mark.parametrize("ref", ["latest", "export.jsonl"])
-def test_a_run_opens_whole(project, printed, ref):
-    assert_holds(project.json("get", ref, "--db", "runs.db"), printed["get"])
-    results = project.json("results", ref, "--detail", "--reasks", "--db", "runs.db")
-    assert_holds(results, printed["results"])
+def test_runs_open_whole(project, printed):
+    earlier = [(then["get"]["run"]["id"], then) for then in printed.get("earlier", ())]
+    for ref, then in [("latest", printed), ("export.jsonl", printed), *earlier]:
+        assert_holds(project.json("get", ref, "--db", "runs.db"), then["get"])
+        results = project.json("results", ref, "--detail", "--reasks", "--db", "runs.db")
+        assert_holds(results, then["results"])
 
 
 def test_the_store_keeps_its_history_and_suites_and_takes_new_runs(project, printed):

@@ -105,9 +105,9 @@ def test_the_promises_hold_for_an_app_against_its_last_commit(
         else:
             process.terminate()
             assert next(line for line in process.stderr if line.startswith("Stopping"))
-        world.sells = float("inf")
         world.release.set()
         ran = finish(process)
+        world.sells = float("inf")
         assert ran.code in (-signal.SIGKILL, 143)
     elif world.mishap == "budget":
         ran = project.run(*command, "--budget", calls * DOLLARS_A_CALL)

@@ -17,6 +17,8 @@ from evalrun.stats.paired import drop_p_value, mean_difference
 
 Removed = Iterator[tuple[str, BaselineCase]]
 
+_FEWEST_TO_BE_FIXED = 4
+
 
 class Changes:
     """Adds to a suite's gates what none of them needs: which cases came, and the extra asks."""
@@ -55,7 +57,9 @@ class Changes:
             if compared.is_confirmed(state) or not asked:
                 return ""
             if passed == asked:
-                return "fixed" if asked_before and not passed_before and not state.regraded else ""
+                # An old version is asked too little to tell a fix from a flaky case's bad luck.
+                enough = asked_before >= (_FEWEST_TO_BE_FIXED if state.live and state.random else 1)
+                return "fixed" if enough and not passed_before and not state.regraded else ""
             if watched and compared.is_unsettled(state):
                 return "rerouted" if state.rerouted else "unsettled"
             if compared.is_worse(state) or not (passed or passed_before):

@@ -106,7 +106,9 @@ def alarms_table(trials):
         ("50 steady cases, the provider 10 points worse", steady, 4, {"drift": drifting}),
     ):
         one = {"": unchanged}
-        cells = (figures(trials // fewer, world, s, one, **more) for s in (*SIDES, "format 1"))
+        cells = [figures(trials // fewer, world, side, one, **more) for side in SIDES]
+        # It is quick, and the nearest to its limit.
+        cells.append(figures(trials // fewer if more else trials, world, "format 1", one, **more))
         show(name, *(", ".join(each) for each in cells))
 
 
@@ -149,11 +151,17 @@ def rates_table(trials):
 
 
 def _command_runs(trials, delay, change, *commands):
-    """The installed command against a model on loopback: the exit codes, seconds and calls."""
-    rng, rates = random.Random(1), {}
+    """The installed command against a model on loopback: the exit codes, rounds and calls.
+
+    Rounds are the longest chain of calls that each began after the one before had ended. That is
+    the time in answers, which a busy machine can only make longer.
+    """
+    rng, rates, ended = random.Random(1), {}, [0]
 
     def respond(call):
+        depth = max(ended) + 1
         time.sleep(delay)
+        ended.append(depth)
         return "right" if rng.random() < rates[call.json["model"]][int(call.prompt)] else "wrong"
 
     with tempfile.TemporaryDirectory() as folder, closing(Server(respond)) as server:
@@ -169,12 +177,12 @@ def _command_runs(trials, delay, change, *commands):
             rates["new"] = change(rates["old"])
             for command in commands:
                 server.calls.clear()
-                began = time.perf_counter()
+                ended[:] = [0]
                 words = [sys.executable, "-m", "evalrun", *command.split(), "--target", "new"]
                 code = subprocess.run(
                     words, cwd=folder, capture_output=True, check=False
                 ).returncode
-                yield code, time.perf_counter() - began, len(server.calls) / 50
+                yield code, max(ended), len(server.calls) / 50
 
 
 def command_table(trials):
@@ -186,9 +194,12 @@ def command_table(trials):
         show(name, len(runs), reds, f"{mean(calls for _, _, calls in runs):.2f}")
     for flags in ("", " --concurrency 50"):
         commands = (f"run{flags}", f"check --against @old{flags}")
-        times = [took for _, took, _ in _command_runs(trials // 100, 1, unchanged, *commands)]
-        once, compared = mean(times[::2]), mean(times[1::2])
-        print(f"One-second model{flags}: a pass {once:.1f} s, compared {compared / once:.1f}x")
+        rounds = [each for _, each, _ in _command_runs(trials // 40, 1, unchanged, *commands)]
+        once, compared = mean(rounds[::2]), rounds[1::2]
+        print(
+            f"One-second model{flags}: a pass takes {once:.1f} rounds; "
+            f"compared, {mean(compared):.1f} and at most {max(compared)}"
+        )
 
 
 def stop_early(rng, rows, thresholds):

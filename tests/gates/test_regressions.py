@@ -218,6 +218,10 @@ def test_a_case_that_keeps_looking_worse_is_asked_until_it_is_proven():
     assert (check.verdict, check.report.changes[0].confirmed.ids) == ("fail", ("c0",))
 
 
+def test_one_bad_answer_of_the_old_version_fixes_no_case():
+    assert not checked([in_turn(FAIL, PASS), 1], [1, 1], live=True).report.changes[0].fixed.count
+
+
 def test_a_plain_suspect_is_proven_before_other_cases_are_asked():
     rows = checked([1] * 6, [0] + [1] * 5, live=True).rows.rows("s0", "t")
     assert sum(len(row.extras) > 1 for row in rows) == 2  # The other is its control.

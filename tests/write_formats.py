@@ -1,0 +1,67 @@
+"""Writes the fixture of the format that is not released yet: `python -m tests.write_formats`.
+
+Run it after a change to what is stored, and last before a release. Then raise `UNRELEASED`.
+"""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+
+from tests.support.project import Project
+
+UNRELEASED = "2"
+FORMATS = Path(__file__).parent / "formats"
+KEPT = ("app.py", "evalfile.yaml", "suite.json", "baseline.json", "export.jsonl", "runs.db")
+
+APP = """
+    import pathlib
+
+    def answer(question, messages):
+        paid = {"usage": {"input": 10, "output": 5}, "cost": 0.001}
+        if messages[-1]["content"] == "In stock?":
+            calls = [{"name": "stock", "arguments": {}, "result": "12 pairs"}]
+            return {"output": "Yes.", "tool_calls": calls, **paid}
+        if pathlib.Path(__file__).with_name("broken").exists():
+            return {"output": "No idea.", **paid}
+        return {"output": "30 days", "context": ["Returns take 30 days."], **paid}
+"""
+
+
+def write(project):
+    def run(*arguments, code=0):
+        ran = project.run(*arguments, "--db", "runs.db")
+        assert ran.code == code, ran.out + ran.err
+
+    def printed(*arguments):
+        return project.json(*arguments, "--db", "runs.db")
+
+    def latest():
+        return {
+            "get": printed("get", "latest"),
+            "results": printed("results", "--detail", "--reasks"),
+        }
+
+    for name in ("evalfile.yaml", "suite.json"):
+        shutil.copy(FORMATS / "1" / name, project.folder)
+    project.write("app.py", APP)
+    project.write(".gitignore", "__pycache__\nruns.db*\n")
+    run("suites", "create", "--file", "suite.json")
+    run("baseline", "save", "--asks", 4)
+    project.commit()
+    broken = project.write("broken", "")
+    run("check", "shop", "--target", "app", "--against", "HEAD", code=1)
+    against = latest()
+    broken.unlink()
+    run("check")
+    run("export", "-o", "export.jsonl")
+    return latest() | {"list": printed("list"), "earlier": [against]}
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        said = write(Project(Path(scratch)))
+        (folder := FORMATS / UNRELEASED).mkdir(exist_ok=True)
+        for name in KEPT:
+            shutil.copy(Path(scratch, name), folder)
+        (folder / "printed.json").write_text(json.dumps(said, ensure_ascii=False) + "\n", "utf-8")
