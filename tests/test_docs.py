@@ -16,11 +16,11 @@ import yaml
 import evalrun
 from evalrun.cli import cli
 from evalrun.server.app import OPERATIONS
-from tests.support.project import REPOSITORY, Project
+from tests.support.project import REPOSITORY
 
 PAGES = {
     path.relative_to(REPOSITORY).as_posix(): path.read_text("utf-8")
-    for pattern in ("README.md", "docs/*.md", "examples/*/README.md")
+    for pattern in ("README.md", "docs/*.md", "examples/README.md", "examples/*/README.md")
     for path in sorted(REPOSITORY.glob(pattern))
 }
 MANUAL = "\n".join(text for name, text in PAGES.items() if name.startswith("docs/"))
@@ -124,11 +124,13 @@ def commands_of(language, text):
     return [(line, shown) for line, *shown in map(str.splitlines, parts)]
 
 
+# Ids, times, list prices and the number of extra asks are no part of what a page promises.
+VARYING = r"\b[0-9a-f]{12}\b|[\d.]+m?s$|about \$[\d.]+|\d+ extra asks?|\d+ of \d+ (before|now)"
+
+
 def not_printed(shown, result):
-    # Ids, times, list prices and the number of extra asks are no part of what a page promises.
-    varying = re.compile(r"^Run \w{12}.*|about \$[\d.]+|\d+ extra asks?|\d+ of \d+ (before|now)")
-    printed = {varying.sub("", line) for line in f"...\n{result.out}{result.err}".splitlines()}
-    return [line for line in shown if varying.sub("", line) not in printed]
+    printed = {re.sub(VARYING, "", line) for line in f"...\n{result.out}{result.err}".splitlines()}
+    return [line for line in shown if re.sub(VARYING, "", line) not in printed]
 
 
 def follow(page, project):
@@ -168,23 +170,18 @@ def test_the_shard_recipe_works_as_written(project):
     ],
 )
 def test_the_reference_shows_real_output(page, project):
-    def steady(text):
-        return re.sub(r"\b[0-9a-f]{12}\b|[\d.]+m?s$", "_", text, flags=re.MULTILINE).splitlines()
-
     ran = 0
     for language, text in blocks(f"docs/{page}.md"):
         if named := re.match(r"# (\w+\.\w+)\n", text):
             project.write(named[1], text)
-        for session in re.split(r"(?m)^\$ ", text)[1:] if language == "console" else ():
-            command, _, shown = session.partition("\n")
+        for command, shown in commands_of(language, text) if language == "console" else ():
             words = shlex.split(command)
             if words[0] == "cat":
-                project.write(words[1], shown)
+                project.write(words[1], "".join(f"{line}\n" for line in shown))
                 continue
             start = words.index("evalrun")
             result = project.run(*words[start + 1 :], env=dict(w.split("=") for w in words[:start]))
-            printed = ["...", *steady(result.out), *steady(result.err)]
-            assert [line for line in steady(shown) if line not in printed] == [], result
+            assert not_printed(shown, result) == [], result
             ran += 1
     assert ran
 
@@ -197,13 +194,14 @@ def test_the_python_page_works_as_written(tmp_path):
         subprocess.run([sys.executable, "-c", program], cwd=tmp_path, env=os.environ, check=True)
 
 
-def test_the_readme_shows_real_output(tmp_path):
-    shutil.copytree(REPOSITORY / "examples/quickstart", tmp_path / "examples/quickstart")
-    shown = next(text for language, text in blocks("README.md") if language == "console")
-    git, command, *lines = shown.splitlines()
-    (project := Project(tmp_path)).commit()
-    project.git(*shlex.split(git)[2:])
-    assert not_printed(lines, project.run(*shlex.split(command)[2:])) == []
+@pytest.mark.parametrize("page", ["README.md", "docs/against.md"])
+def test_the_regression_that_is_shown_is_real(page, project):
+    shutil.copytree(REPOSITORY / "examples/quickstart", project.folder, dirs_exist_ok=True)
+    project.commit()
+    project.git("update-ref", "refs/remotes/origin/main", "HEAD")
+    project.git("apply", "regression.patch")
+    [(command, shown)] = commands_of(*blocks(page)[0])
+    assert not_printed(shown, project.run(*shlex.split(command)[1:])) == []
 
 
 def test_models_are_named_in_few_places_and_have_prices():
