@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, takewhile
 from typing import Unpack
 
 import click
@@ -72,6 +72,8 @@ def _with_themes(
     from evalrun.core.errors import Stopped
     from evalrun.core.plan import Case
     from evalrun.engine.judging import Judging, open_judges
+    from evalrun.engine.stream import drain_with
+    from evalrun.targets import Targets
 
     spec = load_judge(workspace.evalfile, judge if isinstance(judge, str) and judge else None)
     theme = judges.reply_schema(
@@ -79,25 +81,27 @@ def _with_themes(
     )
     schema = judges.reply_schema(themes={"type": "array", "items": theme})
 
+    parts = list(found.parts)
+    themes: list[Sequence[Theme]] = [()] * len(parts)
+
+    async def ask(pool: Targets, n: int) -> None:
+        ids, data = _sample_of_failures(stored, part := parts[n])
+        if len(ids) < 2:
+            return
+        question = judges.Question(_THEMES_TASK, data, _THEMES_REPLY, schema)
+        subject = Subject(Answer(), (), Case(id="", position=0), suite=part.suite)
+        read = partial(_read_themes, part, ids)
+        try:
+            reply = await judges.ask(pool.judges[spec.name], question, read, subject)
+            themes[n], error = reply.value or (), reply.error
+        except Stopped as stop:
+            error = f"not asked: {stop}"
+        parts[n] = replace(part, shown_to_judge=len(ids), judge_error=error)
+
     async def ask_all() -> Explanation:
-        parts, themes = [], []
-        how = Judging(workspace.db, notify, options)
-        async with open_judges({spec.name: spec}, how) as pool:
-            for part in found.parts:
-                ids, data = _sample_of_failures(stored, part)
-                if len(ids) > 1:
-                    question = judges.Question(_THEMES_TASK, data, _THEMES_REPLY, schema)
-                    subject = Subject(Answer(), (), Case(id="", position=0), suite=part.suite)
-                    read = partial(_read_themes, part, ids)
-                    try:
-                        reply = await judges.ask(pool.judges[spec.name], question, read, subject)
-                        named, error = reply.value or [], reply.error
-                    except Stopped as stop:
-                        named, error = [], f"not asked: {stop}"
-                    themes += named
-                    part = replace(part, shown_to_judge=len(ids), judge_error=error)
-                parts.append(part)
-        return replace(found, parts=tuple(parts), themes=tuple(themes), spend=pool.spend)
+        async with open_judges({spec.name: spec}, Judging(workspace.db, notify, options)) as pool:
+            await drain_with(pool, range(len(parts)), partial(ask, pool))
+        return replace(found, parts=tuple(parts), themes=(*chain(*themes),), spend=pool.spend)
 
     return run_blocking(ask_all())
 
@@ -169,6 +173,7 @@ def render(found: Explanation, stored: StoredRun, format: str, limit: int | None
             sections.append(tables.render(*findings.pattern_table(patterns[:most]), format))
         elif part.failed:
             sections.append([findings.no_pattern(part)])
+        sections.append(map(inert, findings.repeated(part)))
         sections.append(map(inert, findings.leads(part.own(found.leads)[:most])))
         sections.append(map(inert, _themes(part, part.own(found.themes))))
     return tables.paragraphs(sections)
@@ -179,7 +184,10 @@ def _example(cause: Cause, stored: StoredRun) -> Iterator[str]:
     if result := stored.result(cause.suite, cause.target, case.position, cause.repeat):
         yield cases.heading(result.status.upper(), result.status, case, result)
         asked = stored.case_input(cause.suite, case.position)
-        yield from islice(cases.explain(asked, result), 6)
+        lines = takewhile(
+            lambda text: not text.startswith("  steps:"), cases.explain(asked, result)
+        )
+        yield from islice(lines, 6)
 
 
 def _themes(part: Part, themes: Sequence[Theme]) -> Iterator[str]:

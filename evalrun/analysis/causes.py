@@ -7,7 +7,9 @@ from functools import lru_cache, partial
 from http import HTTPStatus
 from typing import TypeVar
 
-from evalrun.analysis.patterns import Pattern, Patterns
+from msgspec.structs import replace
+
+from evalrun.analysis.patterns import Pattern, Patterns, Repeated
 from evalrun.analysis.selecting import suites_and_targets
 from evalrun.core.calls import Record
 from evalrun.core.results import CaseInfo, CheckResult, Result, Spend, Status
@@ -66,6 +68,7 @@ class Part(Record, frozen=True, kw_only=True):
     total: int
     failed: int
     errors: int
+    repeated: Repeated | None = None  # Where some passed, some failed and questions recur.
     shown_to_judge: int = 0
     judge_error: str = ""
 
@@ -154,7 +157,7 @@ class Causes:
 
 def explained(stored: StoredRun, suite: str | None, target: str | None) -> Explanation:
     stored.require(suite=suite, target=target)
-    parts, groups, sought = [], [], []
+    parts, groups, sought = [], [], {}
     for key in suites_and_targets(stored.run):
         if suite not in (None, key[0]) or target not in (None, key[1]):
             continue
@@ -169,16 +172,18 @@ def explained(stored: StoredRun, suite: str | None, target: str | None) -> Expla
         total, failed, errors = sum(counts.values()), counts["fail"], counts["error"]
         parts.append(Part(suite=key[0], target=key[1], total=total, failed=failed, errors=errors))
         groups += causes.largest_first()
-        sought += [(key[0], patterns)] if failed and counts["pass"] else []
-    found = (
-        p for s, each in sought for p in each.find(partial(stored.cases, s), _CHANCE / len(sought))
-    )
+        if failed and counts["pass"]:
+            sought[len(parts) - 1] = patterns
+    found = []
+    for n, each in sought.items():
+        found += each.find(partial(stored.cases, parts[n].suite), _CHANCE / len(sought))
+        parts[n] = replace(parts[n], repeated=each.repeated)
     return Explanation(
         run=stored.run.id,
         parts=tuple(parts),
         groups=tuple(groups),
         patterns=tuple(found),
-        leads=tuple(lead for _, each in sought for lead in each.leads),
+        leads=tuple(lead for each in sought.values() for lead in each.leads),
     )
 
 

@@ -60,6 +60,16 @@ class Pattern(Record, frozen=True, kw_only=True):
     examples: tuple[str, ...]  # Ids of cases that have it and failed.
 
 
+class Repeated(Record, frozen=True, kw_only=True):
+    """The questions that have several graded results, by how many of those failed."""
+
+    always: int
+    sometimes: int
+    never: int
+    always_examples: tuple[str, ...]  # Ids of cases.
+    sometimes_examples: tuple[str, ...]
+
+
 class Patterns:
     """Add the graded results of one suite on one target, in case order; then `find`."""
 
@@ -67,7 +77,8 @@ class Patterns:
         self._suite, self._target = suite, target
         self._failed: Counter[int] = Counter()  # Results, by the position of their case.
         self._graded: Counter[int] = Counter()
-        self.leads: list[Pattern] = []  # `find` fills it.
+        self.leads: list[Pattern] = []  # `find` fills it,
+        self.repeated: Repeated | None = None  # and this.
         self._ids: dict[int, str] = {}
         self._tools: defaultdict[str, Counter[tuple[int, bool]]] = defaultdict(Counter)
 
@@ -107,12 +118,32 @@ class Patterns:
         patterns = [self._pattern(questions, *each) for each in found]
         if questions.count < self._graded.total():
             told = {pattern.value for pattern in patterns if pattern.kind == "tool"}
+            self.repeated = self._repeated(questions)
             self.leads = self._leads(questions, self._tools.keys() - told, alpha)
         if varying:
             singly = _Units(cases, each_case, self._graded, self._failed)
             found = singly.patterns(varying.__contains__, None, alpha)
             patterns += [self._pattern(singly, *each) for each in found]
         return sorted(patterns, key=lambda pattern: pattern.p_value)[:MOST_PATTERNS]
+
+    def _repeated(self, questions: "_Units") -> Repeated:
+        examples: dict[str, dict[int, str]] = {"always": {}, "sometimes": {}}
+        kinds = [
+            "" if asked < 2 else "always" if failed == asked else "sometimes" if failed else "never"
+            for failed, asked in zip(questions.failures, questions.graded, strict=True)
+        ]
+        counts = Counter(kinds)
+        for position, case in self._ids.items():
+            kind = kinds[number := questions.number_of[position]]
+            if kind and len(examples[kind]) < _MOST_EXAMPLES:
+                examples[kind].setdefault(number, case)
+        return Repeated(
+            always=counts["always"],
+            sometimes=counts["sometimes"],
+            never=counts["never"],
+            always_examples=tuple(examples["always"].values()),
+            sometimes_examples=tuple(examples["sometimes"].values()),
+        )
 
     def _leads(self, questions: "_Units", tools: set[str], alpha: float) -> list[Pattern]:
         """Tools that stand out among the results, but on too few questions to be patterns."""
@@ -166,11 +197,11 @@ class _Units:
         numbers: dict[int, int] = {}
         self.number_of = {p: numbers.setdefault(key, len(numbers)) for p, key in key_of.items()}
         self.count = len(numbers)
-        self.graded, failures = [0] * self.count, [0] * self.count
+        self.graded, self.failures = [0] * self.count, [0] * self.count
         for position, number in self.number_of.items():
             self.graded[number] += graded[position]
-            failures[number] += failed[position]
-        self.failing = {n for n, count in enumerate(failures) if 2 * count >= self.graded[n]}
+            self.failures[number] += failed[position]
+        self.failing = {n for n, count in enumerate(self.failures) if 2 * count >= self.graded[n]}
 
     def patterns(
         self, reads: Callable[[str], bool], tools: dict[Trait, set[int]] | None, alpha: float

@@ -186,6 +186,19 @@ def leads(found: Sequence[Pattern]) -> Iterator[str]:
         yield f"  tool {lead.value}: {lead.failed:,} of {lead.total:,} failed, {others} without it"
 
 
+def repeated(part: Part) -> Iterator[str]:
+    if not ((found := part.repeated) and (found.always or found.sometimes)):
+        return
+    questions = plural(found.always + found.sometimes + found.never, "question")
+    yield f"Of {questions} asked more than once, {found.never:,} never failed,"
+    for count, how, examples in (
+        (found.always, "failed every time", found.always_examples),
+        (found.sometimes, "failed only sometimes", found.sometimes_examples),
+    ):
+        if count:
+            yield f"  {count:,} {how}: {some(examples, count)}"
+
+
 def no_pattern(part: Part) -> str:
     if part.failed + part.errors == part.total:
         return "Nothing passed, so there is nothing to tell the failures from."

@@ -166,3 +166,20 @@ def test_on_mmlu_pro_it_tells_the_subjects_that_fail(project):
             row["pro"]["pred"] != row["answer"] for row in rows if pattern["value"] in row["tags"]
         ]
         assert (pattern["failed"], pattern["total"]) == (sum(own), len(own))
+
+
+def test_on_tau_bench_it_tells_the_tasks_that_always_fail_from_those_that_sometimes_do(project):
+    if not (file := SHARED / "data/tau-airline/trials.jsonl").is_file():
+        pytest.skip("the τ-bench trials are not in ../shared")
+    suite = {"prompt": "{{ instruction }}", "expect": [{"number": 1}]}
+    suites = {
+        "repeats": suite | {"cases": {"file": str(file), "repeats_of": "task_id"}},
+        "rows": suite | {"cases": str(file)},
+    }
+    target = {"provider": "recorded", "output": "{{ reward }}", "messages": "{{ messages }}"}
+    project.evalfile({"targets": {"t": target}, "suites": suites})
+    project.run("run")
+    counts = [part["repeated"] for part in project.json("explain")["parts"]]
+    assert [(c["always"], c["sometimes"], c["never"]) for c in counts] == [(14, 26, 10)] * 2
+    shown = project.run("explain", "--suite", "repeats").out
+    assert "14 failed every time: 0, 3, 4 and 11 more" in shown and "steps:" not in shown

@@ -238,3 +238,17 @@ def test_any_bytes_are_read_or_refused(body, headers):
     visit = SimpleNamespace(body=body, oversized=False, header=lambda name: headers.get(name, ""))
     with suppress(traces.Unreadable):
         assert traces.spans_in(visit) == []
+
+
+def test_a_command_that_begins_spans_and_sends_none_is_told_of(project, serve):
+    server = serve(model.respond)
+    set_up(project, {"t": COMMAND | {"command": [sys.executable, "app.py"]}}, expect=[{"steps": 1}])
+    project.write(
+        "app.py",
+        "import os, urllib.request as u\n"
+        "parent = os.environ['TRACEPARENT'][:36] + 'ab' * 8 + '-01'\n"
+        'body = b\'{"model": "m", "messages": [{"role": "user", "content": "q"}]}\'\n'
+        "url = os.environ['OPENAI_BASE_URL'] + '/chat/completions'\n"
+        "print(u.urlopen(u.Request(url, body, {'traceparent': parent})).status)",
+    )
+    assert "began spans and sent none" in project.run("check", env=variables(server)).err
