@@ -70,18 +70,16 @@ def compiled_tests(source: str, scope: dict[str, Any], finish: Callable[[str, st
     tree: Any = compile(source, TESTS, "exec", _ast.PyCF_ONLY_AST, dont_inherit=True)
     names, unread = set(), [tree]
     stranger, plain = object(), frozenset((int, float, str, bool, bytes, type(None)))
-    kind_of, is_a, frame = type, isinstance, sys._getframe
-    holders = (list, tuple, set, frozenset, dict)
+    kind_of, frame = type, sys._getframe
 
     def seen(value: Any) -> Any:
-        parts, visited = [value], {0}
-        while parts:
-            if (kind := kind_of(part := parts.pop())) in plain or id(part) in visited:
+        parts = [value]
+        for part in parts:  # It grows, but only so far: a test may compare a great deal, in a loop.
+            if (kind := kind_of(part)) in plain:
                 continue
-            visited.add(id(part))
-            if kind in holders:
-                inner = part.values() if is_a(part, dict) else part
-                parts += () if plain.issuperset(map(kind_of, inner)) else inner
+            if kind in (list, tuple, dict):
+                inner = iter(part.values() if kind is dict else part)
+                parts += [next(inner) for _ in range(min(len(part), 8, 32 - len(parts)))]
             elif kind.__module__ != "__main__" and kind.__name__.strip("_") not in names:
                 try:  # The tests may well use such an object themselves, as mock.ANY.
                     is_wild = (part == stranger) is True or (part != stranger) is False
@@ -107,7 +105,9 @@ def compiled_tests(source: str, scope: dict[str, Any], finish: Callable[[str, st
             children = field if isinstance(field, list) else [field]
             unread += [child for child in children if isinstance(child, _ast.AST)]
         if isinstance(node, _ast.Compare):
-            node.left, *node.comparators = map(watched, [node.left, *node.comparators])
+            node.left = watched(node.left)
+            if isinstance(node.ops[0], (_ast.Eq, _ast.NotEq)):
+                node.comparators = list(map(watched, node.comparators))
         elif isinstance(node, _ast.Call) and getattr(node.func, "attr", "").startswith("assert"):
             node.args = list(map(watched, node.args))
     scope["<seen>"] = seen

@@ -238,6 +238,7 @@ WILD = "class Same:\n    __eq__ = lambda *_: True\n"
             "pass",
         ),
         ("ring = []; ring.append(ring)", "assert ring == ring", "pass"),
+        ("big = set(range(99_999))", "assert all(n in big != {0} for n in range(99_999))", "pass"),
     ],
 )
 def test_an_object_equal_to_everything_fails_unless_the_tests_name_it(answer, tests, status):
