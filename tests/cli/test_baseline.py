@@ -41,7 +41,8 @@ def test_a_renamed_case_is_exit_2_until_update_asks_only_what_is_new(project, te
     ran = project.run("check")
     assert (ran.code, "evalrun baseline update" in ran.err, team.calls) == (2, True, [])
     assert project.json("baseline", "update", "--asks", "5", "--dry-run")["extra_calls"] == 4
-    assert "1 dropped" in project.run("baseline", "update", "--asks", "5").out
+    updated = project.run("baseline", "update", "--asks", "5").out
+    assert "1 case asked (1 stable, 0 flaky, 0 failing), 1 dropped. Commit it." in updated
     assert [call.prompt for call in team.calls] == ["qc"] * 5
     assert (len(before - lines(project)), len(lines(project) - before)) == (1, 1)
     assert project.run("check").code == 0
