@@ -263,6 +263,13 @@ def report(
     if compare and no_compare:
         raise click.UsageError("give --compare or --no-compare, not both")
     stored = workspace.find_run(ref)
-    chunks = page(workspace, report_of(stored), stored, against=compare, previous=not no_compare)
+    chunks = page(
+        workspace,
+        report_of(stored),
+        stored,
+        against=compare,
+        previous=not no_compare,
+        command_suffix=command_suffix(workspace),
+    )
     write_file(output, chunks)
     say(f"Wrote run {stored.run.id} to {output}.")

@@ -84,15 +84,15 @@ def write(
         from evalrun.reports import junit
 
         write_file(files["junit"], junit.render(report, stored))
+    suffix = flags.command_suffix(workspace)
     if files["markdown"]:
         from evalrun.reports import markdown
 
-        suffix = flags.command_suffix(workspace)
         write_file(files["markdown"], markdown.render(report, stored, command_suffix=suffix))
     if files["html"]:
         from evalrun.api.viewing import page
 
-        write_file(files["html"], page(workspace, report, stored))
+        write_file(files["html"], page(workspace, report, stored, command_suffix=suffix))
 
 
 def tell_github(report: "Report", stored: "StoredRun", suffix: str) -> None:

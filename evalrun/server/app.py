@@ -14,6 +14,7 @@ from starlette.routing import Route
 
 from evalrun.api.workspace import Workspace
 from evalrun.core.errors import UsageError
+from evalrun.flags import command_suffix
 from evalrun.server import endpoints, label_routes, run_routes, suite_routes, viewer_routes
 from evalrun.server.endpoints import answer, refuse
 from evalrun.server.guard import Guard, is_loopback
@@ -40,7 +41,7 @@ def serve(
     guard = Middleware(Guard, token or None, [host, *allowed_hosts], exposed)
     with _listen(host, port) as listener, closing(RunQueue(project, say)) as queue:
         app = Starlette(
-            routes=_routes(),
+            routes=_routes(command_suffix(workspace)),
             middleware=[guard],
             exception_handlers=dict.fromkeys((HTTPException, UsageError, Exception), refuse),
         )
@@ -60,10 +61,10 @@ def serve(
         uvicorn.Server(settings).run([listener])
 
 
-def _routes() -> list[Route]:
+def _routes(suffix: str) -> list[Route]:
     paths = dict.fromkeys(operation.path for operation in OPERATIONS)
     description = Route("/openapi.json", lambda _: JSONResponse(endpoints.describe(OPERATIONS)))
-    return [*map(_route, paths), description, *viewer_routes.ROUTES]
+    return [*map(_route, paths), description, *viewer_routes.routes(suffix)]
 
 
 def _route(path: str) -> Route:

@@ -1,6 +1,7 @@
 """The viewer's page, and the documents that it asks for."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from starlette.requests import Request
@@ -23,8 +24,11 @@ def _page(request: Request) -> Response:
     return HTMLResponse(viewing.served_page(), headers=headers)
 
 
-def _document(path: str, make: Callable[..., Any]) -> Route:
-    """`make` gets the workspace, then the path's parameters: runs as stored, and numbers."""
+def _document(path: str, make: Callable[..., Any], query: str = "") -> Route:
+    """`make` gets the workspace, then the path's parameters: runs as stored, and numbers.
+
+    Last comes the `query` parameter, for text that a path cannot hold, such as a label with a /.
+    """
 
     def endpoint(request: Request) -> Response:
         values = request.path_params.values()
@@ -32,6 +36,7 @@ def _document(path: str, make: Callable[..., Any]) -> Route:
             raise UsageError("a number in the path is too large")
         with request.app.state.project.open() as workspace:
             found = [workspace.store.get(v) if isinstance(v, str) else v for v in values]
+            found += [request.query_params.get(query, "")] if query else []
             body = make(workspace, *found)
         body = body if isinstance(body, bytes) else encode(body)
         return Response(body, media_type="application/json", headers=_HEADERS)
@@ -39,17 +44,22 @@ def _document(path: str, make: Callable[..., Any]) -> Route:
     return Route(f"/api/viewer/{path}", endpoint)
 
 
-ROUTES = [
-    Route("/", _page),
-    _document("runs", lambda workspace: viewing.listed_runs(workspace, MOST_RUNS_LISTED)),
-    _document("runs/{run}", viewing.served_overview),
-    _document("runs/{run}/stamp", viewing.stamp),
-    _document("runs/{run}/grid", lambda _, run: b"".join(viewing.grid_of(run))),
-    _document("runs/{run}/cases/{suite:int}/{block:int}", lambda _, *at: viewing.block_of(*at)),
-    _document(
-        "runs/{run}/trends",
-        lambda workspace, run: viewing.trends_of(workspace, report_of(run), run),
-    ),
-    _document("runs/{run}/against/{other}", lambda _, *runs: viewing.compare_runs(*runs)),
-    _document("runs/{run}/targets/{a:int}/{b:int}", lambda _, *at: viewing.compare_targets(*at)),
-]
+def routes(command_suffix: str) -> list[Route]:
+    return [
+        Route("/", _page),
+        _document("runs", lambda workspace: viewing.listed_runs(workspace, MOST_RUNS_LISTED)),
+        _document("find", viewing.find, query="ref"),
+        _document("runs/{run}", partial(viewing.served_overview, suffix=command_suffix)),
+        _document("runs/{run}/grid", lambda _, run: b"".join(viewing.grid_of(run))),
+        _document("runs/{run}/cases/{suite:int}/{block:int}", viewing.block_of),
+        _document("runs/{run}/causes", lambda _, run: viewing.causes_of(run)),
+        _document(
+            "runs/{run}/trends",
+            lambda workspace, run: viewing.trends_of(workspace, report_of(run), run),
+        ),
+        _document("runs/{run}/old", lambda _, run: viewing.compare_versions(run)),
+        _document("runs/{run}/against/{other}", lambda _, *runs: viewing.compare_runs(*runs)),
+        _document(
+            "runs/{run}/targets/{a:int}/{b:int}", lambda _, *at: viewing.compare_targets(*at)
+        ),
+    ]

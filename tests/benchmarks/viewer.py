@@ -10,7 +10,7 @@ from tabulate import tabulate
 
 from tests.benchmarks.peers.measuring import QUESTION, cost_of
 from tests.support.project import COMMAND, SHARED, Project
-from tests.viewer.browser import CHROMIUM, NO_BROWSER, launched
+from tests.viewer.browser import absence, launched
 
 TIMES = 3
 WORKING = "Monday had {0} pairs, so Tuesday had 2 * {0}. Adding the two days gives the total. " * 3
@@ -90,8 +90,8 @@ def measure(browser, evalfile, folder):
 
 
 def main():
-    if not CHROMIUM:
-        raise SystemExit(NO_BROWSER)
+    if reason := absence("chromium"):
+        raise SystemExit(reason)
     with tempfile.TemporaryDirectory() as scratch, launched() as browser:
         evalfiles = {"GSM8K": SHARED / "data" / "gsm8k" / "evalfile.yaml"}
         if not evalfiles["GSM8K"].exists():

@@ -4,18 +4,21 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.project import REPOSITORY, Project
-from tests.viewer.browser import CHROMIUM, NO_BROWSER, launched
+from tests.viewer import projects
+from tests.viewer.browser import absence, launched
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=12_000)
 
 
 # Playwright keeps an event loop running in this thread, which other tests must not meet.
 @pytest.fixture(scope="module")
-def browser():
-    if not CHROMIUM:
-        pytest.skip(NO_BROWSER)
-    with launched() as chromium:
-        yield chromium
+def browser(request):
+    """Chromium, unless the module asks for others."""
+    name = getattr(request, "param", "chromium")
+    if reason := absence(name):
+        pytest.skip(reason)
+    with launched(name) as started:
+        yield started
 
 
 @pytest.fixture(scope="module")
@@ -47,3 +50,13 @@ def quickstart(tmp_path_factory):
     assert project.red.code == 1
     project.url = (project.folder / "red.html").as_uri()
     return project
+
+
+@pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    return projects.shop(Project(tmp_path_factory.mktemp("shop")))
+
+
+@pytest.fixture(scope="session")
+def sweep(tmp_path_factory):
+    return projects.sweep(Project(tmp_path_factory.mktemp("sweep")))

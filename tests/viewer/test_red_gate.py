@@ -1,6 +1,8 @@
 """The page of a run whose gates went red."""
 
+import random
 import re
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import expect
@@ -10,8 +12,9 @@ def test_the_first_screen_says_what_the_terminal_said_and_why(page, quickstart):
     page.goto(quickstart.url)
     word, _, sentence = quickstart.red.out.splitlines()[-1].partition(": ")
     expect(page.locator("h1")).to_have_text(f"{word} {sentence}")
-    gates = sorted(quickstart.json("get", "latest")["gates"], key=lambda g: g["status"])
-    expect(page.locator(".gate p")).to_have_text([gate["reason"] for gate in gates])
+    reasons = re.findall(r"^Gate failed: .*\n  (.*)", quickstart.red.out, re.MULTILINE)
+    assert reasons
+    expect(page.locator(".gate p:visible")).to_have_text(reasons)
     why = page.locator(".card").first
     expect(why).to_contain_text(re.compile("membership.*Shipping costs.*text containing 'free'"))
     expect(why).to_be_in_viewport()
@@ -106,22 +109,39 @@ def test_a_link_to_a_case_that_the_run_lacks_says_so(page, quickstart):
 
 def test_marked_texts_stay_whole_and_keep_only_shared_words(page, quickstart):
     page.goto(quickstart.url)
-    pairs = [
-        ("a b c", "a c"),
-        ("", "new"),
-        ("雪が降る", "雨が降る"),
-        ("x  y\n", "x y"),
-        ("1 2", "2 1"),
-    ]
+    pairs = {
+        ("a b c", "a c"): ["a [b ]c", "a []c"],
+        ("", "new"): ["[]", "[new]"],
+        ("雪が降る", "雨が降る"): ["[雪]が降る", "[雨]が降る"],
+        ("x  y\n", "x y"): ["x [ ]y[\n]", "x []y[]"],
+        ("same", "same"): ["same", "same"],
+    }
     marked = page.evaluate(
-        """pairs => pairs.map(pair => markChanges(...pair).map(nodes =>
-            nodes.map(node => node.tagName ? `[${node.textContent}]` : node).join("")))""",
+        """pairs => pairs.map(pair => changesOf(...pair).map((spans, side) => spans.reduceRight(
+            (all, {from, to}) => `${all.slice(0, from)}[${all.slice(from, to)}]${all.slice(to)}`,
+            pair[side])))""",
         [list(pair) for pair in pairs],
     )
-    assert marked == [
-        ["a [b] c", "a c"],
-        ["", "[new]"],
-        ["[雪]が降る", "[雨]が降る"],
-        ["x  y\n", "x y"],
-        ["[1] 2", "2 [1]"],
-    ]
+    assert marked == list(pairs.values())
+
+
+def test_as_many_words_are_kept_as_can_be(page, quickstart):
+    page.goto(quickstart.url)
+    chance = random.Random(1)
+    pairs = [[chance.choices("abc", k=chance.randrange(14)) for _ in "ab"] for _ in range(300)]
+    found = page.evaluate("pairs => pairs.map(pair => commonWords(...pair))", pairs)
+    for (a, b), kept in zip(pairs, found, strict=True):
+        longest = [0] * (len(b) + 1)
+        for word in a:
+            above, longest = longest, [0]
+            for j, other in enumerate(b):
+                longest.append(above[j] + 1 if word == other else max(above[j + 1], longest[j]))
+        assert len(kept) == longest[-1]
+        assert all(a[i] == b[j] for i, j in kept)
+        assert all(i < k and j < m for (i, j), (k, m) in pairwise(kept))
+    # Far more edits than are searched for at once.
+    many = """() => {
+        const a = Array.from({length: 20000}, (_, n) => `w${n}`);
+        return commonWords(a, a.map((word, n) => n % 10 ? word : "other")).length;
+    }"""
+    assert page.evaluate(many) == 18000

@@ -5,9 +5,15 @@ import json
 import re
 import zlib
 
+import evalrun
+from evalrun.analysis.scores import summarize
 from evalrun.api import viewing
 from evalrun.api.history import report_of
 from evalrun.api.workspace import Workspace
+from evalrun.gates.rules import RULES
+from evalrun.reports import wording
+from evalrun.reports.viewer.grid import FIGURES
+from tests.analysis.rows import Rows
 from tests.support.server import chat
 from tests.support.serving import serving
 
@@ -88,4 +94,65 @@ def test_a_cached_answer_keeps_its_price_and_its_reasoning(project, serve):
     name = f"runs/{found['start']}"
     assert found[f"{name}/trends"][0]["costs"][0]["costText"] == "$3.00"
     (result,) = found[f"{name}/cases/0/0"]["0"]["results"]
-    assert result["before"] == [["reasoning", "reasoning", "Greet back."]]
+    assert result["turns"][0]["before"] == [["reasoning", "reasoning", "Greet back."]]
+
+
+def overview_of(found):
+    return found[f"runs/{found['start']}"]
+
+
+def test_errors_are_counted_whole_and_a_target_without_a_grade_has_no_rate(project):
+    project.write("app.py", "def down(n):\n    raise RuntimeError(f'HTTP 503: req_{n}f3a9c1')\n")
+    project.write("cases.csv", "input\n" + "".join(f"{n}\n" for n in range(30)))
+    project.evalfile("""
+        targets: {up: echo, down: {provider: python, function: "app.py:down", retries: 0}}
+        suites: {s: {cases: cases.csv, expect: [{regex: .}]}}
+    """)
+    ran = project.run("check", "-f", "evalfile.yaml", "--html", "out.html")
+    found = documents((project.folder / "out.html").read_text("utf-8"))
+    (errors,) = overview_of(found)["errors"]
+    assert errors["title"] in ran.out
+    assert errors["title"] == f"s on down, {len(errors['positions']):,} results"
+    assert all(note in ran.out for note in overview_of(found)["notes"])
+    assert "0%" not in overview_of(found)["scores"]["rows"][1]["texts"]
+    (trend,) = found[f"runs/{found['start']}/trends"]
+    for points in (trend["costs"], trend["history"][0]["points"]):
+        assert [point["text"][:8] for point in points] == ["100% (88", "no grade"]
+
+
+def test_runs_whose_targets_have_nothing_in_common_can_still_be_compared(project):
+    suites = {"s": {"cases": [{"input": "hi", "expect": [{"contains": "a"}]}]}}
+    for names in ("ab", "cd"):
+        targets = {name: {"provider": "recorded", "output": name} for name in names}
+        project.evalfile({"targets": targets, "suites": suites})
+        evalrun.run(project.folder)
+    (compared,) = (doc for name, doc in written(project).items() if "/against/" in name)
+    assert [pair["targets"] for pair in compared["pairs"]] == [["a", "c"], ["b", "d"]]
+
+
+def test_past_a_limit_a_file_pairs_each_target_with_the_first(sweep, monkeypatch):
+    monkeypatch.setattr(viewing, "MOST_PAIRS", 27)
+    with Workspace(sweep.folder) as workspace:
+        stored = workspace.find_run("latest")
+        found = documents("".join(viewing.page(workspace, report_of(stored), stored)))
+    pairs = [name.split("/")[-2:] for name in found if "/targets/" in name]
+    assert len(pairs) == 14 and all("0" in pair for pair in pairs)
+
+
+def test_a_live_run_with_every_result_says_that_it_is_asking_again():
+    report = summarize(Rows(["P", "F"], status="running"))
+    assert wording.so_far(report).endswith("some are being asked again.")
+
+
+def test_an_interrupted_check_is_resumed_by_check():
+    for asks in ("-", "P"):
+        report = summarize(Rows(["P", asks], status="interrupted", gated=True))
+        assert [*wording.circumstances(report, " -f x")][-1].endswith("check --resume r1 -f x")
+        assert wording.verdict(report)[0] == "INCOMPLETE"
+
+
+def test_every_rule_on_time_or_money_shows_its_figure():
+    assert {name for name, rule in RULES.items() if not rule.quality} == {
+        *FIGURES,
+        "max_error_rate",
+    }

@@ -1,107 +1,161 @@
-// Drawing what the address names, and following a live run.
+// Drawing what the address names, following a live run, and the keys that work anywhere.
 
-const VIEWS = { overview: "Overview", cases: "Cases", compare: "Compare", trends: "Trends", ...(served && { label: "Label" }) };
-const POLL_PAUSE = 700;
+const VIEWS = { overview: overviewView, cases: null, compare: compareView, trends: trendsView, ...(served && { label: labelView }) };
+const POLL_PAUSE = { least: 700, most: 5000 };
+const SLOW_REPLY = 4000;
 
 const main = byId("view");
+const lastPlaces = new Map(); // Each view of each run as it was left, so that its tab leads back there.
 let opened = {}; // {ref, run}; or, for the list of runs, {runs}.
-let drawn = {};
+let drawn = {}; // What `main` holds, and the cases that it lists.
+let drawing = null; // Resolves when the latest address has been drawn, or has failed to be.
 let casesView = null;
 let turn = 0;
 
+/** Without an error, it takes the last one away. */
 function complain(error) {
-  put(byId("trouble"), error.message).hidden = false;
+  const banner = byId("trouble");
+  if (banner.textContent !== (error?.message ?? "")) put(banner, error?.message).hidden = !error;
 }
 
 async function open(ref) {
   if (!served) return { ref, run: await Run.open(await load("start")) };
-  return ref ? { ref, run: await Run.open(ref) } : { runs: await load("runs") };
+  if (!ref) return { runs: await load("runs") };
+  // The stamp comes first, so that a change during the rest is noticed.
+  const { id, stamp } = await findRun(ref);
+  return { ref, stamp, run: await Run.open(id) };
 }
 
-async function draw() {
+/** Draws whatever the address names and is not on show yet. So it is also how to try again. */
+function draw() {
   const mine = ++turn;
-  const state = address();
+  const stale = () => mine !== turn;
+  main.ariaBusy = "true";
+  drawing = drawAddress(address(), stale).then(() => null, (error) => error).then((error) => {
+    if (stale()) return drawing;
+    main.ariaBusy = "false";
+    complain(error);
+  });
+  return drawing;
+}
+
+async function drawAddress(state, stale) {
+  try {
+    await drawView(state, stale);
+  } catch (error) {
+    // What was there before must not pass for what was asked for.
+    if (!stale()) {
+      drawn = {};
+      hideCase();
+      put(main, empty(served ? "This cannot be shown now. The page keeps trying." : "This cannot be shown."));
+    }
+    throw error;
+  }
+  if (!stale()) await showCase(opened.run, state, (state.case && drawn.cases?.()) || []);
+}
+
+async function drawView(state, stale) {
   const view = Object.hasOwn(VIEWS, state.view) ? state.view : "overview";
-  byId("trouble").hidden = true;
   if (!(opened.run || opened.runs) || opened.ref !== state.run) {
-    put(main, empty("Loading…"));
+    if (drawn.view || !main.querySelector(".empty")) put(main, empty("Loading…"));
     [opened, drawn] = [{}, {}];
     drawHeader(null);
-    const found = await open(state.run).finally(() => mine === turn && put(main));
-    if (mine !== turn) return;
+    const found = await open(state.run);
+    if (stale()) return;
     opened = found;
   }
   const { run, runs } = opened;
   const place = hashOf({ ...state, ...CLOSED });
-  if (drawn.place !== place || drawn.opened !== opened) {
-    keepingFocus(() => drawHeader(run, view));
-    if (run && view === "cases") {
-      if (!casesView?.element.isConnected) put(main, (casesView = new CasesView()).element);
-    } else {
-      const content = run ? await { overview: overviewView, compare: compareView, trends: trendsView, label: labelView }[view](run, state) : runsView(runs);
-      if (mine !== turn) return;
-      keepingFocus(() => put(main, content));
-    }
-    if (drawn.view !== view) scrollTo(0, 0);
-    drawn = { place, opened, view };
+  drawHeader(run, view, place);
+  if (drawn.view !== view) scrollTo(0, 0);
+  if (run && view === "cases") {
+    const arriving = !casesView?.element.isConnected;
+    if (arriving) put(main, (casesView = new CasesView()).element);
+    if (arriving) casesView.grid.element.focus();
+    const { grid } = casesView;
+    drawn = { view, cases: () => grid.rows.map((row) => opening(run.suiteOf(row), row.id)) };
+    await casesView.show(run, state);
+    const at = state.case && !stale() ? grid.rows.indexOf(run.find(state.in, state.case)) : -1;
+    if (at >= 0 && at !== grid.row) grid.moveTo(at);
+  } else if (drawn.place !== place || drawn.opened !== opened) {
+    const { content, cases } = run ? await VIEWS[view](run, state) : runsView(runs);
+    if (stale()) return;
+    // These two change under the reader's hands while a run goes on.
+    if (drawn.place === place && (runs || (view === "overview" && run.live))) patch(main, content);
+    else keepingFocus(() => put(main, content));
+    drawn = { place, opened, view, cases: () => cases };
   }
-  const grid = run && view === "cases" && casesView.grid;
-  if (grid) await casesView.show(run, state);
-  if (mine !== turn) return;
-  const rows = grid ? grid.rows : (run?.rows ?? []);
-  const at = grid && state.case ? rows.indexOf(run.find(state.in, state.case)) : -1;
-  if (at >= 0 && at !== grid.row) grid.moveTo(at);
-  await showCase(run, state, rows);
 }
 
-function drawHeader(run, view) {
+function drawHeader(run, view, place) {
   const facts = run && [run.label, run.id, moment(run.started), run.commit && `commit ${run.commit}`];
+  const keyOf = (name) => JSON.stringify([opened.ref, run.key, name]);
+  if (run) lastPlaces.set(keyOf(view), place);
   document.title = run ? `${run.verdict.word}: evalrun ${run.label || run.id}` : "evalrun";
-  put(byId("top"),
+  patch(byId("top"),
     served ? h("a.brand", { href: "#", title: "All runs" }, "evalrun") : h("span.brand", null, "evalrun"),
-    run && h("nav.tabs", { "aria-label": "Views" }, Object.entries(VIEWS).map(([name, title]) => (
-      h("a", { href: linkTo({ view: name }), "aria-current": name === view && "page" }, title)))),
+    h("nav.tabs", { "aria-label": "Views" }, run && Object.keys(VIEWS).map((name) => (
+      h("a", { id: `tab-${name}`, href: lastPlaces.get(keyOf(name)) ?? linkTo({ view: name }), "aria-current": name === view && "page" }, name[0].toUpperCase() + name.slice(1))))),
     h("div.line.about", null,
-      run && badge(run.verdict.status, run.live ? `${count(run.done)} of ${count(run.expected)}` : run.verdict.word.toLowerCase()),
+      run && badge(run.verdict.status, run.live && run.done < run.expected ? `${count(run.done)} of ${count(run.expected)}` : run.verdict.word.toLowerCase()),
       run && h("span.muted", null, facts.filter(Boolean).join(" · ")),
       h("button", { id: "theme", onclick: switchTheme, "aria-label": "Switch between light and dark" }, "◐")));
 }
 
+/** A choice is remembered for as long as it differs from the system's. */
 function switchTheme() {
   const { style } = document.documentElement;
-  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  style.colorScheme = dark ? "light" : "dark";
+  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const other = (style.colorScheme || system) === "dark" ? "light" : "dark";
+  remembered("evalrun theme", (style.colorScheme = other === system ? "" : other));
 }
 
-/** Redraws the list of runs, or the run, if it has moved on. */
+/** Redraws the list of runs, or the run, if it has moved on or could not be drawn. */
 async function refresh() {
   const before = opened;
-  const { ref, run, runs } = before;
-  if (document.hidden || !(runs || run)) return;
-  const now = await (run ? run.document("stamp") : load("runs"));
-  if (byId("trouble").textContent === UNREACHABLE) byId("trouble").hidden = true;
-  if (run ? now === run.stamp : JSON.stringify(now) === JSON.stringify(runs)) return;
-  const found = run ? { ref, run: await Run.open(run.key) } : { runs: now };
-  if (opened !== before) return;
-  opened = found;
-  await draw();
+  const { ref, stamp, run, runs } = before;
+  if (run || runs) {
+    const now = await (run ? findRun(ref) : load("runs"));
+    const same = run ? now.stamp === stamp : JSON.stringify(now) === JSON.stringify(runs);
+    const found = same ? before : run ? await open(ref) : { runs: now };
+    if (opened !== before) return;
+    opened = found;
+  }
+  if (opened !== before || (!byId("trouble").hidden && main.ariaBusy !== "true")) await draw();
 }
 
 async function follow() {
   const started = performance.now();
-  await refresh().catch(complain);
+  const slow = setTimeout(() => complain(new Error("The server is slow to answer, so this may be out of date.")), SLOW_REPLY);
+  if (!document.hidden) await refresh().catch(complain);
+  clearTimeout(slow);
   // A large run is slow to read, and must not be kept busy by its viewer.
-  setTimeout(follow, POLL_PAUSE + 4 * (performance.now() - started));
+  setTimeout(follow, Math.min(POLL_PAUSE.most, POLL_PAUSE.least + 4 * (performance.now() - started)));
 }
 
-addEventListener("hashchange", () => draw().catch(complain));
-addEventListener("keydown", async (event) => {
-  if (event.key !== "/" || !opened.run || dialog.open || event.target.matches("input")) return;
-  event.preventDefault();
-  if (drawn.view !== "cases") {
-    history.pushState(null, "", linkTo({ view: "cases" }));
-    await draw().catch(complain);
-  }
-  byId("search")?.focus();
+addEventListener("hashchange", ({ oldURL }) => {
+  // A case that was opened over its view is closed by going back to that.
+  if (address().case && hashOf(address(new URL(oldURL))) === linkWith(CLOSED)) history.replaceState({ overView: true }, "");
+  draw();
 });
-draw().catch(complain).then(() => served && follow());
+addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || !opened.run || target.matches("input:not([type=checkbox])")) return;
+  if (dialog.open) {
+    if (key === "j" || key === "k") stepTo(key === "j" ? "next" : "previous");
+  } else if (key === "/") {
+    event.preventDefault();
+    if (drawn.view !== "cases") {
+      history.pushState(null, "", byId("tab-cases").hash);
+      draw();
+    }
+    byId("search")?.select();
+    byId("search")?.focus();
+  } else if ((key === "j" || key === "k") && drawn.view === "cases") {
+    casesView.grid.element.focus();
+    casesView.grid.press(event);
+  }
+});
+document.documentElement.style.colorScheme = remembered("evalrun theme") ?? "";
+draw();
+if (served) setTimeout(follow, POLL_PAUSE.least);

@@ -4,19 +4,32 @@
 const CHART_WIDTH = innerWidth < 600 ? 370 : 560;
 const CHART = { width: CHART_WIDTH, height: 280, left: 46, right: CHART_WIDTH - 20, top: 14, bottom: 240 };
 const SERIES_COLOURS = 8;
+const LONGEST_NAME = 16;
+const MOST_NAMED = 6; // With more targets, or longer names, points have numbers that the table explains.
+const LETTER = 7; // About as wide as one is.
 
 async function trendsView(run) {
-  if (run.live) return empty("Trends are drawn once the run has ended.");
+  if (run.live) return { content: empty("Trends are drawn once the run has ended.") };
   const suites = await run.document("trends");
-  if (!suites.length) return empty("No suite was run.");
   const colour = (target) => `series-${run.column(target) % SERIES_COLOURS}`;
-  return suites.map(({ suite, history, costs }) => section(suite, h("div.cards", null,
-    h("figure.card", null, h("h3", null, "Pass rate over time"), historyChart(history, costs.map(({ target }) => target), colour)),
-    h("figure.card", null, h("h3", null, "Quality against cost"), costChart(costs, colour)))));
+  const content = suites.map(({ suite, targets, history, costs, costNote }) => section(suite, h("div.cards", null,
+    h("figure.card", null, h("h3", null, "Pass rate over time"), historyChart(history, targets, colour, (other, target) => linkToRun(run, other, suite, target))),
+    h("figure.card", null, h("h3", null, "Quality against cost"), costNote && h("p.muted", null, costNote), costChart(costs, colour, (target) => linkTo({ view: "cases", suite, target }))))));
+  return { content: suites.length ? content : empty("No suite was run.") };
 }
 
-const keyed = (target, colour) => h("span.key", null, h(`span.swatch.${colour(target)}`), target);
+/** A file can lead only to the runs that it holds. */
+function linkToRun(run, { id }, suite, target) {
+  if (id === run.id) return linkTo({ view: "cases", suite, target });
+  return served ? hashOf({ run: id }) : run.holds(`against/${id}`) && linkTo({ view: "compare", with: `against/${id}` });
+}
+
+const keyed = (target, colour, number) => h("span.key", null, h(`span.swatch.${colour(target)}`), number && h("strong", null, number), target);
 const tick = (x, text, anchor = "middle", drop = 18) => svg("text", { x, y: CHART.bottom + drop, "text-anchor": anchor }, text);
+const isGraded = (point) => point?.rate != null;
+
+/** Labels often differ only at their ends, so it is the middle that goes. */
+const shortened = (text) => (text.length > LONGEST_NAME + 2 ? `${text.slice(0, 5)}…${text.slice(4 - LONGEST_NAME)}` : text);
 
 /** Draws the axis of rates that covers these points' intervals; `marks(y)` draws the rest. */
 function chart(label, points, marks) {
@@ -32,70 +45,83 @@ function chart(label, points, marks) {
     rules.push(svg("line", { class: "rule", x1: CHART.left, x2: CHART.right, y1: at, y2: at }));
     rules.push(svg("text", { x: CHART.left - 8, y: at + 4, "text-anchor": "end" }, `${percent}%`));
   }
-  return svg("svg", { viewBox: `0 0 ${CHART.width} ${CHART.height}`, role: "img", "aria-label": label }, rules, marks(y));
+  return svg("svg", { viewBox: `0 0 ${CHART.width} ${CHART.height}`, role: "group", "aria-label": label }, rules, marks(y));
 }
 
-function dot(x, y, point, colour, title, hollow) {
-  return svg("g", { class: colour(point.target) },
+function dot(x, y, point, colour, title, hollow, href) {
+  return svg(href ? "a" : "g", { class: colour(point.target), href },
     svg("title", null, `${point.target}: ${point.text}, ${title}`),
-    svg("line", { class: "whisker", x1: x, x2: x, y1: y(point.interval[0]), y2: y(point.interval[1]) }),
-    svg("circle", { class: hollow ? "dot hollow" : "dot", cx: x, cy: y(point.rate), r: 4 }));
+    isGraded(point) ? [
+      svg("line", { class: "whisker", x1: x, x2: x, y1: y(point.interval[0]), y2: y(point.interval[1]) }),
+      svg("circle", { class: hollow ? "dot hollow" : "dot", cx: x, cy: y(point.rate), r: 4 }),
+    ] : svg("text", { class: "name", x, y: CHART.bottom - 4, "text-anchor": "middle" }, "×"));
 }
 
-/** Writes each target beside its point, or lower where a name is there already. */
-function names(points, right, colour) {
-  const taken = [];
-  return points.toSorted((a, b) => a.y - b.y).map(({ target, x, y }) => {
-    const text = target.length > 24 ? `${target.slice(0, 23)}…` : target;
-    const width = text.length * 7;
-    const before = x + 9 + width > right + 16;
-    const box = { left: before ? x - 9 - width : x + 9, y: y + 4, width };
-    while (taken.some((each) => Math.abs(each.y - box.y) < 13 && each.left < box.left + width && box.left < each.left + each.width)) box.y++;
+/** Writes each text beside its point, or as near as there is room. */
+function names(points, colour) {
+  const taken = points.map(({ x, y }) => ({ left: x - 4, y: y + 4, width: 8 }));
+  return points.map(({ target, text, x, y }) => {
+    const width = text.length * LETTER;
+    const isFree = (box) => box.left > CHART.left && box.left + width < CHART.width && box.y > 10 && box.y < CHART.bottom
+      && taken.every((each) => Math.abs(each.y - box.y) >= 12 || each.left > box.left + width + 2 || box.left > each.left + each.width + 2);
+    const boxes = [0, 1, 2, 3].flatMap((far) => [0, -12, 12, -24, 24].flatMap((down) => (
+      [x + 8 + far * (width + 4), x - 8 - width - far * (width + 4)].map((left) => ({ left, y: y + 4 + down, width })))));
+    const box = boxes.find(isFree) ?? boxes[0];
     taken.push(box);
-    return svg("text", { class: `name ${colour(target)}`, x: x + (before ? -9 : 9), y: box.y, "text-anchor": before ? "end" : "start" }, text);
+    return svg("text", { class: `name ${colour(target)}`, x: box.left, y: box.y }, text);
   });
 }
 
-function historyChart(history, targets, colour) {
+function historyChart(history, targets, colour, linkOf) {
   const pointOf = (run, target) => run.points.find((point) => point.target === target);
   const runs = history.filter((run) => targets.some((target) => pointOf(run, target)));
   const slot = (CHART.right - CHART.left) / runs.length;
   const apart = Math.min(10, (slot * 0.6) / targets.length);
   const x = (index, series = (targets.length - 1) / 2) => CHART.left + slot * (index + 0.5) + (series - (targets.length - 1) / 2) * apart;
   const points = runs.flatMap((run) => run.points.filter(({ target }) => targets.includes(target)));
-  const every = Math.ceil(72 / slot);
-  const drawing = chart("Pass rate of each run, with its 95% interval", points, (y) => [
+  const labels = runs.map((run, index) => (index === runs.length - 1 ? "this run" : shortened(run.label || run.id.slice(0, 8))));
+  const widest = Math.max(...labels.map((label) => label.length)) * LETTER;
+  const every = Math.ceil((widest + 8) / slot);
+  const drawing = points.some(isGraded) && chart("Pass rate of each run, with its 95% interval", points.filter(isGraded), (y) => [
     targets.map((target, series) => {
       const own = runs.map((run, index) => ({ run, at: x(index, series), point: pointOf(run, target) })).filter(({ point }) => point);
+      const whole = own.filter(({ point }) => !point.partial);
       return [
-        svg("polyline", { class: `trace ${colour(target)}`, points: own.map(({ at, point }) => `${at},${y(point.rate)}`).join(" ") }),
-        own.map(({ run, at, point }) => dot(at, y, point, colour, `run ${run.label || run.id}`, run.partial)),
+        svg("polyline", { class: `trace ${colour(target)}`, points: whole.map(({ at, point }) => `${at},${y(point.rate)}`).join(" ") }),
+        own.map(({ run, at, point }) => dot(at, y, point, colour, `run ${run.label || run.id}`, point.partial, linkOf(run, target))),
       ];
     }),
     runs.map((run, index) => (runs.length - 1 - index) % every === 0 && [
-      tick(x(index), index === runs.length - 1 ? "this run" : (run.label || run.id).slice(0, 8)),
+      tick(Math.max(x(index), (labels[index].length * LETTER) / 2), labels[index]),
       tick(x(index), new Date(run.started).toLocaleDateString([], { month: "short", day: "numeric" }), "middle", 33),
     ]),
   ]);
-  const name = (run) => (served ? h("a", { href: hashOf({ run: run.id }) }, run.label || run.id) : run.label || run.id);
+  const name = (run) => (linkOf(run) ? h("a", { href: linkOf(run) }, run.label || run.id) : run.label || run.id);
+  const [renamed, ...others] = new Set(points.map(({ was }) => was).filter(Boolean));
   return [
     drawing,
     h("div.line", null, targets.map((target) => keyed(target, colour))),
-    h("p.muted", null, "Bars are 95% intervals.",
-      runs.length === 1 && " There is no earlier run of this suite yet.",
-      runs.some((run) => run.partial) && " A hollow point is of a run with errors, or of only some of the cases."),
+    h("p.muted", null, drawing ? "Bars are 95% intervals." : "No result has a grade.",
+      runs.length === 1 && (history.length > 1 ? " Earlier runs of this suite have other targets." : " No run of this suite had finished before this one."),
+      points.some((point) => isGraded(point) && point.partial) && " A hollow point has grades on only some of the cases, and is left out of the line.",
+      drawing && !points.every(isGraded) && " A × has no grade at all.",
+      renamed && ` Earlier points are of ${renamed}${others.length ? ` and ${plural(others.length, "other name")}` : ""}.`),
     h("details", null, h("summary", null, "Figures"), table(
       [{ title: "run" }, { title: "started" }, ...targets.map((title) => ({ title, numeric: true }))],
       runs.toReversed().map((run) => [name(run), moment(run.started), ...targets.map((target) => pointOf(run, target)?.text)]))),
   ];
 }
 
-function costChart(points, colour) {
+/** `all` come best first. */
+function costChart(all, colour, linkOf) {
+  const points = all.filter(isGraded);
   const priced = points.filter(({ cost }) => cost != null);
   const unknown = points.filter(({ cost }) => cost == null);
-  const figures = table(
-    [{ title: "target" }, { title: "pass rate (95% interval)", numeric: true }, { title: "per 1,000 results", numeric: true }],
-    points.map((point) => [keyed(point.target, colour), point.text, point.costText]));
+  const numbered = priced.some(({ cost }) => cost) && (points.length > MOST_NAMED || points.some(({ target }) => target.length > LONGEST_NAME));
+  const numberOf = (point) => numbered && isGraded(point) && String(points.indexOf(point) + 1);
+  const figures = h("div.wrapping", null, table(
+    [{ title: "target" }, { title: "pass rate (95% interval)", numeric: true }, { title: "per 1,000", numeric: true }],
+    all.map((point) => [keyed(point.target, colour, numberOf(point)), point.text, point.costText])));
   const dearest = Math.max(0, ...priced.map(({ cost }) => cost));
   if (!dearest) return [figures, h("p.muted", null, "No target has a known cost above zero, so there is nothing to plot. The price setting of a target gives it one.")];
   const unit = 10 ** Math.floor(Math.log10(dearest / 5));
@@ -104,16 +130,13 @@ function costChart(points, colour) {
   const [start, end] = [CHART.left + 16, CHART.right - (unknown.length ? 130 : 16)];
   const x = (cost) => start + (cost / (steps * step)) * (end - start);
   const lane = CHART.right - 100;
+  const across = (point) => (point.cost == null ? lane + (100 * (unknown.indexOf(point) + 1)) / (unknown.length + 1) : x(point.cost));
   const drawing = chart("Pass rate against cost, with 95% intervals", points, (y) => [
     Array.from({ length: steps + 1 }, (_, index) => tick(x(index * step), `$${(index * step).toFixed(step >= 1 ? 0 : Math.max(2, -Math.floor(Math.log10(step))))}`)),
     tick((start + end) / 2, "per 1,000 results, without judges", "middle", 35),
-    priced.map((point) => dot(x(point.cost), y, point, colour, point.costText)),
-    names(priced.map((point) => ({ target: point.target, x: x(point.cost), y: y(point.rate) })), end, colour),
-    unknown.length > 0 && [
-      svg("line", { class: "divider", x1: lane, x2: lane, y1: CHART.top, y2: CHART.bottom }),
-      tick(lane + 50, "cost unknown"),
-      unknown.map((point, index) => dot(lane + (100 * (index + 1)) / (unknown.length + 1), y, point, colour, "cost unknown", true)),
-    ],
+    unknown.length > 0 && [svg("line", { class: "divider", x1: lane, x2: lane, y1: CHART.top, y2: CHART.bottom }), tick(lane + 50, "cost unknown")],
+    [...priced, ...unknown].map((point) => dot(across(point), y, point, colour, point.cost == null ? "cost unknown" : point.costText, point.cost == null, linkOf(point.target))),
+    names(points.map((point) => ({ target: point.target, text: numberOf(point) || point.target, x: across(point), y: y(point.rate) })), colour),
   ]);
   return [drawing, figures];
 }

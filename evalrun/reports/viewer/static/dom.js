@@ -17,6 +17,26 @@ function put(element, ...children) {
   return element;
 }
 
+/** Like `put`, but it changes only what differs, so that clicks, selection and scrolling survive. */
+function patch(element, ...children) {
+  const wanted = [...put(document.createElement("div"), children).childNodes];
+  const ids = new Set(wanted.map((node) => node.id));
+  for (const node of [...element.children]) if (node.id && !ids.has(node.id)) node.remove();
+  wanted.forEach((node, index) => {
+    const old = element.childNodes[index];
+    if (old?.isEqualNode(node)) return;
+    if (!old || (old.id || "") !== (node.id || "")) element.insertBefore(node, old ?? null);
+    else if (old.nodeName !== node.nodeName || !node.attributes || node.hasAttribute("style")) old.replaceWith(node);
+    else {
+      // Whether `details` are open is the reader's to say.
+      for (const { name } of [...old.attributes]) if (name !== "open" && !node.hasAttribute(name)) old.removeAttribute(name);
+      for (const { name, value } of node.attributes) if (name !== "open") old.setAttribute(name, value);
+      patch(old, [...node.childNodes]);
+    }
+  });
+  while (element.childNodes.length > wanted.length) element.lastChild.remove();
+}
+
 /** `h("a.button", {href}, "text")`: a tag with classes, its attributes, its children. */
 function h(selector, attributes, ...children) {
   const [tag, ...classes] = selector.split(".");
@@ -33,6 +53,7 @@ const byId = (id) => document.getElementById(id);
 const count = (number) => number.toLocaleString("en-US");
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+const shellWord = (text) => (/^[\w@.:/-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 const section = (title, ...children) => h("section", null, h("h2", null, title), children);
 const empty = (text) => h("p.empty", null, text);
 

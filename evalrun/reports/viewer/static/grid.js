@@ -4,13 +4,33 @@ const ROW_HEIGHT = 68;
 const TALLEST = 8e6; // Browsers cap an element's height, so past this the scrollbar is scaled.
 const PREVIEW_LENGTH = 240;
 const HASHED_ID = /^[0-9a-f]{16}/; // Not a name that anyone gave it.
+const BEFORE_A_HIT = 24;
 
 /** What a failed check wanted, in a few words. */
-function gistOf({ status, checks = [] }) {
-  const check = status === "fail" && checks.find((each) => each.status === "fail");
-  if (!check) return "";
-  if (!check.expected) return check.reason ?? check.title;
-  return check.actual && check.actual.length < 16 ? `${check.actual}, not ${check.expected}` : `expected ${check.expected}`;
+function gistOf({ title, name, expected, actual, reason }) {
+  const wanted = expected && `expected ${expected}${actual && actual.length < 16 ? `, got ${actual}` : ""}`;
+  return name ? `${name}: ${reason || wanted || "failed"}` : wanted || reason || title;
+}
+
+/** The start of a text, or the place where `all` has what was searched for. Each line has its own direction. */
+function preview(text, all, sought) {
+  const source = sought && !sought.test(text) && sought.test(all) ? all.split(TEXT_BREAK).find((each) => sought.test(each)) ?? text : text;
+  const from = sought ? Math.max(0, source.search(sought) - BEFORE_A_HIT) : 0;
+  const lines = source.slice(from, from + PREVIEW_LENGTH).toWellFormed().split("\n");
+  return [from > 0 && "…", lines.map((line) => [h("bdi", null, line), " "])];
+}
+
+/** What a cell says of its result: the answer at fault, and the check that it failed. */
+function summaryOf(result, name) {
+  const faults = faultsOf(result, name);
+  const turn = faults[0]?.turn ?? result.turns.at(-1);
+  const numbers = faults.map((fault) => result.turns.indexOf(fault.turn) + 1);
+  const where = result.turns.length > 1 && numbers.length > 0 ? `turn${numbers.length > 1 ? "s" : ""} ${numbers.join(", ")}: ` : "";
+  const call = [...(turn.before ?? []), ...(turn.after ?? [])].find(([kind]) => kind === "call");
+  return {
+    text: result.error || turn.answer?.trim() || call?.[2] || "(empty answer)",
+    gist: faults.length > 0 && !result.error ? where + gistOf(faults[0].checks[0]) : "",
+  };
 }
 
 class Grid {
@@ -21,27 +41,38 @@ class Grid {
   range = [0, 0]; // Of the rows that are drawn.
   #drawn = new Map();
 
-  constructor() {
+  /** `ready()` resolves once the rows are those that the reader has asked for. */
+  constructor(ready) {
+    this.ready = ready;
     this.head = h("div.row.head", { role: "row", "aria-rowindex": 1 });
     this.body = h("div.rows", { role: "rowgroup" });
     this.element = h("div.grid", {
       id: "grid", role: "grid", tabindex: 0, "aria-label": "Cases by target",
-      onscroll: () => this.draw(), onkeydown: (event) => this.#key(event),
+      onscroll: () => this.draw(), onkeydown: (event) => this.press(event),
     }, this.head, this.body);
     new ResizeObserver(() => this.draw()).observe(this.element);
   }
 
-  show(run, rows, columns, keepPlace) {
-    Object.assign(this, { run, rows, columns });
+  show(run, { rows, columns, gate, sought }, keepPlace) {
+    // While a run goes on, a row that is as it was stays, and so does a click or a selection in it.
+    const isSame = (a, b) => a.suite === b?.suite && a.id === b.id && JSON.stringify(a.cells) === JSON.stringify(b.cells);
+    for (const [index, element] of this.#drawn) {
+      if (!keepPlace || !isSame(this.rows[index], rows[index])) this.#forget(index, element);
+    }
+    Object.assign(this, { run, rows, columns, gate, sought });
     this.element.style.setProperty("--columns", Math.max(columns.length, 1));
     this.element.setAttribute("aria-rowcount", rows.length + 1);
     this.body.style.height = `${Math.min(rows.length * ROW_HEIGHT, TALLEST)}px`;
     const heading = (name, note) => h("div", { role: "columnheader", title: name }, h("strong", null, name), " ", h("span.muted", null, note));
     put(this.head, heading("Case"), columns.map((column) => heading(run.targets[column].name, run.targets[column].model)));
     if (!keepPlace) this.element.scrollTop = this.row = this.column = 0;
-    this.#drawn.clear();
-    put(this.body, rows.length === 0 && empty("No case matches."));
+    if (this.#drawn.size === 0) put(this.body, rows.length === 0 && empty("No case matches."));
     this.draw();
+  }
+
+  #forget(index, element) {
+    element.remove();
+    this.#drawn.delete(index);
   }
 
   get #sight() {
@@ -60,9 +91,7 @@ class Grid {
     const end = Math.min(this.rows.length, Math.ceil((top + this.#sight) / ROW_HEIGHT) + 3);
     this.range = [first, end];
     for (const [index, element] of this.#drawn) {
-      if (index >= first && index < end) continue;
-      element.remove();
-      this.#drawn.delete(index);
+      if (index < first || index >= end || element.unread) this.#forget(index, element);
     }
     for (let index = end - 1; index >= first; index--) {
       if (!this.#drawn.has(index)) {
@@ -93,39 +122,46 @@ class Grid {
     location.hash = linkWith(opening(this.run.suiteOf(row), row.id, this.run.targets[this.columns[column]].name));
   }
 
-  #key(event) {
-    if (event.altKey || event.ctrlKey || event.metaKey) return;
+  async press(event) {
     const page = Math.floor(this.#sight / ROW_HEIGHT);
-    const all = this.rows.length;
-    const down = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: page, PageUp: -page, End: all, Home: -all }[event.key];
+    const down = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[event.key];
     const right = { ArrowRight: 1, ArrowLeft: -1 }[event.key];
-    if (event.key === "Enter") this.#open(this.row, this.column);
-    else if (down || right) this.moveTo(this.row + (down ?? 0), this.column + (right ?? 0));
-    else return;
+    if (event.altKey || event.ctrlKey || event.metaKey || !(down || right || event.key === "Enter")) return;
     event.preventDefault();
+    await this.ready();
+    if (event.key === "Enter") this.#open(this.row, this.column);
+    else this.moveTo(this.row + (down ?? 0), this.column + (right ?? 0));
   }
 
   #rowElement(index) {
-    const { run, columns } = this;
+    const { run, columns, gate, sought } = this;
     const row = this.rows[index];
-    const [question, ...answers] = [0, ...columns].map(() => h("div.preview", { dir: "auto" }));
+    const [question, ...answers] = [0, ...columns].map(() => h("div.preview"));
     const gists = columns.map(() => h("span.gist"));
-    run.details(row).then((details) => {
-      put(question, questionOf(details).slice(0, PREVIEW_LENGTH));
-      columns.forEach((column, at) => {
-        const result = telling(details, run.targets[column].name, row.cells[column]?.status);
-        put(answers[at], (result?.error || result?.answer || result?.after?.[0][2])?.slice(0, PREVIEW_LENGTH));
-        put(gists[at], result && gistOf(result).slice(0, PREVIEW_LENGTH));
-      });
-    }).catch(complain);
-    const notes = [run.suites.length > 1 && run.suiteOf(row), row.name !== row.id && row.name, ...row.tags.map((tag) => `#${tag}`)];
-    return h("div.row", { role: "row", "aria-rowindex": index + 2, style: { height: `${ROW_HEIGHT}px` } },
-      h("div", { role: "rowheader", onclick: () => this.#open(index, 0) },
-        h("div.line", null, h(HASHED_ID.test(row.id) ? "code.muted" : "strong", null, row.id), h("span.muted", null, notes.filter(Boolean).join(" · "))), question),
+    // Dragging over text selects it, and opens nothing.
+    const opener = (at) => () => (getSelection().isCollapsed || !element.contains(getSelection().anchorNode)) && this.#open(index, at);
+    const notes = [run.suites.length > 1 && run.suiteOf(row), ...notesOn(row)].filter(Boolean);
+    const element = h("div.row", { role: "row", "aria-rowindex": index + 2, style: { height: `${ROW_HEIGHT}px` } },
+      h("div", { role: "rowheader", onclick: opener(0) },
+        markHits(h("div.line", null, h(HASHED_ID.test(row.id) ? "code.muted" : "strong", null, row.id), h("span.muted", null, notes.join(" · "))), sought), question),
       columns.map((column, at) => {
         const cell = row.cells[column];
-        return h(`div.${toneOf(cell?.status)}`, { role: "gridcell", id: `cell-${index}-${at}`, onclick: () => this.#open(index, at) },
-          cell && h("div.line", null, cellBadges(cell), gists[at]), answers[at]);
+        return h(`div.${toneOf(cell?.gates[gate?.number] ? gate.status : cell?.status)}`, { role: "gridcell", id: `cell-${index}-${at}`, onclick: opener(at) },
+          cell && h("div.line", null, cellBadges(cell, gate), gists[at]), answers[at]);
       }));
+    run.details(row).then((details) => {
+      markHits(put(question, preview(questionOf(details.input, details.results[0]?.turns[0]), row.texts?.own, sought)), sought);
+      columns.forEach((column, at) => {
+        const result = telling(details, run.targets[column].name, row.cells[column]?.status, gate?.check);
+        if (!result) return;
+        const { text, gist } = summaryOf(result, gate?.check);
+        markHits(put(answers[at], preview(text, row.texts?.answers[column], sought)), sought);
+        put(gists[at], gist.slice(0, PREVIEW_LENGTH));
+      });
+    }).catch((error) => {
+      element.unread = true;
+      complain(error);
+    });
+    return element;
   }
 }

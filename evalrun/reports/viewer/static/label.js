@@ -13,7 +13,8 @@ async function labelView(run, state) {
     labelling = fresh;
     fresh.draw();
   }
-  return labelling.element;
+  labelling.run = run;
+  return { content: labelling.element };
 }
 
 class Labelling {
@@ -25,7 +26,7 @@ class Labelling {
 
   constructor(name, run, { check = "", target = "" }) {
     Object.assign(this, { name, run, check, target });
-    this.by = h("input", { id: "label-by", maxlength: 200, onchange: () => localStorage.setItem("labeller", this.by.value) });
+    this.by = h("input", { id: "label-by", maxlength: 200, onchange: () => remembered("labeller", this.by.value) });
     this.note = h("input", { id: "label-note", maxlength: 10000, placeholder: "Why? (optional)", "aria-label": "Note" });
     for (const field of [this.by, this.note]) field.addEventListener("keydown", ({ key }) => key === "Enter" && field.blur());
   }
@@ -39,7 +40,7 @@ class Labelling {
     const { next, ...found } = await this.ask({ check: this.check, target: this.target, limit: LABEL_BATCH + skipped });
     const seen = new Set(this.passed.map((one) => one.place.answer));
     this.waiting = next.filter((one) => !seen.has(one.place.answer));
-    this.by.value ||= localStorage.getItem("labeller") || found.by;
+    this.by.value ||= remembered("labeller") || found.by;
     ({ check: this.check, checks: this.checks, total: this.total, labelled: this.labelled } = found);
   }
 
@@ -56,6 +57,7 @@ class Labelling {
         const kept = await this.ask({}, { method: "POST", headers: { "Content-Type": "application/json" }, body });
         if (!answer.label) this.labelled++;
         Object.assign(answer, kept, { label, note });
+        this.run.forgetCases();
       }
       this.passed.push(this.waiting.shift());
       this.note.value = this.waiting[0]?.note ?? "";
@@ -81,7 +83,6 @@ class Labelling {
       h("button", { id: LABEL_KEYS[key], onclick, "aria-disabled": String(!usable), "aria-keyshortcuts": key }, text, " ", h("kbd", null, key)));
     const targets = this.run.targets.map(({ name }) => [name, name]);
     const ref = this.run.id + (this.target && `@${this.target}`);
-    const word = (text) => (/^[\w@.:/-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
     keepingFocus(() => put(this.element,
       h("div.line", null,
         h("label", null, "Check ", select("check", this.checks.map((name) => [name, name]), this.check, (check) => adjust({ check }))),
@@ -95,13 +96,13 @@ class Labelling {
       answer ? this.answerCard(answer) : !this.trouble && empty(this.labelled < this.total ? "Only skipped answers are left." : "Every answer has a label."),
       h("div", { role: "status" }, this.verdictCard(this.passed.at(-1))),
       h("p.muted", null, "Answers come in random order, so you may stop at any time. Then: ",
-        h("code", null, `evalrun calibrate --run ${word(ref)} --check ${word(this.check)}`))));
+        h("code", null, `evalrun calibrate --run ${shellWord(ref)} --check ${shellWord(this.check)}${this.run.commandSuffix}`))));
   }
 
   answerCard({ shown, label }) {
     return h("article.card", { id: "label-answer" },
       h("div.line", null, h("h2", null, shown.case), label && badge(label, `you said ${label}`)),
-      [["user", "input", shown.input], ["context", "context", shown.context], ["fact", "expected", shown.expected]].filter(([, , text]) => text).map(part),
+      parts([["user", "input", shown.input], ["context", "context", shown.context], ["variable", "expected", shown.expected]].filter(([, , text]) => text)),
       part(["answer", "answer", shown.output]));
   }
 

@@ -1,14 +1,16 @@
 // The list of runs, under `evalrun serve`.
 
 function runsView(runs) {
-  if (!runs.length) return empty("No runs yet. `evalrun check` makes one, and it will appear here.");
-  const texts = ["run", "started", "status", "suites", "targets"].map((title) => ({ title }));
+  if (!runs.length) return { content: empty("No runs yet. `evalrun check` makes one, and it will appear here.") };
+  const texts = ["run", "started", "outcome", "suites", "targets"].map((title) => ({ title }));
   const numbers = ["passed", "failed", "errors", "pass rate"].map((title) => ({ title, numeric: true }));
   const some = (names) => names.slice(0, 2).join(", ") + (names.length > 2 ? ` and ${names.length - 2} more` : "");
-  return section("Runs", table([...texts, ...numbers], runs.map((run) => [
+  const found = table([...texts, ...numbers], runs.map((run) => [
     [h("a.title", { href: hashOf({ run: run.id }) }, run.id), " ", run.label],
     moment(run.started),
-    [badge(run.status === "completed" ? (run.verdict ?? run.status) : run.status), run.done < run.total && ` ${count(run.done)} of ${count(run.total)}`],
+    badge(run.verdict ?? run.status, run.outcome),
     some(run.suites), some(run.targets), count(run.passed), count(run.failed), count(run.errors), run.rate,
-  ])));
+  ]));
+  found.querySelectorAll("tbody tr").forEach((row, index) => (row.id = `run-${runs[index].id}`));
+  return { content: section("Runs", found) };
 }

@@ -21,17 +21,17 @@ async function load(name) {
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate"))).json();
 }
 
+/** {id, stamp} of the run that a REF names now. */
+const findRun = (ref) => load(`find?${new URLSearchParams({ ref })}`);
+
 /** A run as it stood when it was opened: its overview, its grid, and its cases on demand. */
 class Run {
   #blocks = new Map();
   #byId = null;
+  #explanation = null;
 
-  static async open(ref) {
-    const name = `runs/${served ? encodeURIComponent(ref) : ref}`;
-    // The stamp comes first, so that a change during the rest is noticed.
-    const stamp = served && (await load(`${name}/stamp`));
-    const overview = await load(name);
-    return new Run({ ...overview, stamp }, await load(`runs/${overview.key}/grid`));
+  static async open(key) {
+    return new Run(await load(`runs/${key}`), await load(`runs/${key}/grid`));
   }
 
   constructor(overview, grid) {
@@ -39,17 +39,28 @@ class Run {
     // A grid holds few different cells, so rows share them.
     const known = new Map();
     const shared = (cell) => {
-      const key = cell.join("|");
-      if (!known.has(key)) {
-        const [status, passes, repeats, marks, gates] = cell;
-        known.set(key, { status, passes, repeats, marks, gates });
-      }
+      const [status, passes, repeats, marks, gates] = cell;
+      const key = `${status}|${passes}|${repeats}|${marks}|${Object.entries(gates)}`;
+      if (!known.has(key)) known.set(key, { status, passes, repeats, marks, gates });
       return known.get(key);
     };
     this.rows = grid.map(([suite, position, id, name, tags, cells]) => (
       { suite, position, id, name, tags, cells: cells.map((cell) => cell && shared(cell)) }
     ));
     this.cells = [...known.values()];
+  }
+
+  holds(name) {
+    return served || packed.has(`runs/${this.key}/${name}`);
+  }
+
+  async explanation() {
+    return (this.#explanation ??= await this.document("causes"));
+  }
+
+  /** After a label is given, its case must be read again. */
+  forgetCases() {
+    this.#blocks.clear();
   }
 
   document(name) {
@@ -64,7 +75,9 @@ class Run {
     return this.suites[row.suite].name;
   }
 
+  /** Without a suite, the first case of that id. */
   find(suite, id) {
+    if (suite == null) return this.rows.find((row) => row.id === id);
     this.#byId ??= new Map(this.rows.map((row) => [`${row.suite} ${row.id}`, row]));
     return this.#byId.get(`${this.suites.findIndex(({ name }) => name === suite)} ${id}`);
   }
