@@ -91,7 +91,9 @@ class Workspace:
 
         datasets.offline.set(offline)  # It holds for an old version's cases too, read later.
         self.workers.offline = offline
-        self.workers.recall = self._recall if offline or cache else lambda key: None
+        # An app that is imported only to be looked at should buy nothing that is stored.
+        replays = offline or cache or calling is not True
+        self.workers.recall = self._recall if replays else lambda key: None
         written: Collection[str] = ()
         if selection.changed:
             from evalrun.api.reuse import written_lately

@@ -9,7 +9,7 @@ import pytest
 
 import evalrun
 from tests.observe.model import respond
-from tests.observe.support import PRICE, observed, set_up, story, told
+from tests.observe.support import PRICE, observed, set_up, story, told, variables
 from tests.support.server import chat
 
 
@@ -205,6 +205,7 @@ def test_calls_at_import_are_paid_for_and_replayed_and_are_no_steps(project, mod
     assert model.calls == []
     spend = evalrun.run().run.spend
     assert (len(model.calls), spend.calls, spend.cost) == (4, 4, pytest.approx(0.008))
+    assert (project.run("run", "--dry-run", env=variables(model)).code, len(model.calls)) == (0, 4)
     for options in ({"cache": True}, {"offline": True}):
         assert bought(model, **options)[0] == []
         assert [told(result) for result in project.json("results")] == [story("o0")]
