@@ -184,6 +184,7 @@ def forecast_and_exit(forecasting: Coroutine[Any, Any, "Forecast"], format: str)
             format,
             (found.extra_calls, found.extra_cost),
             (found.user_calls, found.user_cost),
+            found.priced_cost,
         )
     )
     raise SystemExit(0)

@@ -28,6 +28,7 @@ class Forecast(Record, frozen=True, kw_only=True):
     results: int
     calls: int
     cost: float | None  # Dollars; None when some call has no known price.
+    priced_cost: float  # Of the calls that have one.
     judge_calls: int  # Of `calls`.
     # On top of those: the extra asks of a baseline, or of a comparison in which nothing changed.
     extra_calls: int = 0
@@ -50,7 +51,7 @@ async def forecast(
     results = calls = judge_calls = user_calls = 0
     user_cost: float | None = 0.0
     cost: float | None = 0.0
-    extra_calls = extra_cost = 0.0
+    extra_calls = extra_cost = priced_cost = 0.0
     for number, suite in enumerate(plan.suites):
         is_ours = share_of(shard, number)
         calls_before, cost_before = calls + judge_calls, cost or 0.0
@@ -79,9 +80,11 @@ async def forecast(
                     spent = said.cost and said.cost * times if times else 0.0
                     calls, user_calls = calls + said.calls * times, user_calls + said.calls * times
                     cost, user_cost = total_cost((cost, spent)), total_cost((user_cost, spent))
+                    priced_cost += said.priced_cost * times
                 asked = await estimate(specs, request)
                 calls += asked.calls * turns
                 cost = total_cost((cost, asked.cost and asked.cost * turns))
+                priced_cost += asked.priced_cost * turns
             results += graded
             for check in all_checks(case) if graded else ():
                 request = Request(messages=(*case.messages, _JUDGED_TEXT))
@@ -91,6 +94,7 @@ async def forecast(
                     judged = await estimate([plan.judges[name]], request)
                     judge_calls += judged.calls * graded
                     cost = total_cost((cost, judged.cost and judged.cost * graded))
+                    priced_cost += judged.priced_cost * graded
             if case.planted:  # It gets no extra asks.
                 calls_before += calls - calls_then
                 cost_before += (cost or 0.0) - cost_then
@@ -101,6 +105,7 @@ async def forecast(
         results=results,
         calls=calls + judge_calls,
         cost=cost,
+        priced_cost=priced_cost,
         judge_calls=judge_calls,
         user_calls=user_calls,
         user_cost=user_cost,

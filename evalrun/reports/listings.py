@@ -218,8 +218,11 @@ def render_forecast(
     format: str,
     extra: tuple[int, float | None] = (0, 0.0),
     user: tuple[int, float | None] = (0, 0.0),
+    priced_cost: float = 0.0,
 ) -> Iterator[str]:
     fields = {"results": results, "calls": calls, "judge_calls": judge_calls, "cost": cost}
+    partly_priced = cost is None and priced_cost > 0
+    fields |= {"priced_cost": priced_cost} if partly_priced else {}
     fields |= {"extra_calls": extra[0], "extra_cost": extra[1]} if extra[0] else {}
     fields |= {"user_calls": user[0], "user_cost": user[1]} if user[0] else {}
     if format == "json":
@@ -232,6 +235,8 @@ def render_forecast(
     lines = [
         f"Dry run: {plural(results, 'result')} from {plural(calls, 'call')}{judged}, {price}.\n"
     ]
+    if partly_priced:
+        lines.append(f"Those with a known price come to about {formats.dollars(priced_cost)}.\n")
     if user[0]:
         part = "" if user[1] is None else f" and about {formats.dollars(user[1])}"
         lines.append(

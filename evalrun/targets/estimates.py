@@ -20,6 +20,7 @@ USUAL_OUTPUT = 300  # Tokens in an answer, unless the parameters allow fewer.
 class Estimate(Struct, frozen=True):
     calls: int
     cost: float | None  # Dollars; None when some call has no known price.
+    priced_cost: float  # Of the calls that have one.
 
 
 async def estimate(specs: Iterable[TargetSpec], request: Request) -> Estimate:
@@ -30,7 +31,7 @@ async def estimate(specs: Iterable[TargetSpec], request: Request) -> Estimate:
     costs: dict[str, float | None] = {}
     for spec in specs:
         await _add(spec, (), request, costs)
-    return Estimate(len(costs), total_cost(costs.values()))
+    return Estimate(len(costs), total_cost(costs.values()), sum(filter(None, costs.values())))
 
 
 async def _add(

@@ -1,7 +1,6 @@
 import asyncio
 
 import pytest
-from msgspec.structs import replace
 
 from evalrun.core.calls import Answer, Usage
 from evalrun.core.errors import Stopped
@@ -98,6 +97,8 @@ def test_an_estimate_is_unknown_without_a_price_and_nothing_for_free_targets():
     priced = model("m", "http://127.0.0.1:9", price=Price(input=0, output=1e6))
     request = question(params={"max_tokens": 7})
     echo = TargetSpec(name="echo", provider="echo")
-    assert asyncio.run(estimate([priced, echo], request)) == Estimate(1, 7.0)
-    assert asyncio.run(estimate([replace(priced, price=None)], request)) == Estimate(1, None)
+    assert asyncio.run(estimate([priced, echo], request)) == Estimate(1, 7.0, 7.0)
+    unpriced = model("other", "http://127.0.0.1:9")
+    assert asyncio.run(estimate([unpriced], request)) == Estimate(1, None, 0.0)
+    assert asyncio.run(estimate([priced, unpriced], request)) == Estimate(2, None, 7.0)
     assert ask(echo).cost == 0
