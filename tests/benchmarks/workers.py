@@ -1,14 +1,11 @@
 """What the boundary around the user's code costs, and what `processes` gains.
 
-python -m tests.benchmarks.workers [PYTHON]
-
-PYTHON is an interpreter that has pydantic-evals, to compare with.
+python -m tests.benchmarks.workers
 """
 
 import shutil
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -24,16 +21,6 @@ def quick(prompt):
 
 def busy(prompt):
     return prompt + str(sum(step * step for step in range(1_000_000)))
-"""
-PEER = """
-from pydantic_evals import Case, Dataset
-from pydantic_evals.evaluators import Contains
-from bot import quick
-
-cases = [Case(name=f"q{n}", inputs=f"q{n}") for n in range(10_000)]
-dataset = Dataset(name="quick", cases=cases, evaluators=[Contains(value="q")])
-report = dataset.evaluate_sync(quick, max_concurrency=4, progress=False)
-assert sum(case.assertions["Contains"].value for case in report.cases) == 10_000
 """
 
 
@@ -66,10 +53,6 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         project = Project(Path(folder))
         project.write("bot.py", BOT)
-        quick = {"evalrun": check(project, 10_000, "quick")}
-        if sys.argv[1:]:
-            quick["pydantic-evals"] = [Path(sys.argv[1]).absolute(), project.write("peer.py", PEER)]
-        compare(project, "10,000 trivial calls", quick)
         start = {"echo": check(project, 5, ""), "python": check(project, 5, "quick")}
         compare(project, "5 cases", start)
         busy = {

@@ -4,6 +4,7 @@ Needs Linux, with git, GNU time, unshare, ip and (to install Node) micromamba.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,21 +14,25 @@ from statistics import median
 import click
 from tabulate import tabulate
 
+from tests.benchmarks import scale
 from tests.benchmarks.peers import tools
 from tests.benchmarks.peers.measuring import Cost, Workload, cost_of, measure, serving
-from tests.benchmarks.peers.tools import TOOLS
+from tests.benchmarks.peers.tools import ON_A_FUNCTION, TOOLS
 
 WORKLOADS = {
     "small": Workload(10, 4, 0),
     "medium": Workload(2_000, 64, 0.05),
     "wide": Workload(10_000, 256, 0.05),
+    "function": Workload(10_000, 4, 0, "sync"),
+    "async-function": Workload(10_000, 4, 0, "asynchronous"),
 }
+PARTS = ["help", *WORKLOADS, "recorded"]
+RECORDED = 200_000
 ENOUGH = 20  # Seconds of one tool on one workload, after which it gets no further run.
-TOO_SLOW = {("inspect", "wide")}  # Minutes long, so run only for --tool inspect.
 
 
 @click.command(help=__doc__)
-@click.option("--workload", "workloads", multiple=True, type=click.Choice(["help", *WORKLOADS]))
+@click.option("--workload", "workloads", multiple=True, type=click.Choice(PARTS))
 @click.option("--tool", "chosen", multiple=True, type=click.Choice(list(TOOLS)))
 @click.option("--runs", default=5, type=click.IntRange(1), help="Take medians of up to this many.")
 @click.option(
@@ -52,13 +57,14 @@ def main(workloads, chosen, runs, scratch, isolated):
     click.echo(f"{versions}; Python {sys.version.split()[0]}; {os.cpu_count()} cores")
     with serving(0) as port:  # Each tool's first start fills its own caches, and is not counted.
         for name in names:
-            measure(name, WORKLOADS["small"], scratch, port)
-    for key in workloads or ["help", *WORKLOADS]:
+            measure(TOOLS[name], WORKLOADS["small"], scratch, port)
+    for key in workloads or PARTS:
         if key == "help":
             show("Start-up", help_costs(scratch / "evalrun/bin", runs))
+        elif key == "recorded":
+            show(f"{RECORDED:,} recorded answers", recorded_costs(scratch, runs))
         else:
-            able = [name for name in names if chosen or (name, key) not in TOO_SLOW]
-            show(WORKLOADS[key], run_costs(able, WORKLOADS[key], scratch, runs))
+            show(WORKLOADS[key], run_costs(names, WORKLOADS[key], scratch, runs))
 
 
 def only_loopback():
@@ -75,9 +81,27 @@ def help_costs(programs, runs):
     return in_turns(commands, lambda name: cost_of(commands[name], cwd=programs)[0], runs * 4)
 
 
+def recorded_costs(scratch, runs):
+    programs = scratch / "evalrun/bin"
+    commands = {
+        "only parsing the file": [programs / "python", "-c", scale.PARSE],
+        "evalrun": [programs / "evalrun", "check"],
+    }
+    with tempfile.TemporaryDirectory(dir=scratch) as name:
+        folder = scale.write_project(Path(name), RECORDED)
+
+        def run(name):
+            shutil.rmtree(folder / ".evalrun", ignore_errors=True)
+            return cost_of(commands[name], cwd=folder, env={"PATH": os.environ["PATH"]})[0]
+
+        return in_turns(commands, run, runs)
+
+
 def run_costs(names, workload, scratch, runs):
+    known = ON_A_FUNCTION if workload.function else TOOLS
+    able = [name for name in names if name in known]
     with serving(workload.delay) as port:
-        return in_turns(names, lambda name: measure(name, workload, scratch, port), runs)
+        return in_turns(able, lambda name: measure(known[name], workload, scratch, port), runs)
 
 
 def in_turns(names, run, runs):
@@ -91,7 +115,7 @@ def in_turns(names, run, runs):
 
 
 def show(title, costs):
-    """A Markdown table of medians, with each as a multiple of evalrun's."""
+    """A Markdown table of medians, with each as a multiple of the first row's."""
     medians = [Cost(*map(median, zip(*runs, strict=True))) for runs in costs.values()]
     ours = medians[0]
     rows = [

@@ -18,7 +18,7 @@ from typing import NamedTuple
 import psutil
 
 from tests.benchmarks.peers import server
-from tests.benchmarks.peers.tools import SETTINGS, TOOLS
+from tests.benchmarks.peers.tools import SETTINGS
 
 QUESTION = "A shop sold {} pairs of shoes on Monday, and twice as many on Tuesday. How many in all?"
 
@@ -27,8 +27,11 @@ class Workload(NamedTuple):
     cases: int
     in_flight: int
     delay: float
+    function: str = ""  # That of programs/functions.py which answers, in place of the server.
 
     def __str__(self):
+        if self.function:
+            return f"{self.cases:,} calls of the Python function `{self.function}`"
         return f"{self.cases:,} cases, {self.in_flight} in flight, {self.delay * 1000:g} ms delay"
 
     def rows(self):
@@ -92,11 +95,11 @@ def serving(delay):
             process.join()
 
 
-def measure(name, workload, scratch, port):
+def measure(tool, workload, scratch, port):
     """Run a tool in a new project. It must ask every case once, and grade each rightly."""
-    tool, rows, url = TOOLS[name], workload.rows(), f"http://127.0.0.1:{port}/v1"
+    name, rows, url = tool.command, workload.rows(), f"http://127.0.0.1:{port}/v1"
     home = scratch / tool.home
-    program, *arguments = tool.command.format(in_flight=workload.in_flight).split()
+    program, *arguments = tool.command.format(**workload._asdict()).split()
     environment = SETTINGS | {
         "PATH": os.environ["PATH"],
         "HOME": str(scratch / "home"),
@@ -110,13 +113,15 @@ def measure(name, workload, scratch, port):
         started = time.monotonic()
         cost, output = cost_of([home / program, *arguments], cwd=project, env=environment)
         passes = tool.passes(output, project, home)
+    if passes != sum(row["wanted"] in row["question"] for row in rows):
+        raise SystemExit(f"{name} passed {passes} of {len(rows)} cases, which is wrong")
+    if workload.function:
+        return cost
     seen = _tally(port)
     if sorted(seen["prompts"]) != sorted(row["question"] for row in rows):
         raise SystemExit(f"{name} made {len(seen['prompts'])} calls, not one for each case")
     if seen["most_in_flight"] > workload.in_flight:
         raise SystemExit(f"{name} had {seen['most_in_flight']} calls in flight")
-    if passes != sum(row["wanted"] in row["question"] for row in rows):
-        raise SystemExit(f"{name} passed {passes} of {len(rows)} cases, which is wrong")
     return cost._replace(first_call=seen["first_call"] - started)
 
 

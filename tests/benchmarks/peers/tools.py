@@ -43,12 +43,9 @@ def _in_inspect_log(output, project, home):
 
 
 _COUNT = _printed(r"(?m)^(\d+)$")
+_PASSED = _printed(r"([\d,]+) of \S+ passed")
 TOOLS = {
-    "evalrun": Tool(
-        "evalrun",
-        "bin/evalrun check --concurrency {in_flight}",
-        _printed(r"([\d,]+) of \S+ passed"),
-    ),
+    "evalrun": Tool("evalrun", "bin/evalrun check --concurrency {in_flight}", _PASSED),
     "floor": Tool("evalrun", "bin/python bare_sockets.py", _COUNT),
     "pydantic-evals": Tool("pydantic-evals", "bin/python with_pydantic_evals.py", _COUNT),
     # What the openai package advises for many calls at once.
@@ -65,6 +62,12 @@ TOOLS = {
         "bin/inspect eval with_inspect.py --model openai-api/local/m --display none"
         " --max-connections {in_flight}",
         _in_inspect_log,
+    ),
+}
+ON_A_FUNCTION = {
+    "evalrun": Tool("evalrun", "bin/evalrun check -f function.yaml --target {function}", _PASSED),
+    "pydantic-evals": Tool(
+        "pydantic-evals", "bin/python with_pydantic_evals.py function {function}", _COUNT
     ),
 }
 

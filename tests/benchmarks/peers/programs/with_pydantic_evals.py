@@ -5,17 +5,22 @@ import os
 import sys
 from pathlib import Path
 
-from openai import AsyncOpenAI, DefaultAioHttpClient
 from pydantic_evals import Case, Dataset
 from pydantic_evals.evaluators import Contains
 
-client = AsyncOpenAI(http_client=DefaultAioHttpClient() if "aiohttp" in sys.argv else None)
+if "function" in sys.argv:
+    import functions
 
+    answer = getattr(functions, sys.argv[-1])
+else:
+    from openai import AsyncOpenAI, DefaultAioHttpClient
 
-async def answer(question):
-    messages = [{"role": "user", "content": question}]
-    reply = await client.chat.completions.create(model="m", messages=messages)
-    return reply.choices[0].message.content
+    client = AsyncOpenAI(http_client=DefaultAioHttpClient() if "aiohttp" in sys.argv else None)
+
+    async def answer(question):
+        messages = [{"role": "user", "content": question}]
+        reply = await client.chat.completions.create(model="m", messages=messages)
+        return reply.choices[0].message.content
 
 
 cases = [
