@@ -77,9 +77,10 @@ def test_every_export_and_route_is_documented():
     assert undocumented([each.path for each in OPERATIONS], PAGES["docs/http.md"]) == set()
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]+`", "", PAGES[page], flags=re.DOTALL)
+    text = (REPOSITORY / page).read_text("utf-8")
+    prose = re.sub(r"```.*?```|`[^`\n]+`", "", text, flags=re.DOTALL)
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         path = (REPOSITORY / page).parent / file if file else REPOSITORY / page
         assert path.exists(), file
