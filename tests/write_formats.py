@@ -17,6 +17,7 @@ KEPT = ("app.py", "evalfile.yaml", "suite.json", "baseline.json", "export.jsonl"
 APP = """
     import pathlib
 
+
     def answer(question, messages):
         paid = {"usage": {"input": 10, "output": 5}, "cost": 0.001}
         if messages[-1]["content"] == "In stock?":
@@ -33,15 +34,6 @@ def write(project):
         ran = project.run(*arguments, "--db", "runs.db")
         assert ran.code == code, ran.out + ran.err
 
-    def printed(*arguments):
-        return project.json(*arguments, "--db", "runs.db")
-
-    def latest():
-        return {
-            "get": printed("get", "latest"),
-            "results": printed("results", "--detail", "--reasks"),
-        }
-
     for name in ("evalfile.yaml", "suite.json"):
         shutil.copy(FORMATS / "1" / name, project.folder)
     project.write("app.py", APP)
@@ -51,17 +43,31 @@ def write(project):
     project.commit()
     broken = project.write("broken", "")
     run("check", "shop", "--target", "app", "--against", "HEAD", code=1)
-    against = latest()
     broken.unlink()
     run("check")
     run("export", "-o", "export.jsonl")
-    return latest() | {"list": printed("list"), "earlier": [against]}
+
+
+def printed(project):
+    def of(*arguments):
+        return project.json(*arguments, "--db", "runs.db")
+
+    listed = of("list")
+    latest, against = (
+        {"get": of("get", run["id"]), "results": of("results", run["id"], "--detail", "--reasks")}
+        for run in listed[:2]
+    )
+    return latest | {"list": listed, "earlier": [against]}
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        said = write(Project(Path(scratch)))
+    with tempfile.TemporaryDirectory(prefix="project-") as scratch:
+        first, moved = Path(scratch, "shop"), Path(scratch, "moved")
+        first.mkdir()
+        write(Project(first))
+        first.rename(moved)  # Tests read it elsewhere too, where its paths are shown in full.
         (folder := FORMATS / UNRELEASED).mkdir(exist_ok=True)
         for name in KEPT:
-            shutil.copy(Path(scratch, name), folder)
-        (folder / "printed.json").write_text(json.dumps(said, ensure_ascii=False) + "\n", "utf-8")
+            shutil.copy(moved / name, folder)
+        said = json.dumps(printed(Project(moved)), ensure_ascii=False)
+        (folder / "printed.json").write_text(said + "\n", "utf-8")
