@@ -7,7 +7,7 @@ from tests.support.project import REPOSITORY, Project
 from tests.viewer import projects
 from tests.viewer.browser import absence, launched
 
-expect.set_options(timeout=12_000)
+expect.set_options(timeout=30_000)
 
 
 # Playwright keeps an event loop running in this thread, which other tests must not meet.

@@ -8,6 +8,16 @@ LONG = " ".join(f"clause{n % 50} applies" for n in range(2500))
 MIXED = "שלום, הנה הקוד:\n```python\ndef f(x):\n    return g(x[0])\n```\nIn Arabic:\nمرحبا بالعالم!"
 MANY_TARGETS = 8
 
+# It answers a word once there is a file of that name.
+WAITING_APP = """
+    import pathlib, time
+
+    def answer(word):
+        while not pathlib.Path(word).exists():
+            time.sleep(0.02)
+        return f"<script>{word}</script>"
+"""
+
 _SHOP = """
     import time
 

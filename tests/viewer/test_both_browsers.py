@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from tests.support.project import finish
 from tests.support.serving import serving
 from tests.viewer.browser import PROGRAMS
-from tests.viewer.projects import MANY_TARGETS, MIXED
+from tests.viewer.projects import MANY_TARGETS, MIXED, WAITING_APP
 
 pytestmark = pytest.mark.parametrize("browser", PROGRAMS, indirect=True)
 with_signals = pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
@@ -201,7 +201,7 @@ def test_it_draws_what_the_address_names_once_the_server_is_back(context, sweep)
         expect(pair.locator(".titles")).to_contain_text("in run v1.0.0")
         more.goto(url + "#run=nightly-2031-01-01&view=compare&with=targets/0/1")
         expect(more.locator(".card")).to_have_count(20)
-    more.evaluate("opened.run.forgetCases()")
+    more.evaluate("opened.run.forgetCases()")  # As if the next twenty were in another block.
     more.get_by_role("button", name="Show more").click()
     runs.locator("td a").first.click()
     pair.get_by_label("A", exact=True).select_option("targets/4")
@@ -220,17 +220,7 @@ def test_it_draws_what_the_address_names_once_the_server_is_back(context, sweep)
 
 @with_signals
 def test_it_follows_the_latest_run_and_says_how_to_resume_a_check(page, project):
-    project.write(
-        "app.py",
-        """
-        import pathlib, time
-
-        def answer(word):
-            while not pathlib.Path(word).exists():
-                time.sleep(0.02)
-            return word
-        """,
-    )
+    project.write("app.py", WAITING_APP)
     target = {"provider": "python", "function": "app.py:answer"}
     cases = [{"input": word, "expect": [{"contains": "o"}]} for word in ("one", "two", "four")]
     project.write("my evals.yaml", {"targets": {"app": target}, "suites": {"s": {"cases": cases}}})

@@ -4,20 +4,11 @@ from playwright.sync_api import expect
 
 from tests.support.project import finish
 from tests.support.serving import serving
+from tests.viewer.projects import WAITING_APP
 
 
 def test_it_follows_a_run_from_its_start_to_its_verdict(page, project):
-    project.write(
-        "app.py",
-        """
-        import pathlib, time
-
-        def answer(word):
-            while not pathlib.Path(word).exists():
-                time.sleep(0.02)
-            return f"<script>{word}</script>"
-        """,
-    )
+    project.write("app.py", WAITING_APP)
     project.evalfile("""
         targets: {app: {provider: python, function: "app.py:answer"}}
         suites:

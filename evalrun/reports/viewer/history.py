@@ -174,7 +174,9 @@ def _costs(suite: SuiteInfo, scores: Sequence[Score], stored: RunRows) -> dict[s
         passed = sum(number * count for number, count in counts.items())
         point = _point(target, passed, total, clustered(counts, suite.repeats))
         points.append(point | {"cost": cost, "costText": formats.dollars(cost)})
-    points.sort(key=lambda point: (point["rate"] is None, -(point["rate"] or 0)))
+    points.sort(
+        key=lambda point: (point["rate"] is None, -(point["rate"] or 0), point["cost"] or 0)
+    )
     note = (
         f"On the {cases:,} of {plural(suite.total, 'case')} that every target here has a grade on."
     )

@@ -19,7 +19,10 @@ async function showCase(run, state, listed) {
   // As a live run goes on, what is being read stays still unless the case itself has changed.
   const name = JSON.stringify([run.key, row.suite, row.id, state.on, row.cells]);
   if (name === shownCase) return;
-  const details = await run.details(row);
+  const details = await run.details(row).catch((error) => {
+    hideCase();
+    throw error;
+  });
   if (hashOf(state) !== hashOf(address())) return;
   shownCase = name;
   const step = (id, text) => h("button", { id, onclick: () => stepTo(id), "aria-disabled": String(!neighbours[id]) }, text);
@@ -99,3 +102,4 @@ let pressedOutside = false; // A selection that is dragged out of the dialog als
 dialog.addEventListener("pointerdown", (event) => (pressedOutside = event.target === dialog));
 dialog.addEventListener("click", (event) => pressedOutside && event.target === dialog && closeCase());
 dialog.addEventListener("cancel", closeCase);
+dialog.addEventListener("close", () => dialog.open || closeCase()); // A browser may skip "cancel".

@@ -87,9 +87,12 @@ function errorGroup(group) {
 
 /** It takes a while to find, so it is filled in after the rest is on show. */
 function commonCauses(run) {
-  const body = h("div.stack", { id: "causes" }, h("p.muted", null, "Looking…"));
+  const body = h("div.stack", null, h("p.muted", null, "Looking…"));
   run.explanation().then((found) => put(body, found?.map(explanation) ?? h("p.muted", null,
-    "This run is too large to look through here: ", h("code", null, `evalrun explain ${run.id}${run.commandSuffix}`)))).catch(complain);
+    "This run is too large to look through here: ", h("code", null, `evalrun explain ${run.id}${run.commandSuffix}`)))).catch((error) => {
+    drawn.place = null; // So that the next try draws it again.
+    complain(error);
+  });
   return section("What the failures have in common", body);
 }
 

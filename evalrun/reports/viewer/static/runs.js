@@ -4,7 +4,7 @@ function runsView(runs) {
   if (!runs.length) return { content: empty("No runs yet. `evalrun check` makes one, and it will appear here.") };
   const texts = ["run", "started", "outcome", "suites", "targets"].map((title) => ({ title }));
   const numbers = ["passed", "failed", "errors", "pass rate"].map((title) => ({ title, numeric: true }));
-  const some = (names) => names.slice(0, 2).join(", ") + (names.length > 2 ? ` and ${names.length - 2} more` : "");
+  const some = (names) => h("span.some", { title: names.join(", ") }, h("span", null, names[0]), names.length > 1 && ` and ${count(names.length - 1)} more`);
   const found = table([...texts, ...numbers], runs.map((run) => [
     [h("a.title", { href: hashOf({ run: run.id }) }, run.id), " ", run.label],
     moment(run.started),
