@@ -182,7 +182,34 @@ class Watch:
         self._idle.set()
 
 
-class Shared:
+class _Dispatcher:
+    """Listens for calls that bring no case's token, and hands each to a watch that pays for it."""
+
+    def __init__(self, watch_for: Callable[[Call], Watch]) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._watch_for = watch_for
+        self._watches: dict[Call, Watch] = {}
+
+    def waves_through(self, call: Call) -> bool:
+        return False
+
+    async def admit(self, call: Call) -> Reply | None:
+        watch = self._watch_for(call)
+        reply = await watch.admit(call)
+        self._watches[call] = watch
+        return reply
+
+    def settle(self, call: Call) -> None:
+        self._watches.pop(call).settle(call)
+
+    def pay_for(self, made: deque[Call]) -> None:
+        while made:
+            watch = self._watch_for(call := made.popleft())
+            watch.note(call)
+            watch.settle(call)
+
+
+class Shared(_Dispatcher):
     """Processes that serve many cases at one address: the workers, or a service.
 
     A call that comes with no case's token is tied by its trace context, or else to the only case
@@ -192,7 +219,7 @@ class Shared:
     def __init__(
         self, observer: "Observer", token: str, stray_meter: StrayMeter, *, alone: bool
     ) -> None:
-        self.loop = observer.loop
+        super().__init__(self.owner_of)
         self.is_starting = True  # No case has been there yet.
         self._stray_meter = stray_meter
         self.token = token
@@ -203,7 +230,6 @@ class Shared:
         self._proven_blind = False
         self.misleads = False  # A call has come with the token of another case.
         self._ended: deque[int] = deque(maxlen=1024)  # Hashes of what the latest cases asked.
-        self._owners: dict[Call, Watch] = {}
         self._changed = asyncio.Event()
         observer.relay.listeners[token] = self
 
@@ -259,18 +285,6 @@ class Shared:
         self.alone = self._proven_blind
         self._changed.set()
 
-    def waves_through(self, call: Call) -> bool:
-        return False
-
-    async def admit(self, call: Call) -> Reply | None:
-        owner = self.owner_of(call)
-        reply = await owner.admit(call)
-        self._owners[call] = owner
-        return reply
-
-    def settle(self, call: Call) -> None:
-        self._owners.pop(call).settle(call)
-
     def owner_of(self, call: Call) -> Watch:
         traced = _TRACE_ID.match(call.header("traceparent"))
         if traced and (watch := self._observer.by_trace.get(traced[1])):
@@ -283,33 +297,6 @@ class Shared:
         if call.is_paid and self.watches:
             self._give_up("a model call did not say which case it was for")
         return Watch(self._observer, self._stray_meter(self.is_starting))
-
-
-class _Strays:
-    """Calls that are no case's, such as those of a case that has ended, still cost money."""
-
-    def __init__(self, watch_for: Callable[[Call], Watch]) -> None:
-        self.loop = asyncio.get_running_loop()
-        self._watch_for = watch_for
-        self._watches: dict[Call, Watch] = {}
-
-    def waves_through(self, call: Call) -> bool:
-        return False
-
-    async def admit(self, call: Call) -> Reply | None:
-        watch = self._watch_for(call)
-        reply = await watch.admit(call)
-        self._watches[call] = watch
-        return reply
-
-    def settle(self, call: Call) -> None:
-        self._watches.pop(call).settle(call)
-
-    def pay_for(self, made: deque[Call]) -> None:
-        while made:
-            watch = self._watch_for(call := made.popleft())
-            watch.note(call)
-            watch.settle(call)
 
 
 def _last_asked(call: Call) -> str:
@@ -331,8 +318,8 @@ class Observer:
         self.by_trace: dict[str, Watch] = {}
         self.workers = Shared(self, relay.workers_token, stray_meter, alone=False)
         self._stray_meter = stray_meter
-        self._latecomers = _Strays(self._watch_for_late)
-        self._imports = _Strays(lambda call: Watch(self, stray_meter(True)))
+        self._latecomers = _Dispatcher(self._watch_for_late)
+        self._imports = _Dispatcher(lambda call: Watch(self, stray_meter(True)))
         self._tasks: set[asyncio.Task[None]] = set()
         self._dotenv = lru_cache(maxsize=None)(in_dotenv_files)
         relay.latecomers, relay.listeners[STARTING] = self._latecomers, self._imports

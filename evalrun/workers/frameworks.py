@@ -52,7 +52,8 @@ def _usage(given: Any, cached: Any, written: Any = None, reasoning: Any = None) 
 
 
 def _of_pydantic_ai(result: Any) -> Json:
-    usage = result.usage() if callable(result.usage) else result.usage
+    # It was once a method, and warns if it is still called.
+    usage = result.usage if hasattr(result.usage, "input_tokens") else result.usage()
     # An answer of a given shape comes as a call of this tool.
     answering = getattr(result, "_output_tool_name", None)
     return {

@@ -70,7 +70,8 @@ def test_frameworks_show_the_same_steps_by_their_results_and_by_the_relay(projec
         targets[name] = yaml.safe_load(evalfile)["targets"]["agent"] | {"price": PRICE}
     project.write("shop.py", "from frameworks import lookup as look_up_order\ndef refund(): 'Pay.'")
     set_up(project, targets, cases=4, expect=[{"steps": 2}, {"tool_errors": 0}])
-    results = results_of(project, variables(serve(respond)))
+    strict = {"PYTHONWARNINGS": "error:`usage` is a property"}  # evalrun's use must not warn.
+    results = results_of(project, variables(serve(respond)) | strict)
     assert len(results) == 4 * (10 + 3)
     for result in results:
         steps, expected = told(result), story(result["input"])
