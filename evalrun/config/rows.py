@@ -125,7 +125,7 @@ class CaseReader:
         for row, place in datasets.read_rows(path, **options):
             if row.keys() != columns:
                 columns = frozenset(row)
-                doubtful = any(map(_may_shape_a_case, columns))
+                doubtful = any(map(_may_shape_a_case, columns - {"input"}))
                 marks = {
                     column: mark
                     for column in columns - self._wanted
@@ -134,7 +134,7 @@ class CaseReader:
             case = _labels_of(row)
             for column, mark in marks.items():
                 case[mark] = row[column]
-            if doubtful:
+            if doubtful or not isinstance(row.get("input", ""), str):
                 before = self._mistakes.count
                 with self._mistakes.gathering():
                     case = self._shaped(row, case, place, origin)

@@ -112,6 +112,9 @@ def connect(path: Path, *, write: bool) -> sqlite3.Connection:
             # With a write-ahead log this survives a killed process; only a power cut can cost the
             # last commits, and none corrupts the file.
             connection.execute("PRAGMA synchronous = NORMAL")
+            # Each checkpoint holds up the run for the disk, so there is one for every 16 MB.
+            connection.execute("PRAGMA wal_autocheckpoint = 4096")
+            connection.execute("PRAGMA cache_size = -512")  # KB: rows come and go in order.
             if version < len(MIGRATIONS):
                 _migrate(connection, path)
         except BaseException:
