@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import chain, count, repeat
 from pathlib import Path
 from typing import Any
@@ -479,6 +480,21 @@ class _Reader:
                 numbers[case.id] = by_input[case.input_hash] = case.position
         unmatched = {number: case_id for case_id, number in numbers.items()}
 
+        @cache
+        def ids_today() -> set[str]:
+            again = self._todays_source(today.name)
+            namer = _Asker(asking, book, book.fingerprints, again.origin, columns)
+            rows = CaseReader(again.written, again.origin, wanted)
+            return {case.id for case in map(namer.make, rows, count())}
+
+        def by_id(case: Case) -> Case | None:
+            return olds[numbers[case.id]] if case.id in numbers else None
+
+        def renamed(case: Case) -> Case | None:
+            """A new case may well share its input with one that is still there."""
+            old = olds[by_input[case.input_hash]] if case.input_hash in by_input else None
+            return old if old and old.id not in ids_today() else None
+
         def lent(case: Case, old: Case | None) -> dict[str, Any]:
             theirs = old.vars if old else {}
             return theirs | case.vars | {name: theirs[name] for name in columns & theirs.keys()}
@@ -491,13 +507,11 @@ class _Reader:
                 cases.append(case)
                 continue
             entry = next(entry for position, entry in rows if position == case.position)
-            number = numbers.get(case.id, by_input.get(case.input_hash))
-            old = None if number is None else olds[number]
+            old = by_id(case) or renamed(case)
             keys, before = {**entry.keys, "vars": lent(case, old)}, slips.count
             made = asker.make(entry._replace(keys=keys), case.position)
             # An input, and an id that is made from it, go by the variables that the prompt reads.
-            if not old and (number := by_input.get(made.input_hash)) is not None:
-                old = olds[number]
+            old = old or by_id(made) or renamed(made)
             unmatched.pop(old.position if old else -1, None)
             if old is None or slips.count > before:
                 lacking.add(case.id)

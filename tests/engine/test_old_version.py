@@ -230,6 +230,16 @@ def test_a_rename_hides_no_regression(project, renamed):
     assert not any(each.added.count or each.removed.count for each in report.changes)
 
 
+@pytest.mark.parametrize("filters", [{}, {"cases": ["twin"]}])
+def test_a_new_case_with_the_input_of_another_is_added(project, filters):
+    project.evalfile(written := questions(1, "echo"))
+    project.commit()
+    written["suites"]["s"]["cases"] += [{"id": "twin", "input": "q0", "expect": [{"exact": "no"}]}]
+    project.evalfile(written)
+    report = evalrun.check(project.folder, against="HEAD", **filters)
+    assert (report.verdict, report.changes[0].added.ids) == ("fail", ("twin",))
+
+
 def test_cases_and_suites_that_are_gone_are_listed(project):
     written = questions(3, "echo")
     written["suites"]["gone"] = {"cases": [{"id": "g", "input": "g", "expect": [{"exact": "g"}]}]}
