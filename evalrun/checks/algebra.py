@@ -29,6 +29,8 @@ async def compare(expected: str, answer: str) -> Comparison:
 
 
 def _ask(expected: str, answer: str) -> Comparison:
+    from evalrun.workers.trees import APART  # Not at the top: the script needs none of evalrun.
+
     global _process
     is_ready = _process is not None
     if _process is None:
@@ -40,6 +42,7 @@ def _ask(expected: str, answer: str) -> Comparison:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env={name: value for name, value in os.environ.items() if name.startswith(kept)},
+            **APART,
         )
     assert _process.stdin and _process.stdout
     with suppress(OSError):

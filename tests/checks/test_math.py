@@ -53,6 +53,22 @@ def test_an_endless_comparison_is_stopped_and_the_next_is_made(monkeypatch):
     assert check({"math": "2x"}, "x+x").status == "pass"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="it signals a process group")
+def test_ctrl_c_spares_the_comparisons_of_answers_that_are_in_flight():
+    program = (
+        "import asyncio, os, signal\n"
+        "from evalrun.checks.algebra import compare\n"
+        "signal.signal(signal.SIGINT, lambda *_: None)\n"
+        "asyncio.run(compare('2x', 'x+x'))\n"
+        "os.killpg(0, signal.SIGINT)\n"
+        "print(asyncio.run(compare('3x', 'x+2x')))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, start_new_session=True
+    )
+    assert done.stdout == "equal\n"
+
+
 def test_sympy_stays_out_of_evalruns_process():
     script = (
         "import sys, evalrun.checks as c; from evalrun.core.plan import CheckSpec as S;"
