@@ -216,7 +216,7 @@ def _apply(check: Check, spec: CheckSpec, scope: _Scope) -> _Applied:
 
 def _group(spec: CheckSpec, children: Sequence[CheckResult]) -> CheckResult:
     verdict = group_verdict(spec, children)
-    skipped = verdict.passed is None and not any(child.status == "error" for child in children)
+    skipped = verdict.passed is None and not any(c.gate and c.status == "error" for c in children)
     return _result(spec, verdict, children=tuple(children), skipped=skipped)
 
 

@@ -103,8 +103,8 @@ def _range(result: CheckResult) -> tuple[float, float]:
     """The least and the greatest score that a check could have had."""
     if result.score is not None:
         return result.score, result.score
-    if result.kind in ("any", "all"):
-        gating = [child for child in result.children if child.gate]
+    gating = [child for child in result.children if child.gate]
+    if gating and result.kind in ("any", "all"):
         return _best_range(gating) if result.kind == "any" else _mean_range(gating)
     return 0.0, 1.0
 

@@ -375,3 +375,42 @@ def test_near_json_is_not_taken_from_the_answer_and_a_flaw_is_named():
     assert check(RUBRIC, planted, Scripted(planted)).status == "error"
     broken = Scripted('{"reason": "It says "hi".", "pass": true}')
     assert "at line 1, column 22" in check(RUBRIC, "hi", broken).reason
+
+
+@pytest.mark.parametrize(
+    ("group", "status"),
+    [
+        ({"all": [{"latency": 1, "gate": False}, RUBRIC]}, "skipped"),
+        ({"any": [{"latency": 1, "gate": False}, RUBRIC]}, "skipped"),
+        ({"all": [RUBRIC], "pass_score": 0}, "pass"),
+    ],
+)
+def test_a_case_fails_beside_a_group_whose_only_deciding_check_is_not_asked(group, status):
+    judge = Scripted(YES)
+    graded = grade([{"exact": "Bye"}, group], "Hi", {"judge": judge})
+    assert (graded.status, graded.checks[1].status, judge.requests) == ("fail", status, [])
+
+
+@pytest.mark.parametrize(
+    ("written", "reply", "status"),
+    [
+        ({"faithful": True}, YES, "pass"),
+        ({"faithful": True}, NO, "error"),
+        ({"context_recall": "30 days"}, YES, "pass"),
+        ({"context_recall": "30 days"}, NO, "error"),
+        ({"context_precision": True}, YES, "error"),
+        ({"context_precision": True}, NO, "fail"),
+        ({"context_precision": True, "min": 0.5}, {"reason": "Few help.", "score": 0.2}, "error"),
+        (RUBRIC, NO, "fail"),
+    ],
+)
+def test_a_verdict_that_unseen_passages_could_turn_is_no_grade(written, reply, status):
+    answer = Answer(text="Hi", context=("p",), unreported=("context",))
+    result = check(written, answer, Scripted(reply))
+    assert (result.status, result.cost) == (status, 0.25)
+    assert ("did not report its context" in result.reason) == (status == "error")
+
+
+def test_context_that_went_unseen_is_not_called_empty():
+    answer = Answer(context=(), unreported=("context",))
+    assert check({"context_recall": "30 days"}, answer, Scripted(YES)).status == "error"

@@ -23,6 +23,7 @@ from evalrun.checks.records import (
     quoted,
     refuse_false,
 )
+from evalrun.checks.unknowns import require_known, why_unknown
 from evalrun.core.calls import Answer, Message, ToolCall, total_cost, total_usage
 from evalrun.core.fragments import (
     SOME_TEXT,
@@ -106,6 +107,7 @@ async def judged(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     answer = seen.subject.answer
     actual = field_text(answer, "context") if kind.only_needs else None
     if kind.only_needs and answer.context == ():
+        require_known(answer, "context")
         return CheckVerdict(False, expected, "nothing was retrieved", actual=actual)
     if not spec.judges:
         raise Ungradable("no judge is set")
@@ -118,6 +120,8 @@ async def judged(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
         ask(seen.judges[key], question, read, seen.subject) for key in spec.judges
     )
     passed, score, reason = _vote(panel, spec.judges)
+    if "context" in answer.unreported and _more_context_could_turn(passed, spec):
+        passed, score, reason = None, None, why_unknown(answer, "context")
     return CheckVerdict(
         passed,
         expected,
@@ -129,6 +133,13 @@ async def judged(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
         tuple(reply for heard in panel for reply in heard.replies),
         lasting=passed is None and all(heard.value or heard.lasting for heard in panel),
     )
+
+
+def _more_context_could_turn(passed: bool | None, spec: CheckSpec) -> bool:
+    """A further passage may hold what was missed, or be one that does not help."""
+    if passed is None or "context" not in _KINDS[spec.kind].needs:
+        return False
+    return (passed or "min" in spec.options) if spec.kind == "context_precision" else not passed
 
 
 def _vote(
