@@ -161,7 +161,7 @@ def circumstances(report: Report, command_suffix: str = "") -> Iterator[str]:
     yield from _marked(report)
     ran = [suite for suite in run.suites if not suite.skipped]
     selected, total = sum(suite.cases for suite in ran), sum(suite.total for suite in ran)
-    if selected < total:
+    if selected < total and run.origin != "baseline update":  # That picks its own cases.
         yield f"Filters selected {selected:,} of {plural(total, 'case')}."
     missing = sum(score.missing for score in report.scores)
     asked = sum(score.total for score in report.scores) - missing
