@@ -15,14 +15,14 @@ from evalrun.core.plan import Case, CheckSpec, Selection, Suite
 from evalrun.core.prompts import as_dict
 from evalrun.store.runs import timestamp
 
-Source = Literal["declared", "built-in", "custom"]
+SuiteKind = Literal["declared", "built-in", "custom"]
 
 
 class SuiteEntry(Struct, frozen=True, kw_only=True):
     id: str
     name: str
     description: str
-    source: Source
+    source: SuiteKind
     case_count: int
     cases: tuple[dict[str, Any], ...] = ()  # As in a suite file.
     settings: dict[str, Any] = {}  # The rest of a custom suite, such as its prompt.
@@ -123,7 +123,7 @@ def _builtin(name: str) -> SuiteEntry:
     return _planned(plan.suites[0], "built-in", None)
 
 
-def _planned(suite: Suite, source: Source, most_cases: int | None) -> SuiteEntry:
+def _planned(suite: Suite, source: SuiteKind, most_cases: int | None) -> SuiteEntry:
     return SuiteEntry(
         id=suite.name,
         name=suite.title or suite.name,

@@ -20,9 +20,6 @@ if TYPE_CHECKING:
     from evalrun.api.workspace import Workspace
 
 
-_MOST_SHOWN = 100
-
-
 @click.command()
 @click.argument("folder", default=".", type=click.Path(file_okay=False, path_type=Path))
 @click.option(
@@ -129,33 +126,9 @@ def promptfoo(config: str, output: str, force: bool) -> None:
 
     Whatever cannot be carried is listed, and marked in the evalfile as a `todo` check.
     """
-    from evalrun.compat.promptfoo.project import import_promptfoo
-    from evalrun.core.errors import shown_path
-    from evalrun.core.text import plural
-    from evalrun.reports.literal import line
+    from evalrun.compat.promptfoo.project import import_promptfoo, summary
 
-    imported = import_promptfoo(config, output, force=force)
-    todos = [finding for finding in imported.findings if finding.todo]
-    notes = [finding for finding in imported.findings if not finding.todo]
-    lines = []
-    for word, findings in (("todo", todos), ("note", notes)):
-        for found in findings[:_MOST_SHOWN]:
-            count = f" ({found.count:,} places)" if found.count > 1 else ""
-            lines.append(f"{found.place}: {word}: {found.message}{count}")
-        if len(findings) > _MOST_SHOWN:
-            lines.append(f"... and {len(findings) - _MOST_SHOWN:,} more")
-    evalfile, *beside = map(shown_path, imported.files)
-    counts = {"case": imported.cases, "suite": imported.suites, "target": imported.targets}
-    sizes = ", ".join(plural(count, noun) for noun, count in counts.items())
-    lines.append(f"Wrote {', '.join([evalfile, *beside])}: {sizes}.")
-    if todos:
-        lines.append(
-            f"{plural(sum(todo.count for todo in todos), 'thing')} could not be carried. "
-            "Each is a `todo` check, which is an error until you replace it."
-        )
-    option = "" if evalfile == "evalfile.yaml" else f" -f {shell_word(evalfile)}"
-    lines.append(f"Next: evalrun check{option} --dry-run")
-    show(line(text) + "\n" for text in lines)
+    show(summary(import_promptfoo(config, output, force=force)))
 
 
 @click.command()

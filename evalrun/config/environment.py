@@ -107,10 +107,7 @@ class Expansion:
             mapping.update((k, self.value(v, key, value.where(k))) for k, v in value.items())
             return mapping
         if isinstance(value, Seq):
-            items = Seq(value.place)
-            items.places = value.places
-            items.extend(self.value(v, key, value.where(i)) for i, v in enumerate(value))
-            return items
+            return value.with_items(self.value(v, key, value.where(i)) for i, v in enumerate(value))
         if not isinstance(value, str) or "${" not in value:
             return value
         taken: dict[str, str] = {}

@@ -41,7 +41,7 @@ class TargetFit:
         suite: Map,
         maker: CaseMaker,
         targets: list[TargetSpec],
-        book: TargetReader,
+        target_reader: TargetReader,
         origin: Origin,
     ) -> None:
         self._origin, self._mistakes = origin, origin.mistakes
@@ -52,7 +52,7 @@ class TargetFit:
         self._params: dict[Template, dict[str, Any]] = {}  # For those of a request to a service.
         self.wanted = maker.wanted
         for part in parts:
-            needs = book.needs(part)
+            needs = target_reader.needs(part)
             self.wanted = self.wanted.union(needs.accept_names, *(t.names for t in needs.templates))
             for template in needs.templates:
                 if _is_recording(part, template):
@@ -65,11 +65,13 @@ class TargetFit:
         self._accepts = [check for check in accepts if any(checks.templates(check))]
         self._modelless = [part.name for part in parts if lacks_model(part)]
         self._promptless = [t.name for t in targets if t.fingerprint and _needs_a_message(t)]
-        self._blind = [p.name for p in parts if not {"messages", "vars"} & _received(p, book)]
-        self._fixed = list(_fixed_prompts(maker, targets, book))
+        self._blind = [
+            p.name for p in parts if not {"messages", "vars"} & _received(p, target_reader)
+        ]
+        self._fixed = list(_fixed_prompts(maker, targets, target_reader))
         self._first: Case | None = None
         # What is wrong if a case has a variable of this name.
-        self._traps = dict(self._find_traps(suite, maker, parts, book))
+        self._traps = dict(self._find_traps(suite, maker, parts, target_reader))
         for name in self._traps.keys() & {"input", "prompt"}:
             if self._traps[name].message.startswith("{{"):
                 self._mistakes.extend([self._traps.pop(name)])
@@ -102,7 +104,7 @@ class TargetFit:
                 self._report(error, template.label, template.place, case)
 
     def _find_traps(
-        self, suite: Map, maker: CaseMaker, parts: list[TargetSpec], book: TargetReader
+        self, suite: Map, maker: CaseMaker, parts: list[TargetSpec], target_reader: TargetReader
     ) -> Iterator[tuple[str, Mistake]]:
         """Text that looks as if it took a case's variable, and does not."""
         yield from unrendered_in(suite, ("params", "extract", "tools"))
@@ -110,7 +112,7 @@ class TargetFit:
         for template in (*own, *self._templates):
             yield from (trap for trap in braced_in(template) if trap[0] not in self.wanted)
         for part in parts:
-            needs = book.needs(part)
+            needs = target_reader.needs(part)
             yield from needs.traps
             read = [(t.names, t.place) for t in needs.templates if not _is_recording(part, t)]
             for names, place in (*read, (frozenset(needs.accept_names), part.place)):
@@ -253,14 +255,18 @@ class Repeats:
 
 
 def refuse_unreceived(
-    suite: Map, targets: list[TargetSpec], book: TargetReader, mistakes: Mistakes
+    suite: Map, targets: list[TargetSpec], target_reader: TargetReader, mistakes: Mistakes
 ) -> None:
     """A suite's key that one of its targets gets is in order: the others may have their own.
 
     Its `system` always is, as a part of the conversation that judges and reports see.
     """
     parts = [part for part in _parts(targets) if not part.combo]
-    if parts and suite.get("params") and not any("params" in _received(p, book) for p in parts):
+    if (
+        parts
+        and suite.get("params")
+        and not any("params" in _received(p, target_reader) for p in parts)
+    ):
         message = "no target of this suite would get its 'params'"
         mistakes.add(message, suite.where_key("params"), HOW_TO_RECEIVE["params"])
     is_own_code = bool(parts) and all(part.provider in _OWN_CODE for part in parts)
@@ -271,25 +277,25 @@ def refuse_unreceived(
         mistakes.add(message, suite.where_key("tools"), hint)
 
 
-def _received(part: TargetSpec, book: TargetReader) -> frozenset[str]:
-    return receives(part, book.needs(part).templates)
+def _received(part: TargetSpec, target_reader: TargetReader) -> frozenset[str]:
+    return receives(part, target_reader.needs(part).templates)
 
 
 def _fixed_prompts(
-    maker: CaseMaker, targets: list[TargetSpec], book: TargetReader
+    maker: CaseMaker, targets: list[TargetSpec], target_reader: TargetReader
 ) -> Iterator[tuple[Template, TargetSpec | None]]:
     """Prompts that read nothing, for targets that learn of a case in no other way."""
     suites = maker.openings
     for target in targets:
         leaves = [part for part in _parts([target]) if not part.combo]
-        if any(p.provider == "recorded" or "vars" in _received(p, book) for p in leaves):
+        if any(p.provider == "recorded" or "vars" in _received(p, target_reader) for p in leaves):
             continue
-        templates = [t for part in family(target) for t in book.needs(part).templates]
+        templates = [t for part in family(target) for t in target_reader.needs(part).templates]
         reads_variables = any(t.names - _OF_THE_REQUEST - {"input"} for t in templates)
         if target.prompt:
             own = [
                 t
-                for t in book.needs(target).templates
+                for t in target_reader.needs(target).templates
                 if t.prompt in (target.prompt, target.system)
             ]
             if not any(t.names for t in own) and not (suites.system and suites.system.names):

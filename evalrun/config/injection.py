@@ -23,12 +23,16 @@ TAG = "inject"
 
 class Injector:
     def __init__(
-        self, suite: Map, targets: list[TargetSpec], book: TargetReader, mistakes: Mistakes
+        self, suite: Map, targets: list[TargetSpec], target_reader: TargetReader, mistakes: Mistakes
     ) -> None:
         written = suite["inject"]
         keys = written if isinstance(written, Map) else {"variable": written}
         self.variable: str = keys["variable"]
-        self._place, self._mistakes, self._book = suite.where("inject"), mistakes, book
+        self._place, self._mistakes, self._target_reader = (
+            suite.where("inject"),
+            mistakes,
+            target_reader,
+        )
         self._has_tools = keys.get("tools", True)
         self._known = keys.get("known_failures", {})
         for style in self._known.keys() - STYLES.keys():
@@ -113,11 +117,13 @@ class Injector:
 
         parts = list(family(target))
         leaves = [part for part in parts if not part.combo]
-        templates = [each for part in parts for each in self._book.needs(part).templates]
+        templates = [each for part in parts for each in self._target_reader.needs(part).templates]
         read = frozenset[str]().union(*(template.names for template in templates))
         if all(leaf.provider == "recorded" for leaf in leaves):
             return any("answers" in leaf.settings for leaf in leaves)  # By each variant's id.
-        got = frozenset[str]().union(*(receives(p, self._book.needs(p).templates) for p in leaves))
+        got = frozenset[str]().union(
+            *(receives(p, self._target_reader.needs(p).templates) for p in leaves)
+        )
         if any(leaf.provider == "http" for leaf in leaves):  # It gets only what it names.
             got -= {ANY_VARIABLE}
         if read & {self.variable, ANY_VARIABLE} or ANY_VARIABLE in got:

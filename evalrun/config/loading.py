@@ -12,8 +12,8 @@ from evalrun.config import sources
 from evalrun.config.document.nodes import Map, Mistakes, bare, entries
 from evalrun.config.environment import Expansion
 from evalrun.config.selection import TargetChoice, choose_suites
-from evalrun.config.sources import Source
-from evalrun.config.suites import Facts, read_suite
+from evalrun.config.sources import SuiteDocument
+from evalrun.config.suites import SuiteFacts, read_suite
 from evalrun.config.targets import TargetReader, family, judges_of
 from evalrun.config.thresholds import read_thresholds, refuse_split_tags
 from evalrun.core.errors import Mistake, UsageError, did_you_mean
@@ -51,7 +51,7 @@ def load(
     return _Loading(evalfile, selection, stored).plan(calling, gating, written)
 
 
-def open_book(
+def open_evalfile(
     evalfile: Path | None, judge: str | None, mistakes: Mistakes
 ) -> tuple[Map, TargetReader]:
     """The evalfile's content and its targets, with `judge` in place of its own."""
@@ -67,10 +67,10 @@ def open_book(
     pool.prepare(runtime)
     if evalfile:
         workers.current().sandbox = {**_sandbox(written), "project": origin.folder}
-    book = TargetReader(written, origin)
+    target_reader = TargetReader(written, origin)
     if judge is not None:
-        book.defaults["judge"] = book.for_model(judge, "openai"), None
-    return written, book
+        target_reader.defaults["judge"] = target_reader.for_model(judge, "openai"), None
+    return written, target_reader
 
 
 def _observes_a_function(written: Any) -> bool:
@@ -106,8 +106,8 @@ def _sandbox(evalfile: Map) -> dict[str, Any]:
     return written
 
 
-def unset_in(specs: Iterable[TargetSpec], book: TargetReader) -> list[Mistake]:
-    return [m for spec in specs for part in family(spec) for m in book.needs(part).unset]
+def unset_in(specs: Iterable[TargetSpec], target_reader: TargetReader) -> list[Mistake]:
+    return [m for spec in specs for part in family(spec) for m in target_reader.needs(part).unset]
 
 
 class _Loading:
@@ -119,31 +119,33 @@ class _Loading:
         for option, count in (("sample", selection.sample), ("repeats", selection.repeats)):
             if count is not None and count < 1:
                 self._mistakes.add(f"--{option} must be at least 1")
-        self._written, self._book = open_book(evalfile, selection.judge, self._mistakes)
+        self._written, self._target_reader = open_evalfile(
+            evalfile, selection.judge, self._mistakes
+        )
         self._openers, self._selected = choose_suites(
-            self._written, self._book.origin, selection, stored
+            self._written, self._target_reader.origin, selection, stored
         )
         self._selection = selection = replace(
-            selection, targets=self._book.each_of(selection.targets)
+            selection, targets=self._target_reader.each_of(selection.targets)
         )
         for entry, _ in entries(self._written, "thresholds"):
-            self._book.spell_out(entry, "target")
-        self._choice = TargetChoice(self._book, selection, self._mistakes)
-        for role in self._book.defaults:
-            self._book.judge(role, None, None)
-        self._sources: dict[str, Source] = {}
+            self._target_reader.spell_out(entry, "target")
+        self._choice = TargetChoice(self._target_reader, selection, self._mistakes)
+        for role in self._target_reader.defaults:
+            self._target_reader.judge(role, None, None)
+        self._documents: dict[str, SuiteDocument] = {}
         for name, opener in self._openers.items():
             with self._mistakes.gathering():
-                if source := opener():
-                    self._sources[name] = source
-                    self._book.spell_out(source.written, "targets")
+                if document := opener():
+                    self._documents[name] = document
+                    self._target_reader.spell_out(document.written, "targets")
         self._listed = {
-            name: self._choice.listed(self._sources[name].written)
-            if name in self._sources
+            name: self._choice.listed(self._documents[name].written)
+            if name in self._documents
             else list(self._choice.declared)
             for name in self._openers
         }
-        self._read: dict[str, tuple[Suite, Facts]] = {}
+        self._read: dict[str, tuple[Suite, SuiteFacts]] = {}
 
     def plan(
         self, calling: bool | Literal["judges"], gating: bool, written: Collection[str]
@@ -170,10 +172,10 @@ class _Loading:
         judges = self._judges([suite.name for suite in live], asked)
         if calling:
             called = [*judges.values(), *(asked if calling is True else ())]
-            self._mistakes.extend(unset_in(called, self._book))
+            self._mistakes.extend(unset_in(called, self._target_reader))
             self._require_sandbox([suite.name for suite in live], asked)
         self._mistakes.raise_any()
-        root, baseline = self._book.origin.folder, self._written.get("baseline")
+        root, baseline = self._target_reader.origin.folder, self._written.get("baseline")
         return Plan(
             evalfile=self._evalfile,
             root=root,
@@ -194,16 +196,16 @@ class _Loading:
             app=self._app_sources([suite.name for suite in live]),
         )
 
-    def _facts(self, name: str) -> Facts:
+    def _facts(self, name: str) -> SuiteFacts:
         """Reads the suite, if that has not been done."""
-        if name not in self._sources:
-            return Facts()
+        if name not in self._documents:
+            return SuiteFacts()
         if name not in self._read:
             targets = self._choice.chosen(self._listed[name]) if name in self._selected else []
             targets += [old] if (old := self._choice.old) and targets and old not in targets else []
-            written, origin = self._sources[name]
+            written, origin = self._documents[name]
             self._read[name] = read_suite(
-                name, written, origin, self._book, targets, self._selection
+                name, written, origin, self._target_reader, targets, self._selection
             )
         return self._read[name][1]
 
@@ -230,10 +232,14 @@ class _Loading:
                 self._mistakes.add(message, threshold.place, hint)
         return found
 
+    def _parts(self, suites: list[str]) -> Iterable[TargetSpec]:
+        """The targets of these suites, and every target inside them."""
+        specs = [spec for name in suites for spec in self._choice.chosen(self._listed[name])]
+        return {part.name: part for spec in specs for part in family(spec)}.values()
+
     def _refuse_idle_routes(self, running: list[str]) -> None:
         """A misspelt tag would send its cases to the first member."""
-        specs = [spec for name in running for spec in self._choice.chosen(self._listed[name])]
-        for part in {p.name: p for spec in specs for p in family(spec)}.values():
+        for part in self._parts(running):
             for tag in part.combo.routes if part.combo else ():
                 facts = map(self._facts, dict.fromkeys([*running, *self._listed]))
                 if all(each.sound and tag not in each.checks_by_tag for each in facts):
@@ -258,9 +264,8 @@ class _Loading:
                 sandbox.require(language, place)
 
     def _refuse_unclaimed_answers(self, running: list[str]) -> None:
-        specs = [spec for name in running for spec in self._choice.chosen(self._listed[name])]
-        for part in {p.name: p for spec in specs for p in family(spec)}.values():
-            unclaimed = self._book.needs(part).unclaimed
+        for part in self._parts(running):
+            unclaimed = self._target_reader.needs(part).unclaimed
             for name in self._openers:
                 if unclaimed and not self._facts(name).sound:
                     return
@@ -296,7 +301,7 @@ class _Loading:
             return set()
         from evalrun.config.changes import Changes
 
-        changes = Changes(self._selection.changed, self._book.origin.folder, written)
+        changes = Changes(self._selection.changed, self._target_reader.origin.folder, written)
         for pattern, place in (each for name in running for each in self._facts(name).paths):
             if not changes.could_touch(pattern):
                 message = "this matches no file that git knows, so --changed would never see it"
@@ -320,7 +325,12 @@ class _Loading:
         return [*targets, *self._judges([suite], targets).values()]
 
     def _files_of(self, specs: Iterable[TargetSpec]) -> set[Path]:
-        return {f for spec in specs for part in family(spec) for f in self._book.needs(part).files}
+        return {
+            f
+            for spec in specs
+            for part in family(spec)
+            for f in self._target_reader.needs(part).files
+        }
 
     def _runs_app(self, suite: str) -> bool:
         called = self._called(suite)
@@ -333,7 +343,7 @@ class _Loading:
     def _case_files(self) -> list[str]:
         """Patterns for every suite's own file and its cases. No suite need be read for them."""
         found = []
-        for written, origin in self._sources.values():
+        for written, origin in self._documents.values():
             found.append(written.place.file)
             for item, _ in entries(written, "cases"):
                 name = item.get("file") if isinstance(item, Map) else item
@@ -345,9 +355,9 @@ class _Loading:
         named = {file for name in live for file in self._facts(name).files}
         # What a check imports may well be the app.
         named -= {f for file in named for f in workers.current().imported_by(file)}
-        named -= {file for name in live for file in self._sources[name][1].loaded}
+        named -= {file for name in live for file in self._documents[name][1].loaded}
         baseline = self._written.get("baseline")
-        named |= {absolute(self._book.origin.folder / baseline)} if baseline else set()
+        named |= {absolute(self._target_reader.origin.folder / baseline)} if baseline else set()
         return AppSources(
             is_run=bool(apps),
             out_of_sight=any(
@@ -364,9 +374,12 @@ class _Loading:
     def _judges(self, suites: list[str], targets: Iterable[TargetSpec]) -> dict[str, TargetSpec]:
         names = {judge for suite in suites for judge in self._facts(suite).judges}
         names.update(*map(judges_of, targets))
-        while inner := {n for name in names for n in judges_of(self._book.judges[name])} - names:
+        while (
+            inner := {n for name in names for n in judges_of(self._target_reader.judges[name])}
+            - names
+        ):
             names |= inner
-        return {name: spec for name, spec in self._book.judges.items() if name in names}
+        return {name: spec for name, spec in self._target_reader.judges.items() if name in names}
 
     def _suite(self, name: str, running: list[str], unchanged: set[str]) -> Suite:
         chosen = tuple(spec.name for spec in self._choice.chosen(self._listed[name]))

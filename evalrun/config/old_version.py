@@ -25,7 +25,7 @@ from evalrun.config.origin import Origin
 from evalrun.config.prompts import ANY_VARIABLE
 from evalrun.config.rows import CaseReader
 from evalrun.config.selection import choose_suites
-from evalrun.config.sources import Source
+from evalrun.config.sources import SuiteDocument
 from evalrun.config.spool import Spool
 from evalrun.config.suites import read_tools
 from evalrun.config.targets import TargetReader, family, judges_of
@@ -181,12 +181,14 @@ def _asked_as(case: Case, old: Case, variables: dict[str, Any]) -> Case:
     )
 
 
-def _asking(source: Source, mistakes: Mistakes) -> Map:
+def _asking_keys(document: SuiteDocument, mistakes: Mistakes) -> Map:
     """The keys of a suite that shape what is asked."""
-    asking = source.written.emptied()
-    asking.update({key: source.written[key] for key in _ASKING_KEYS if key in source.written})
-    Origin(source.origin.folder, source.origin.trust, mistakes).resolve_suite(asking)
-    return asking
+    asking_keys = document.written.emptied()
+    asking_keys.update(
+        {key: document.written[key] for key in _ASKING_KEYS if key in document.written}
+    )
+    Origin(document.origin.folder, document.origin.trust, mistakes).resolve_suite(asking_keys)
+    return asking_keys
 
 
 def _former_name(target: str, new: dict[str, Any], gone: dict[str, Any]) -> str | None:
@@ -240,7 +242,7 @@ class _Reader:
             notify(f"the old version has no {shown_path(plan.evalfile)}, so every case is added")
         self._written: Map = self._translated(written)
         self._origin = Origin(origin.folder, "file", self._mistakes)
-        self._book = TargetReader(self._written, self._origin)
+        self._target_reader = TargetReader(self._written, self._origin)
         self._today = sources.read_evalfile(plan.evalfile, Mistakes())[0]
 
     def read(self, revision: str, calling: bool) -> OldVersion:
@@ -251,14 +253,15 @@ class _Reader:
             self._mistakes.raise_any()
             renamed = self._renamed_suites(named)
             suites = {
-                suite.name: self._suite(suite, source, named)
+                suite.name: self._suite(suite, document, named)
                 for suite in plan.suites
-                if suite.cases and (source := self._old_source(renamed.get(suite.name, suite.name)))
+                if suite.cases
+                and (document := self._old_document(renamed.get(suite.name, suite.name)))
             }
             self._mistakes.raise_any()
         except UsageError as error:
             raise self._cannot_start(error) from None
-        self._mistakes.extend(unset_in(named.values(), self._book) if calling else ())
+        self._mistakes.extend(unset_in(named.values(), self._target_reader) if calling else ())
         for app in apps_among(named.values()):
             if why := self._doubt_about(app):
                 today = plan.targets.get(app.name)
@@ -280,25 +283,25 @@ class _Reader:
             identity=self._files.commit,
             targets={name: replace(self._apart(s), name=name) for name, s in named.items()},
             suites=suites,
-            judges={self._judge_name(name): self._book.judges[name] for name in judges},
+            judges={self._judge_name(name): self._target_reader.judges[name] for name in judges},
             added=added,
             removed=self._removed,
         )
 
     def _targets(self) -> Iterator[tuple[str, TargetSpec]]:
         """By today's names. One that the command line adds is the same, under the old prompts."""
-        book, selection = self._book, self._plan.selection
+        target_reader, selection = self._target_reader, self._plan.selection
         new, gone = self._renames("targets")
-        gone = {name: written for name, written in gone.items() if name in book.names}
+        gone = {name: written for name, written in gone.items() if name in target_reader.names}
         for name, today in self._plan.targets.items():
-            if name in book.names:
-                yield name, _observed_like(book.declared(name), today)
+            if name in target_reader.names:
+                yield name, _observed_like(target_reader.declared(name), today)
             elif today.place is None or name in (*selection.models, *selection.combos):
                 if not apps_among([today]):
                     yield name, today
             elif then := _former_name(name, new, gone):
                 self._notify(f"{name} is compared with the old version's {then}")
-                yield name, _observed_like(book.declared(then), today)
+                yield name, _observed_like(target_reader.declared(then), today)
             elif self._written.place.file:
                 self._notify(f"the old version has no target {name}, so its cases are added")
 
@@ -331,13 +334,15 @@ class _Reader:
 
     def _old_inputs(self, suite: str, targets: dict[str, TargetSpec]) -> dict[str, str]:
         """By id. A suite that is gone may well be broken, and that stops nothing."""
-        book = self._book
+        target_reader = self._target_reader
         with suppress(UsageError):
-            if (source := self._old_source(suite)) and "cases" in source.written:
+            if (document := self._old_document(suite)) and "cases" in document.written:
                 _, columns = self._variables(targets)
-                asking = _asking(source, source.origin.mistakes)
-                asker = _Asker(asking, book, book.fingerprints, source.origin, columns)
-                rows = CaseReader(source.written, source.origin, asker.wanted - {ANY_VARIABLE})
+                asking_keys = _asking_keys(document, document.origin.mistakes)
+                asker = _Asker(
+                    asking_keys, target_reader, target_reader.fingerprints, document.origin, columns
+                )
+                rows = CaseReader(document.written, document.origin, asker.wanted - {ANY_VARIABLE})
                 return {case.id: case.input_hash for case in map(asker.make, rows, count())}
         return {}
 
@@ -411,79 +416,93 @@ class _Reader:
                     hint = f"build it within the command; or {_WAY_OUT}"
                     raise UsageError(f"--against: '{app.name}' {why}", app.place, hint)
 
-    def _old_source(self, name: str) -> Source | None:
+    def _old_document(self, name: str) -> SuiteDocument | None:
         declared = self._written.get("suites")
         if isinstance(declared, Map) and name in declared:
             origin = Origin(self._origin.folder, "file", Mistakes())
-            source = sources.declared_source(declared, name, origin)
-            return source and Source(self._translated(source.written), source.origin)
-        today = self._todays_source(name)
+            document = sources.declared_suite(declared, name, origin)
+            return document and SuiteDocument(self._translated(document.written), document.origin)
+        today = self._todays_document(name)
         file = Path(today.written.place.file)
         if file == self._plan.evalfile:
             return None
         # A suite that the command line names: built in, stored, or a file that may have a past.
         if name in sources.builtin_names() or not (old := file.is_file() and self._files.of(file)):
             return today
-        return sources.file_source(old, None, Mistakes()) if old.is_file() else None
+        return sources.suite_in_file(old, None, Mistakes()) if old.is_file() else None
 
-    def _todays_source(self, name: str) -> Source:
+    def _todays_document(self, name: str) -> SuiteDocument:
         """Anew, as reading a suite alters it."""
         written, origin = sources.read_evalfile(self._plan.evalfile, Mistakes())
         selection = Selection(suites=self._plan.selection.suites)
-        source = choose_suites(written, origin, selection, self._stored)[0][name]()
-        assert source
-        return source
+        document = choose_suites(written, origin, selection, self._stored)[0][name]()
+        assert document
+        return document
 
-    def _suite(self, today: Suite, source: Source, targets: dict[str, TargetSpec]) -> Suite:
-        written = source.written
+    def _suite(
+        self, today: Suite, document: SuiteDocument, targets: dict[str, TargetSpec]
+    ) -> Suite:
+        written = document.written
         if written.faulty.intersection(_ASKING_KEYS):
-            source.origin.mistakes.raise_any()
-        asking = _asking(source, self._mistakes)
-        tools = read_tools(asking, self._mistakes)
+            document.origin.mistakes.raise_any()
+        asking_keys = _asking_keys(document, self._mistakes)
+        tools = read_tools(asking_keys, self._mistakes)
         self._mistakes.raise_any()
         names = {name for name, _ in entries(written, "targets")}
         self._listed[today.name] = {
             name
             for name, old in targets.items()
-            if not names or old.name in names or old.name not in self._book.names
+            if not names or old.name in names or old.name not in self._target_reader.names
         }
         return replace(
             today,
-            cases=self._cases(today, source, asking, targets),
+            cases=self._cases(today, document, asking_keys, targets),
             tools=tools,
-            params=bare(asking.get("params", {})),
-            max_steps=int(asking.get("max_steps", 8)),
+            params=bare(asking_keys.get("params", {})),
+            max_steps=int(asking_keys.get("max_steps", 8)),
             fingerprint=digest(today.fingerprint, self._files.commit),
         )
 
     def _cases(
-        self, today: Suite, source: Source, asking: Map, targets: dict[str, TargetSpec]
+        self,
+        today: Suite,
+        document: SuiteDocument,
+        asking_keys: Map,
+        targets: dict[str, TargetSpec],
     ) -> Spool:
         """Today's cases under the old prompts.
 
         An old case lends the variables that today's has lost, and its recorded answers.
         """
-        book, slips = self._book, Mistakes()
+        target_reader, slips = self._target_reader, Mistakes()
         read, columns = self._variables(targets)
-        now = self._todays_source(today.name)
+        now = self._todays_document(today.name)
         old_asker, asker = (
-            _Asker(asking, book, book.fingerprints, Origin(at.folder, at.trust, slips), columns)
-            for at in (source.origin, now.origin)
+            _Asker(
+                asking_keys,
+                target_reader,
+                target_reader.fingerprints,
+                Origin(at.folder, at.trust, slips),
+                columns,
+            )
+            for at in (document.origin, now.origin)
         )
         slips.raise_any()
         wanted = old_asker.wanted.union(read, *(case.vars for case in today.cases))
         wanted -= {ANY_VARIABLE}
         olds, numbers, by_input = Spool(), dict[str, int](), dict[str, int]()
-        if "cases" in source.written:
-            for entry in CaseReader(source.written, source.origin, wanted):
+        if "cases" in document.written:
+            for entry in CaseReader(document.written, document.origin, wanted):
                 olds.append(case := old_asker.make(entry, len(olds)))
                 numbers[case.id] = by_input[case.input_hash] = case.position
         unmatched = {number: case_id for case_id, number in numbers.items()}
 
         @cache
         def ids_today() -> set[str]:
-            again = self._todays_source(today.name)
-            namer = _Asker(asking, book, book.fingerprints, again.origin, columns)
+            again = self._todays_document(today.name)
+            namer = _Asker(
+                asking_keys, target_reader, target_reader.fingerprints, again.origin, columns
+            )
             rows = CaseReader(again.written, again.origin, wanted)
             return {case.id for case in map(namer.make, rows, count())}
 
@@ -532,7 +551,7 @@ class _Reader:
             (name, part.provider == "recorded")
             for spec in targets.values()
             for part in family(spec)
-            for template in self._book.needs(part).templates
+            for template in self._target_reader.needs(part).templates
             for name in template.names
         ]
         return {name for name, _ in read}, frozenset(name for name, is_one in read if is_one)

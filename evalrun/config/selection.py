@@ -10,13 +10,13 @@ from evalrun.config.dialect import dialect
 from evalrun.config.document.nodes import Map, Mistakes, entries, located
 from evalrun.config.fit import SUITE_DEFAULT
 from evalrun.config.origin import Origin
-from evalrun.config.sources import BUILTIN, Source
+from evalrun.config.sources import BUILTIN, SuiteDocument
 from evalrun.config.targets import TargetReader
 from evalrun.core.errors import Place, UsageError, did_you_mean
 from evalrun.core.files import absolute
 from evalrun.core.plan import Selection, TargetSpec
 
-Opener = Callable[[], Source | None]
+Opener = Callable[[], SuiteDocument | None]
 
 
 def choose_suites(
@@ -26,7 +26,7 @@ def choose_suites(
     mistakes, suites = origin.mistakes, evalfile.get("suites")
     declared = suites if isinstance(suites, Map) else Map(evalfile.place)
     openers: dict[str, Opener] = {
-        name: partial(sources.declared_source, declared, name, origin) for name in declared
+        name: partial(sources.declared_suite, declared, name, origin) for name in declared
     }
     if not selection.suites:
         if not evalfile.place.file:
@@ -51,18 +51,18 @@ def _add(
     name, mistakes = given.removeprefix(BUILTIN), origin.mistakes
     opener: Opener
     if given != name or name in sources.builtin_names():
-        opener = partial(sources.file_source, sources.builtin_path(name), None, mistakes)
+        opener = partial(sources.suite_in_file, sources.builtin_path(name), None, mistakes)
     elif given in stored:
-        opener = partial(sources.data_source, stored[given], given, "stored", mistakes)
+        opener = partial(sources.suite_in_data, stored[given], given, "stored", mistakes)
     elif os.path.isfile(given):  # noqa: PTH113
         path = absolute(given)
         for known, written in declared.items():
             if isinstance(written, str) and absolute(origin.folder / written) == path:
                 return known
-        source = sources.file_source(path, None, mistakes)
-        own_id = source.written.get("id")
+        document = sources.suite_in_file(path, None, mistakes)
+        own_id = document.written.get("id")
         name = own_id if own_id and isinstance(own_id, str) else path.stem
-        opener = lambda: source  # noqa: E731
+        opener = lambda: document  # noqa: E731
     else:
         hint = did_you_mean(given, [*declared, *stored, *sources.builtin_names()])
         raise UsageError(
@@ -79,21 +79,23 @@ def _add(
 class TargetChoice:
     """The declared targets, as the command line narrows or replaces them."""
 
-    def __init__(self, book: TargetReader, selection: Selection, mistakes: Mistakes) -> None:
-        self._book, self._mistakes = book, mistakes
-        self.declared = {name: book.declared(name) for name in book.names}
+    def __init__(
+        self, target_reader: TargetReader, selection: Selection, mistakes: Mistakes
+    ) -> None:
+        self._target_reader, self._mistakes = target_reader, mistakes
+        self.declared = {name: target_reader.declared(name) for name in target_reader.names}
         for name in selection.targets:
             if name not in self.declared:
                 hint = did_you_mean(name, self.declared) or "--model runs one that is not declared"
                 mistakes.add(f"unknown target '{name}'", hint=hint)
-        named = [book.for_model(text, "openai") for text in selection.models]
-        named += [book.for_model(text, dialect().GATEWAY) for text in selection.combos]
+        named = [target_reader.for_model(text, "openai") for text in selection.models]
+        named += [target_reader.for_model(text, dialect().GATEWAY) for text in selection.combos]
         if (outputs := selection.outputs) is not None:
             if named or selection.targets:
                 mistakes.add("--outputs cannot go with --target, --model or --combo")
             with mistakes.gathering():
                 given = located(outputs, Place("outputs"), fields=True)
-                named.append(book.for_outputs(given))
+                named.append(target_reader.for_outputs(given))
         # These run every suite, whatever targets it lists.
         self.added = {spec.name: spec for spec in named}
         self.replaces = bool(selection.models or selection.combos or outputs is not None)
@@ -112,7 +114,7 @@ class TargetChoice:
         # A declared combo picks among the targets, as --target does.
         self._picks = bool(selection.combos) and self.added.keys() <= self.declared.keys()
         if not self.declared and not self.replaces and not selection.targets:
-            self.added[SUITE_DEFAULT] = book.build("openai", None, SUITE_DEFAULT)
+            self.added[SUITE_DEFAULT] = target_reader.build("openai", None, SUITE_DEFAULT)
 
     def listed(self, suite: Map) -> list[str]:
         """The declared targets that a suite runs on when nothing narrows them."""

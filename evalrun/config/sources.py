@@ -17,7 +17,7 @@ BUILTIN = "builtin:"
 _BUILTIN_FOLDER = Path(__file__).parents[1] / "builtin"
 
 
-class Source(NamedTuple):
+class SuiteDocument(NamedTuple):
     """A suite as written, with its scalars typed."""
 
     written: Map
@@ -64,24 +64,24 @@ def builtin_path(name: str, place: Place | None = None) -> Path:
     return _BUILTIN_FOLDER / f"{name}.yaml"
 
 
-def declared_source(suites: Map, name: str, evalfile: Origin) -> Source | None:
+def declared_suite(suites: Map, name: str, evalfile: Origin) -> SuiteDocument | None:
     """None for a suite that is no mapping, which the schema has reported."""
     written, place = suites[name], suites.where(name)
     if isinstance(written, Map):
         if written.get("id", name) != name:
             message = f"'id' names a suite file; this suite's name is its key, '{name}'"
             evalfile.mistakes.add(message, written.where_key("id"), "for a title, write 'name'")
-        return Source(written, Origin(evalfile.folder, "file", evalfile.mistakes))
+        return SuiteDocument(written, Origin(evalfile.folder, "file", evalfile.mistakes))
     if name in suites.faulty:
         return None
     if written.startswith(BUILTIN):
         path = builtin_path(written.removeprefix(BUILTIN).strip(), place)
     else:
         path = absolute(evalfile.folder / written)
-    return file_source(path, place, evalfile.mistakes)
+    return suite_in_file(path, place, evalfile.mistakes)
 
 
-def file_source(path: Path, named_at: Place | None, mistakes: Mistakes) -> Source:
+def suite_in_file(path: Path, named_at: Place | None, mistakes: Mistakes) -> SuiteDocument:
     hint = "a file of cases goes under a suite: {cases: FILE, prompt: ..., expect: [...]}"
     if path.suffix.lower() not in (".json", ".yaml", ".yml"):
         raise UsageError(f"{shown_path(path)} is not a suite file (YAML or JSON)", named_at, hint)
@@ -92,10 +92,10 @@ def file_source(path: Path, named_at: Place | None, mistakes: Mistakes) -> Sourc
         hint = f"pass it as -f {shown_path(path)}"
         raise UsageError("this is an evalfile, not a suite file", Place(str(path)), hint)
     suite, _ = conform(_without_anchors(written), "suite", written.place, mistakes)
-    return Source(suite, Origin(path.parent, "file", mistakes, {path}))
+    return SuiteDocument(suite, Origin(path.parent, "file", mistakes, {path}))
 
 
-def data_source(document: Any, label: str, trust: Trust, mistakes: Mistakes) -> Source:
+def suite_in_data(document: Any, label: str, trust: Trust, mistakes: Mistakes) -> SuiteDocument:
     """A suite given as Python data. Its places are field paths that start with `label`."""
     if trust != "posted" and isinstance(document, dict) and isinstance(document.get("cases"), list):
         cases = [dialect().with_custom_as_python(case) for case in document["cases"]]
@@ -104,4 +104,4 @@ def data_source(document: Any, label: str, trust: Trust, mistakes: Mistakes) -> 
     if not isinstance(written, Map):
         raise UsageError("a suite must be an object", Place(label or "body"))
     suite, _ = conform(dialect().as_saved(written), "suite", written.place, mistakes)
-    return Source(suite, Origin(Path.cwd(), trust, mistakes))
+    return SuiteDocument(suite, Origin(Path.cwd(), trust, mistakes))

@@ -11,11 +11,11 @@ from evalrun.config.dialect import dialect
 from evalrun.config.document.nodes import Map, Mistakes, bare, located
 from evalrun.config.document.schema import conform, free_form
 from evalrun.config.fingerprints import Fingerprints
-from evalrun.config.loading import open_book, unset_in
+from evalrun.config.loading import open_evalfile, unset_in
 from evalrun.config.origin import Origin, Trust
 from evalrun.config.prompts import ANY_VARIABLE
 from evalrun.config.rows import CaseReader, Entry
-from evalrun.config.sources import Source
+from evalrun.config.sources import SuiteDocument
 from evalrun.config.suites import read_tools
 from evalrun.config.targets import TargetReader
 from evalrun.core.calls import Message
@@ -32,12 +32,12 @@ def validate_suite(document: dict[str, Any], *, trusted: bool) -> dict[str, Any]
     has no template logic. A trusted one may hold functions.
     """
     trust: Trust = "file" if trusted else "posted"
-    return _self_contained(sources.data_source(document, "", trust, Mistakes()))
+    return _self_contained(sources.suite_in_data(document, "", trust, Mistakes()))
 
 
 def read_suite_file(path: Path) -> dict[str, Any]:
     """A suite file with all the files that it names read in. Its id defaults to the file's name."""
-    suite = _self_contained(sources.file_source(absolute(path), None, Mistakes()))
+    suite = _self_contained(sources.suite_in_file(absolute(path), None, Mistakes()))
     return {"id": Path(path).stem, **suite}
 
 
@@ -50,8 +50,8 @@ def declared_suites(evalfile: Path) -> list[str]:
 
 def declared_targets(evalfile: Path | None) -> dict[str, TargetSpec]:
     mistakes = Mistakes()
-    _, book = open_book(evalfile, None, mistakes)
-    specs = {name: book.declared(name) for name in book.names}
+    _, target_reader = open_evalfile(evalfile, None, mistakes)
+    specs = {name: target_reader.declared(name) for name in target_reader.names}
     mistakes.raise_any()
     return specs
 
@@ -85,13 +85,13 @@ def compile_checks(
 def load_judge(evalfile: Path | None, text: str | None) -> TargetSpec:
     """The judge that `text` names, else the evalfile's."""
     mistakes = Mistakes()
-    _, book = open_book(evalfile, text, mistakes)
+    _, target_reader = open_evalfile(evalfile, text, mistakes)
     mistakes.raise_any()
-    if "judge" not in book.defaults:
+    if "judge" not in target_reader.defaults:
         hint = "pass --judge provider:model, or add a top-level judge to the evalfile"
         raise UsageError("no judge is configured", hint=hint)
-    name = book.judge("judge", None, None)
-    return _judged({name}, book, mistakes)[name]
+    name = target_reader.judge("judge", None, None)
+    return _judged({name}, target_reader, mistakes)[name]
 
 
 def _compile(
@@ -102,7 +102,7 @@ def _compile(
     variables: Mapping[str, Any] = {},
 ) -> tuple[Case, dict[str, TargetSpec]]:
     mistakes = Mistakes()
-    _, book = open_book(evalfile, judge, mistakes)
+    _, target_reader = open_evalfile(evalfile, judge, mistakes)
     written = located(suite, Place(""), fields=True)
     written["cases"][0] = case
     written["cases"].places[0] = getattr(case, "place", Place("case"))
@@ -110,22 +110,24 @@ def _compile(
         raise UsageError("a case must be a mapping with 'expect' or 'expected'", Place("case"))
     written, _ = conform(written, "suite", written.place, mistakes)
     mistakes.raise_any()
-    book.origin.resolve_suite(written)
+    target_reader.origin.resolve_suite(written)
     mistakes.raise_any()
-    maker = CaseMaker(written, book, book.fingerprints, book.origin)
-    found = list(CaseReader(written, book.origin, maker.wanted))
+    maker = CaseMaker(written, target_reader, target_reader.fingerprints, target_reader.origin)
+    found = list(CaseReader(written, target_reader.origin, maker.wanted))
     mistakes.raise_any()
     if variables:
         found[0][0]["vars"] = dict(variables)
     made = maker.make(found[0], 0)
     return made, _judged(
-        {name for spec in all_checks(made) for name in spec.judges}, book, mistakes
+        {name for spec in all_checks(made) for name in spec.judges}, target_reader, mistakes
     )
 
 
-def _judged(names: set[str], book: TargetReader, mistakes: Mistakes) -> dict[str, TargetSpec]:
-    judges = {name: spec for name, spec in book.judges.items() if name in names}
-    mistakes.extend(unset_in(judges.values(), book))
+def _judged(
+    names: set[str], target_reader: TargetReader, mistakes: Mistakes
+) -> dict[str, TargetSpec]:
+    judges = {name: spec for name, spec in target_reader.judges.items() if name in names}
+    mistakes.extend(unset_in(judges.values(), target_reader))
     mistakes.raise_any()
     return judges
 
@@ -137,8 +139,8 @@ class _AnyJudge:
         return role
 
 
-def _self_contained(source: Source) -> dict[str, Any]:
-    written, origin = source
+def _self_contained(document: SuiteDocument) -> dict[str, Any]:
+    written, origin = document
     mistakes = origin.mistakes
     if not written.faulty - {"cases"}:
         with mistakes.gathering():

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from evalrun.config.injection import Injector
 
 
-class Facts(Struct):
+class SuiteFacts(Struct):
     """What a suite holds before the filters."""
 
     sound: bool = False  # False if a mistake hid some of it.
@@ -49,12 +49,12 @@ def read_suite(
     name: str,
     written: Map,
     origin: Origin,
-    book: TargetReader,
+    target_reader: TargetReader,
     targets: list[TargetSpec],
     selection: Selection,
-) -> tuple[Suite, Facts]:
+) -> tuple[Suite, SuiteFacts]:
     """`written` conforms to the schema, but for what is marked as faulty."""
-    mistakes, facts, spool = origin.mistakes, Facts(files=origin.files), Spool()
+    mistakes, facts, spool = origin.mistakes, SuiteFacts(files=origin.files), Spool()
     unread = Suite(name=name, cases=(), total=0, targets=(), place=written.place)
     before = mistakes.count
     if written.faulty - {"cases"}:
@@ -65,20 +65,20 @@ def read_suite(
         return unread, facts
     tools = read_tools(written, mistakes)
     recorded = [
-        book.needs(part)
-        for target in [*map(book.declared, book.names), *targets]
+        target_reader.needs(part)
+        for target in [*map(target_reader.declared, target_reader.names), *targets]
         for part in family(target)
         if part.provider == "recorded"
     ]
     columns = frozenset(name for needs in recorded for t in needs.templates for name in t.names)
     unclaimed = [needs.unclaimed for needs in recorded if needs.unclaimed]
-    maker = CaseMaker(written, book, book.fingerprints, origin, columns)
-    fitting = TargetFit(written, maker, targets, book, origin)
-    injector, wanted = None, fitting.wanted - {ANY_VARIABLE}
+    maker = CaseMaker(written, target_reader, target_reader.fingerprints, origin, columns)
+    fit = TargetFit(written, maker, targets, target_reader, origin)
+    injector, wanted = None, fit.wanted - {ANY_VARIABLE}
     if "inject" in written:
         from evalrun.config.injection import Injector
 
-        injector = Injector(written, targets, book, mistakes)
+        injector = Injector(written, targets, target_reader, mistakes)
         wanted |= {injector.variable}
     reader = CaseReader(written, origin, wanted)
     stated = selection.repeats or written.get("repeats")
@@ -91,7 +91,7 @@ def read_suite(
     for case, entry, is_sound in _made(reader, maker, injector, mistakes):
         total += 1
         if is_sound:
-            case = fitting.check(case)
+            case = fit.check(case)
             repeating.note(case, entry.later is not None)
         elif mistakes.full:
             break
@@ -113,7 +113,7 @@ def read_suite(
             gradings.append(int(case.grading_hash, 16))
             if selection.sample is not None:
                 draws.append(int(digest("sample", case.id), 16))
-    fitting.finish()
+    fit.finish()
     if total and mistakes.count == before and not written.faulty:
         maker.openings.finish()
         maker.users.finish()
@@ -121,9 +121,9 @@ def read_suite(
             injector.finish()
         _refuse_idle_keys(written, reader, tools, mistakes)
         if not sources.is_builtin(written):
-            names = [name for name, _ in entries(written, "targets") if name in book.names]
-            listed = map(book.declared, names or book.names)
-            refuse_unreceived(written, [*listed, *targets], book, mistakes)
+            names = [name for name, _ in entries(written, "targets") if name in target_reader.names]
+            listed = map(target_reader.declared, names or target_reader.names)
+            refuse_unreceived(written, [*listed, *targets], target_reader, mistakes)
     repeats = repeating.settled()
     if selection.sample is not None:
         drawn = sorted(heapq.nsmallest(selection.sample, range(len(draws)), key=draws.__getitem__))
@@ -182,7 +182,7 @@ def _original(case: Case) -> str:
 class _Census:
     """Notes which tags, checks and judges occur. Neighbouring rows seldom differ in these."""
 
-    def __init__(self, facts: Facts) -> None:
+    def __init__(self, facts: SuiteFacts) -> None:
         self._facts = facts
         self._last: Any = None
 

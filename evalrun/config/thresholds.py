@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from evalrun.config.checks import as_number
 from evalrun.config.document.nodes import Map, Mistakes, Seq, entries
 from evalrun.config.document.schema import keys_of
-from evalrun.config.suites import Facts
+from evalrun.config.suites import SuiteFacts
 from evalrun.core.errors import Place, UsageError, did_you_mean
 from evalrun.core.plan import Threshold
 
@@ -19,7 +19,7 @@ def read_thresholds(
     evalfile: Map,
     targets_by_suite: Mapping[str, Collection[str]],
     targets: Collection[str],
-    facts_of: Callable[[str], Facts],
+    facts_of: Callable[[str], SuiteFacts],
     mistakes: Mistakes,
 ) -> Iterator[Threshold]:
     """`targets_by_suite` lists the suites to look in, those that are cheapest to ask first."""
@@ -79,7 +79,7 @@ def _known(
     return tuple(name for name, _ in entries(entry, key)) if mistakes.count == before else None
 
 
-def _require_cases(entry: Map, suites: list[str], facts_of: Callable[[str], Facts]) -> None:
+def _require_cases(entry: Map, suites: list[str], facts_of: Callable[[str], SuiteFacts]) -> None:
     if not suites and "target" in entry:
         message = "this threshold selects nothing: none of its suites runs on this target"
         raise UsageError(message, entry.where("target"))
@@ -108,7 +108,9 @@ def _require_cases(entry: Map, suites: list[str], facts_of: Callable[[str], Fact
 
 
 def refuse_split_tags(
-    selectors: Iterable[tuple[str, Place | None]], facts: Mapping[str, Facts], mistakes: Mistakes
+    selectors: Iterable[tuple[str, Place | None]],
+    facts: Mapping[str, SuiteFacts],
+    mistakes: Mistakes,
 ) -> None:
     """A case tagged Billing would slip past a gate on billing, unless both are selected."""
     selected = dict(selectors)

@@ -1,5 +1,1 @@
 """Translating a promptfoo project. What is known of promptfoo is as of its version 0.126."""
-
-from evalrun.compat.promptfoo.project import translate
-
-__all__ = ["translate"]

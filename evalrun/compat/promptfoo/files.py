@@ -7,12 +7,19 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from msgspec import Struct
-
 from evalrun import datasets, workers
 from evalrun.compat.promptfoo import values as js
-from evalrun.compat.promptfoo.findings import Check, Findings, NotCarried
-from evalrun.config.document.nodes import MAX_DEPTH, Map, Mistakes, Plain, Seq, located, too_deep
+from evalrun.compat.promptfoo.findings import NotCarried
+from evalrun.config.document.nodes import (
+    MAX_DEPTH,
+    Map,
+    Mistakes,
+    Plain,
+    Seq,
+    extent,
+    located,
+    too_deep,
+)
 from evalrun.config.document.parsing import (
     MAX_ALIASED_VALUES,
     parse_document,
@@ -28,14 +35,6 @@ DATA_SUFFIXES = (".json", ".yaml", ".yml")
 
 _PYTHON = re.compile(r"(?:file://)?(.+\.py)(?::([\w.]+))?")
 _JAVASCRIPT = re.compile(r"(?:file://)?(([^\n]+\.[cm]?[jt]s)(?::([\w.$]+))?)")
-
-_CARRIED = {"prompts", "providers", "targets", "tests", "defaultTest", "scenarios", "env"}
-_CARRIED |= {"description", "evaluateOptions", "commandLineOptions"}
-_ONLY_REFERRED_TO = ("assertionTemplates", "definitions", "$schema", "x-", "_", ".")
-_NO_PART_OF_A_VERDICT = {"outputPath", "sharing", "writeLatestResults", "tags", "metadata"}
-_NO_PART_OF_A_VERDICT |= {"nunjucksFilters", "derivedMetrics", "tracing", "cache", "output"}
-_OPTIONS = {"repeat", "maxConcurrency", "delay", "timeoutMs", "grader"}
-_PASS_RATE = "PROMPTFOO_PASS_RATE_THRESHOLD"
 
 
 def place_of(holder: Any, key: Any, near: Place) -> Place:
@@ -168,7 +167,7 @@ class Files:
     def _counted(self, value: Any, place: Place, depth: int = 0) -> Any:
         """`value`, which is about to be repeated, if the limits allow."""
         if id(value) not in self._extents:
-            self._extents[id(value)] = value, *_extent(value)
+            self._extents[id(value)] = value, *extent(value)
         _, size, height = self._extents[id(value)]
         self._copied += size
         if self._copied > MAX_ALIASED_VALUES:
@@ -183,10 +182,7 @@ class Files:
         if depth > MAX_DEPTH:
             raise too_deep(value.place)
         if isinstance(value, Seq):
-            items = Seq(value.place)
-            items.places = value.places
-            items += (self._resolved(item, file, depth + 1) for item in value)
-            return items
+            return value.with_items(self._resolved(item, file, depth + 1) for item in value)
         mapping = value.emptied()
         for key, item in value.items():
             # In a JSON Schema, `$ref` is the schema's own.
@@ -257,92 +253,3 @@ def _typed(value: Any) -> Any:
     elif isinstance(value, list):
         value[:] = map(_typed, value)
     return js.whole(yaml_value(value) if isinstance(value, Plain) else value)
-
-
-def _extent(value: Any) -> tuple[int, int]:
-    """How many values it holds, and how deeply."""
-    if not isinstance(value, dict | list):
-        return 1 + (len(value) // 100 if isinstance(value, str) else 0), 0
-    inner = [*map(_extent, value.values() if isinstance(value, dict) else value), (1, 0)]
-    return sum(size for size, _ in inner), 1 + max(height for _, height in inner)
-
-
-class Options(Struct, frozen=True, kw_only=True):
-    repeats: int
-    grader: Any
-    limits: dict[str, Any]  # For every target.
-    thresholds: list[dict[str, str]]
-
-
-def read(path: Path, files: Files, findings: Findings) -> dict[str, Any]:
-    top = Place(str(path))
-    if path.suffix in js.SUFFIXES:
-        try:
-            config = files.generated(path.name, None, top)
-        except UserCodeError as error:
-            raise UsageError(f"this config cannot be read: {error}", top) from None
-        findings.note("the config was run, and what it exports is written out", top)
-    else:
-        config = files.data(path)
-    if not isinstance(config, dict) or not config.keys() & {"providers", "targets"}:
-        raise UsageError("this is not a promptfoo config: it has no `providers`", top)
-    return config
-
-
-def not_carried(config: dict[str, Any], top: Place, findings: Findings) -> list[Check]:
-    """A `todo` for each top-level key that can add tests or change verdicts."""
-    todos = []
-    for key, value in config.items():
-        place, hint = place_of(config, key, top), did_you_mean(key, _CARRIED)
-        if key in _CARRIED or key.startswith(_ONLY_REFERRED_TO):
-            continue
-        if value and key in ("extensions", "redteam"):
-            todos.append(findings.todo(f"`{key}` is not carried", place))
-        elif value and hint.startswith("did") and key not in _NO_PART_OF_A_VERDICT:
-            todos.append(findings.todo(f"`{key}` is unknown to promptfoo; {hint}", place))
-        else:
-            findings.note(f"`{key}` is left out", place)
-    return todos
-
-
-def options(config: dict[str, Any], top: Place, findings: Findings) -> Options:
-    given: dict[str, Any] = {}
-    for key in ("evaluateOptions", "commandLineOptions"):
-        section = field(config, key, dict, top)
-        given |= section
-        for name in section:
-            if name not in _OPTIONS:
-                findings.note(f"`{key}.{name}` is left out", place_of(section, name, top))
-    limits: dict[str, Any] = {}
-    if (most := js.number(given.get("maxConcurrency"))) >= 1:
-        limits["concurrency"] = int(min(most, 4096))
-    if (delay := js.number(given.get("delay"))) > 0:
-        limits["rpm"] = per_minute(delay)
-    if 1 <= (timeout := js.number(given.get("timeoutMs"))) < 1e12:
-        limits["timeout"] = f"{int(timeout)}ms"
-    env = field(config, "env", dict, top)
-    thresholds = []
-    if 0 <= (rate := js.number(env.get(_PASS_RATE))) <= 100:
-        thresholds.append({"min_pass_rate": f"{js.text(round(rate, 4))}%"})
-        findings.note(
-            f"{_PASS_RATE} now holds for each suite and target", place_of(env, _PASS_RATE, top)
-        )
-    if names := [name for name in env if name != _PASS_RATE]:
-        message = f"`env` is not copied; put what is still needed in .env: {', '.join(names)}"
-        findings.note(message, place_of(config, "env", top))
-    return Options(
-        repeats=repeats(given.get("repeat")) or 1,
-        grader=given.get("grader"),
-        limits=limits,
-        thresholds=thresholds,
-    )
-
-
-def repeats(value: Any) -> int:
-    """0 if it is not set."""
-    return int(min(count, 1000)) if (count := js.number(value)) >= 1 else 0
-
-
-def per_minute(delay: float) -> Any:
-    """The pace that a pause of so many milliseconds after each call allows."""
-    return js.whole(round(60_000 / max(delay, 1), 2)) or 0.01

@@ -1,13 +1,12 @@
 """A whole promptfoo project as an evalfile, with the files that go beside it."""
 
 import os
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from evalrun.compat import promptfoo
-from evalrun.compat.promptfoo import files as settings
-from evalrun.compat.promptfoo import nunjucks, prompts
+from evalrun.compat.promptfoo import nunjucks, prompts, settings
 from evalrun.compat.promptfoo import suites as grouping
 from evalrun.compat.promptfoo import values as js
 from evalrun.compat.promptfoo.adapter import Adapters
@@ -20,7 +19,11 @@ from evalrun.compat.promptfoo.testcases import Test, Tests, within_limit
 from evalrun.compat.promptfoo.writing import lay_out
 from evalrun.core.errors import Place, UsageError, shown_path
 from evalrun.core.files import write_file
+from evalrun.core.text import plural
+from evalrun.flags import shell_word
+from evalrun.reports.literal import line
 
+_MOST_SHOWN = 100
 _CONFIG_NAMES = [f"promptfooconfig{end}" for end in (".yaml", ".yml", ".json", *js.SUFFIXES)]
 
 
@@ -122,7 +125,7 @@ def import_promptfoo(
         raise UsageError(f"the evalfile is YAML, so {destination.name} must end in .yaml")
     if not force:
         _refuse_to_overwrite([destination])
-    imported = promptfoo.translate(source, destination)
+    imported = translate(source, destination)
     if not force:
         _refuse_to_overwrite(list(imported.files))
     # The evalfile comes last, so that it never names a file that could not be written.
@@ -135,3 +138,28 @@ def _refuse_to_overwrite(paths: list[Path]) -> None:
     if taken := [shown_path(path) for path in paths if os.path.lexists(path)]:
         hint = "give another name with -o, or replace it with --force"
         raise UsageError(f"{taken[0]} exists already", hint=hint)
+
+
+def summary(imported: Imported) -> Iterator[str]:
+    """What was not carried, what changed, and what was written."""
+    todos = [finding for finding in imported.findings if finding.todo]
+    notes = [finding for finding in imported.findings if not finding.todo]
+    lines = []
+    for word, findings in (("todo", todos), ("note", notes)):
+        for found in findings[:_MOST_SHOWN]:
+            count = f" ({found.count:,} places)" if found.count > 1 else ""
+            lines.append(f"{found.place}: {word}: {found.message}{count}")
+        if len(findings) > _MOST_SHOWN:
+            lines.append(f"... and {len(findings) - _MOST_SHOWN:,} more")
+    evalfile, *beside = map(shown_path, imported.files)
+    counts = {"case": imported.cases, "suite": imported.suites, "target": imported.targets}
+    sizes = ", ".join(plural(count, noun) for noun, count in counts.items())
+    lines.append(f"Wrote {', '.join([evalfile, *beside])}: {sizes}.")
+    if todos:
+        lines.append(
+            f"{plural(sum(todo.count for todo in todos), 'thing')} could not be carried. "
+            "Each is a `todo` check, which is an error until you replace it."
+        )
+    option = "" if evalfile == "evalfile.yaml" else f" -f {shell_word(evalfile)}"
+    lines.append(f"Next: evalrun check{option} --dry-run")
+    return (line(text) + "\n" for text in lines)

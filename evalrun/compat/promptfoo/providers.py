@@ -9,8 +9,7 @@ from urllib.parse import parse_qsl
 from msgspec import Struct
 
 from evalrun import providers
-from evalrun.compat.promptfoo import files as settings
-from evalrun.compat.promptfoo import models, nunjucks
+from evalrun.compat.promptfoo import models, nunjucks, settings
 from evalrun.compat.promptfoo import values as js
 from evalrun.compat.promptfoo.adapter import Adapters
 from evalrun.compat.promptfoo.files import (

@@ -8,8 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalrun.compat.promptfoo import files as settings
-from evalrun.compat.promptfoo import models, nunjucks, prompts
+from evalrun.compat.promptfoo import models, nunjucks, prompts, settings
 from evalrun.compat.promptfoo import values as js
 from evalrun.compat.promptfoo.adapter import Adapters
 from evalrun.compat.promptfoo.cases import Case, Cases, note_empty, shared_checks

@@ -59,6 +59,13 @@ class Seq(list[Any]):
         self.places: dict[Key, Place] = {}
         self.faulty: frozenset[Key | None] = frozenset()
 
+    def with_items(self, items: Iterable[Any]) -> "Seq":
+        """A list of other values at the same places."""
+        twin = Seq(self.place)
+        twin.places = self.places
+        twin.extend(items)
+        return twin
+
     def where(self, key: Key) -> Place:
         return self.places.get(key, self.place)
 
@@ -186,3 +193,11 @@ class Mistakes:
             )
         )
         raise UsageError(found)
+
+
+def extent(value: Any) -> tuple[int, int]:
+    """How many values it holds, and how deeply. Text counts once more for each 100 characters."""
+    if not isinstance(value, dict | list):
+        return 1 + (len(value) // 100 if isinstance(value, str) else 0), 0
+    inner = [extent(item) for item in (value.values() if isinstance(value, dict) else value)]
+    return 1 + sum(size for size, _ in inner), 1 + max((height for _, height in inner), default=0)

@@ -11,7 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from evalrun import datasets
-from evalrun.config.document.nodes import MAX_DEPTH, Map, Mistakes, Plain, Seq, building, too_deep
+from evalrun.config.document.nodes import (
+    MAX_DEPTH,
+    Map,
+    Mistakes,
+    Plain,
+    Seq,
+    building,
+    extent,
+    too_deep,
+)
 from evalrun.core.errors import Place, UsageError, did_you_mean, shown_path
 
 MAX_VALUES = 1_000_000  # Held at once: each costs some 500 bytes.
@@ -163,7 +172,7 @@ def _build_yaml(parser: Any, file: str, builder: Builder) -> Iterator[None]:
                 raise UsageError("a second YAML document starts here", place, hint)
             continue
         if anchor:
-            anchors[anchor] = (value, *_extent(value))
+            anchors[anchor] = (value, *extent(value))
         builder.add(value, place)
         if len(opened) == 1:
             yield
@@ -172,13 +181,6 @@ def _build_yaml(parser: Any, file: str, builder: Builder) -> Iterator[None]:
 def _ends(parser: Any) -> bool:
     """Whether the document that has just started is empty, as after a closing `---`."""
     return getattr(parser.peek_event(), "value", None) == ""
-
-
-def _extent(value: Any) -> tuple[int, int]:
-    if isinstance(value, str):
-        return 1 + len(value) // 100, 0
-    inner = [_extent(item) for item in (value.values() if isinstance(value, dict) else value)]
-    return 1 + sum(size for size, _ in inner), 1 + max((height for _, height in inner), default=0)
 
 
 def _merge(node: Map) -> None:

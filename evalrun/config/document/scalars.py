@@ -93,10 +93,7 @@ class ExpectedTypes:
                 mapping[key] = typed(item)
             return mapping
         if kind is Seq:
-            items = Seq(value.place)
-            items.places = value.places
-            items.extend(map(self._child(None).retype, value))
-            return items
+            return value.with_items(map(self._child(None).retype, value))
         return value
 
     def _scalar(self, text: str) -> Any:
@@ -110,7 +107,7 @@ class ExpectedTypes:
         return value
 
     def _child(self, key: str | None) -> "ExpectedTypes":
-        """The guide for the value of `key`, or with None for a list's items."""
+        """Those of the value of `key`, or with None of a list's items."""
         if not self._branches:
             return self
         if key not in self._children:

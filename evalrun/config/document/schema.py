@@ -69,12 +69,12 @@ class _Rules:
     def __init__(self, schema: Schema) -> None:
         del schema["$schema"]  # On seeing it, jsonschema would go back to its own keywords.
         self.definitions: dict[str, Schema] = {**schema["$defs"], EVALFILE: schema}
-        self._guides: dict[int, ExpectedTypes] = {}
+        self._expected_types: dict[int, ExpectedTypes] = {}
         self._quick: dict[str, Any] = {}
 
     def apply(self, value: Any, definition: str) -> tuple[Any, list[Any]]:
         with building():
-            typed = self._guide(self.definitions[definition]).retype(value)
+            typed = self._expected(self.definitions[definition]).retype(value)
         if self._is_valid(typed, definition):
             return typed, []
         return typed, list(self._validator.descend(typed, self.definitions[definition]))
@@ -98,10 +98,10 @@ class _Rules:
         except ValueError:  # A Python caller's value that JSON has no type for.
             return False
 
-    def _guide(self, schema: Schema) -> ExpectedTypes:
-        if id(schema) not in self._guides:
-            self._guides[id(schema)] = ExpectedTypes([schema], self.definitions)
-        return self._guides[id(schema)]
+    def _expected(self, schema: Schema) -> ExpectedTypes:
+        if id(schema) not in self._expected_types:
+            self._expected_types[id(schema)] = ExpectedTypes([schema], self.definitions)
+        return self._expected_types[id(schema)]
 
     @cached_property
     def _validator(self) -> Any:
@@ -139,7 +139,7 @@ class _Rules:
 
     def _fitting(self, branches: list[Schema], value: Any) -> Iterator[Schema]:
         for branch in branches:
-            if not (types := self._guide(branch).types) or type_name(value) in types:
+            if not (types := self._expected(branch).types) or type_name(value) in types:
                 yield branch
 
     def _lacks(self, branch: Schema, value: Any) -> tuple[int, int]:
