@@ -13,13 +13,7 @@ from evalrun.checks.extraction import answer_key, extract, validate_extract
 from evalrun.checks.records import Check, Ungradable, quoted
 from evalrun.checks.status import GROUPS
 from evalrun.core.errors import TemplateError, UserCodeError, shown_path
-from evalrun.core.fragments import (
-    Fragment,
-    among,
-    defined,
-    mapping,
-    typed,
-)
+from evalrun.core.fragments import Fragment, among, defined, mapping, typed
 from evalrun.core.plan import Case, CheckSpec
 from evalrun.core.templates import is_template, render_data, strings_in
 from evalrun.core.text import Variables, as_text
@@ -42,10 +36,10 @@ _FILES = {
     "ranking": "ranking",
     "class": "label",
     "json": "json",
-    "json_schema": "json",
+    "json_schema": "json_schema",
     "json_subset": "json",
     "json_equals": "json",
-    "contains_json": "json",
+    "contains_json": "json_schema",
     "latency": "call",
     "cost": "call",
     "tokens": "call",
