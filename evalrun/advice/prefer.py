@@ -9,7 +9,7 @@ from evalrun.analysis.counting import CaseList, listed
 from evalrun.analysis.diff import joined, match_targets
 from evalrun.analysis.records import Cases
 from evalrun.api.workspace import Workspace, run_blocking
-from evalrun.checks.grading import together
+from evalrun.checks.grading import all_to_the_end
 from evalrun.checks.judges import JudgeReply, Question, ask, own_objects, reply_schema, transcript
 from evalrun.checks.records import Subject, Ungradable
 from evalrun.config import load_judge
@@ -151,7 +151,7 @@ async def picks(
     text_a, text_b = _shown(a.answer), _shown(b)
     if text_a == text_b:
         return ("tie", "tie"), "the answers are the same"
-    forward, backward = await together(
+    forward, backward = await all_to_the_end(
         _compare(judge, rubric, a, context, *order)
         for order in ((text_a, text_b), (text_b, text_a))
     )

@@ -29,7 +29,7 @@ async def compare(expected: str, answer: str) -> Comparison:
 
 
 def _ask(expected: str, answer: str) -> Comparison:
-    from evalrun.workers.trees import APART  # Not at the top: the script needs none of evalrun.
+    from evalrun.workers.trees import NEW_TREE  # Not at the top: the script needs none of evalrun.
 
     global _process
     is_ready = _process is not None
@@ -42,7 +42,7 @@ def _ask(expected: str, answer: str) -> Comparison:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env={name: value for name, value in os.environ.items() if name.startswith(kept)},
-            **APART,
+            **NEW_TREE,
         )
     assert _process.stdin and _process.stdout
     with suppress(OSError):

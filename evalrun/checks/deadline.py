@@ -53,11 +53,10 @@ def patiently(work: Callable[[], _T]) -> _T:
 
 async def off_loop(work: Callable[[], _T]) -> _T:
     try:
-        # In a tuple, so that a check's coroutine comes back to this loop to be awaited.
-        returned, raised = await threads.run(lambda: (patiently(work),), CHECK_SECONDS)
+        returned, raised = await threads.run(lambda: patiently(work), CHECK_SECONDS)
     except TimeoutError:
         raise Ungradable(f"the check was stopped after {CHECK_SECONDS:g}s") from None
     if raised:
         raise raised
-    result: _T = returned[0]
+    result: _T = returned
     return result

@@ -128,12 +128,12 @@ def extract(text: str, how: Any) -> str | None:
 
 def answer_key(text: str, how: Any) -> str | None:
     """The extracted answer, spelt so that answers which mean the same are equal."""
-    from evalrun.checks.numerals import canonical, whole_number
+    from evalrun.checks.numerals import as_number, canonical
 
     part = extract(text, how)
     if part is None:
         return None
-    if (number := whole_number(part)) is not None:
+    if (number := as_number(part)) is not None:
         return canonical(number)
     return " ".join(part.casefold().split()).strip("*_`\"'().! ") or part.strip() or None
 

@@ -70,7 +70,7 @@ async def grade(
     return combine(await _paid(specs, results, scope, undecided, scored), pass_score)
 
 
-async def together(calls: Iterable[Awaitable[_T]]) -> list[_T]:
+async def all_to_the_end(calls: Iterable[Awaitable[_T]]) -> list[_T]:
     """Await all at once. If one is Stopped, those in flight, which are paid for, finish first."""
     results = []
     for ending in await asyncio.gather(*calls, return_exceptions=True):
@@ -110,7 +110,7 @@ async def _paid(
             return _group(spec, await _paid(spec.children, result.children, inner, decides, shown))
         return await _run(spec, inner) if decides or shown else result
 
-    return await together(map(finish, specs, results))
+    return await all_to_the_end(map(finish, specs, results))
 
 
 def _is_unfinished(result: CheckResult) -> bool:

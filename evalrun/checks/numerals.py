@@ -260,16 +260,16 @@ def _ended_on(text: str, found: re.Match[str], last: Reading, decimal_mark: str)
         return Reading(None, f"its last number, {shown}, only numbers a list")
     if withheld := _WITHHOLDS.search(text[max(0, start - 150) : end + 60]):
         return Reading(None, f"it says {quoted(withheld[0])}")
-    value = whole_number(last.text or "", decimal_mark)
+    value = as_number(last.text or "", decimal_mark)
     opening = _FIRST_LINE.match(text)
-    if opening and whole_number(opening[1], decimal_mark) not in (None, value):
+    if opening and as_number(opening[1], decimal_mark) not in (None, value):
         return Reading(None, f"it opens with {quoted(opening[1])}, and ends on {shown}")
     if not (_TIES.search(text, max(begins, start - 40), start) or _is_arrived_at(text, found)):
         return last
     others = [
         other
         for other in _from_the_end(text[begins:start])
-        if whole_number(other[0], decimal_mark) != value
+        if as_number(other[0], decimal_mark) != value
     ]
     if not others:
         return last
@@ -294,7 +294,7 @@ def _in_box(content: str, decimal_mark: str) -> Reading:
     if found and not _JOINED_AFTER.match(written, found.end()) and not written.endswith("!"):
         bare = written if found["scale"] else _PLAIN_UNIT.sub("", written[:200]) + written[200:]
         bare = re.sub(rf"^({_MINUS}) ", r"\1", bare)
-        if any(whole_number(bare, mark) is not None for mark in (decimal_mark, ",")):
+        if any(as_number(bare, mark) is not None for mark in (decimal_mark, ",")):
             return Reading(_as_written(_NUMERAL.search(bare) or found))
     return Reading(None, f"its box holds {quoted(content)}, which is no plain number")
 
@@ -339,7 +339,7 @@ def _as_written(found: re.Match[str]) -> str:
     return ("-" if found["minus"] else "") + found["body"]
 
 
-def whole_number(text: str, decimal_mark: str = "") -> Decimal | None:
+def as_number(text: str, decimal_mark: str = "") -> Decimal | None:
     """The value of a text that is one number, currency, `%` and markup aside; else None."""
     if decimal_mark != "," and _PLAIN.fullmatch(text):
         return Decimal(text)

@@ -23,7 +23,7 @@ from evalrun.core.git import LINK, SUBMODULE, GitError, Repository
 from evalrun.core.project_files import SOURCE_CODE, files_under
 from evalrun.store.liveness import Claim, is_claimed
 from evalrun.workers import old_code
-from evalrun.workers.trees import APART
+from evalrun.workers.trees import NEW_TREE
 
 _PREFIX = "evalrun-old-"
 # It waits for our end of a pipe to close. A dying worker may still be writing, hence the retry.
@@ -267,7 +267,7 @@ def _scratch(stack: ExitStack) -> Path:
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            **APART,
+            **NEW_TREE,
         )
         stack.enter_context(sweeper)
         stack.callback(sweeper.kill)

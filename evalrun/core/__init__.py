@@ -1,1 +1,1 @@
-"""Records, errors, templates and the runner for user code: what every other layer shares."""
+"""Records, options, errors, secrets and templates: what every other layer shares."""

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 # The parameters that limit the length of a reply, in one API or another.
 TOKEN_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+MAX_ANSWER_BYTES = 32 * 1024 * 1024
 
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):

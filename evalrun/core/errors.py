@@ -20,7 +20,6 @@ from evalrun.core.calls import Answer
 from evalrun.core.text import printable
 
 MOST_MISTAKES_SHOWN = 50
-MAX_OUTPUT = 32 * 1024 * 1024  # Characters that a template may make.
 _SOURCE_WIDTH = 120
 
 
@@ -138,10 +137,6 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     if close := get_close_matches(word.lower(), known, n=1, cutoff=0.7):
         return f"did you mean '{known[close[0]]}'?"
     return f"choose from: {', '.join(known.values())}" if 0 < len(known) <= 12 else ""
-
-
-def too_long() -> TemplateError:
-    return TemplateError(f"the template makes more than {MAX_OUTPUT:,} characters")
 
 
 def missing_extra(feature: str, extra: str, place: Place | None = None) -> UsageError:

@@ -12,7 +12,8 @@ from jinja2.filters import make_attrgetter
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from evalrun.core.errors import MAX_OUTPUT, TemplateError, too_long
+from evalrun.core.errors import TemplateError
+from evalrun.core.templates import MAX_OUTPUT, too_long
 from evalrun.core.text import Variables, as_text
 
 A = TypeVar("A")
@@ -32,7 +33,7 @@ class _Compiler(CodeGenerator):
         self.write(")))")
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
+class _Environment(ImmutableSandboxedEnvironment):
     code_generator_class = _Compiler
     intercepted_binops = frozenset({"*", "**"})
 
@@ -73,7 +74,7 @@ def _join(items: Iterable[Any], d: Any = "", attribute: str | int | None = None)
     return _shown(d).join(map(_shown, map(make_attrgetter(_environment, attribute), items)))
 
 
-_environment = _Sandbox(
+_environment = _Environment(
     undefined=jinja2.StrictUndefined, keep_trailing_newline=True, finalize=_shown
 )
 _environment.globals = {name: _environment.globals[name] for name in ("range", "namespace")}

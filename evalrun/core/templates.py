@@ -1,16 +1,22 @@
-"""Jinja templates: sandboxed, strict about undefined names, compiled once."""
+"""Jinja templates: kept from Python, strict about undefined names, compiled once."""
 
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from typing import Any
 
-from evalrun.core.errors import MAX_OUTPUT, TemplateError, too_long
+from evalrun.core.errors import TemplateError
 from evalrun.core.text import Variables, as_text
+
+MAX_OUTPUT = 32 * 1024 * 1024  # Characters that a template may make.
 
 _MARKUP = re.compile(r"\{[{%#]")
 _PLAIN_NAME = re.compile(r"\{\{ *(?!(?i:true|false|none|vars|self|not)\b)([A-Za-z_]\w*) *\}\}")
 _ONE_EXPRESSION = re.compile(r"\{\{(?![-+])((?:(?!\{\{|\}\}).)*)(?<!-)\}\}", re.DOTALL)
+
+
+def too_long() -> TemplateError:
+    return TemplateError(f"the template makes more than {MAX_OUTPUT:,} characters")
 
 
 def is_template(source: str) -> bool:

@@ -21,7 +21,7 @@ from evalrun.core.steps import open_calls, steps_of, tool_step, with_steps
 from evalrun.core.text import as_text, shorten
 from evalrun.providers import faults, histories
 from evalrun.providers.replies import MADE_UP_ID, at, json_or_text, load
-from evalrun.providers.vendors import VENDORS, Vendor
+from evalrun.providers.vendors import Vendor, vendor_at
 from evalrun.providers.wires import wire_for
 
 # The end of the path of a request for a model's reply, in any API.
@@ -106,8 +106,7 @@ class Call:
 
     @cached_property
     def vendor(self) -> Vendor | None:
-        host = urlsplit(self.url).hostname or ""
-        return next((v for v in VENDORS.values() if v.hosts and re.fullmatch(v.hosts, host)), None)
+        return vendor_at(urlsplit(self.url).hostname or "")
 
     @cached_property
     def request(self) -> Any:

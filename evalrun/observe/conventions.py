@@ -1,6 +1,5 @@
 """What a span means, in OpenTelemetry's GenAI conventions or in OpenInference's."""
 
-import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
@@ -22,7 +21,7 @@ from evalrun.providers.replies import (
     require_shallow,
     usage_of,
 )
-from evalrun.providers.vendors import VENDORS, Vendor
+from evalrun.providers.vendors import VENDORS, Vendor, vendor_at
 
 _KINDS = {
     **dict.fromkeys(("chat", "generate_content", "text_completion", "llm"), "model"),
@@ -181,7 +180,7 @@ def response_id(span: Span) -> str:
 def vendor_of(span: Span) -> Vendor | None:
     """Many servers speak OpenAI's protocol, so the address counts for more than the name."""
     if host := as_text(span.attributes.get("server.address")):
-        return next((v for v in VENDORS.values() if v.hosts and re.fullmatch(v.hosts, host)), None)
+        return vendor_at(host)
     name = as_text(_fact(span, "vendor")).lower()
     return VENDORS.get(_VENDORS.get(name, name))
 

@@ -15,7 +15,7 @@ from evalrun.providers.vendors import VENDORS, Vendor
 
 # Later versions refuse `temperature` and `top_p` for every model.
 ANTHROPIC_VERSION = "2023-06-01"
-_SIGN_IN_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
+SIGN_IN_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _BEDROCK_PATHS = {
     "converse": "",
     "chat": "/openai/v1",
@@ -80,7 +80,7 @@ def resolve(spec: TargetSpec) -> Access:
     usual = (urls.origin(known) for known in map(urls.parse, (paired_url, vendor.url)) if known)
     trusted = bool(own) or urls.origin(parts) in usual
     written = urls.basic_auth(parts) | urls.tidy(settings.get("headers", {}))
-    signs_in_itself = any(name in written for name in _SIGN_IN_HEADERS)
+    signs_in_itself = any(name in written for name in SIGN_IN_HEADERS)
     named = settings.get("api_key_env")
     defaults = vendor.key_variables if trusted and not signs_in_itself else ()
     variables = (named,) if named else defaults

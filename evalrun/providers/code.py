@@ -14,7 +14,13 @@ from evalrun.core.text import shorten
 from evalrun.providers.base import IN_SESSION, Problems, Provider, remembers
 from evalrun.providers.outputs import answer_from
 from evalrun.providers.replies import load
-from evalrun.workers.commands import environment_in, folders_of, program_problem, run_command
+from evalrun.workers.commands import (
+    environment_in,
+    folders_of,
+    program_problem,
+    run_command,
+    shown_command,
+)
 
 OFFERED = ("messages", "vars", "case_id", "conversation_id", "params")
 
@@ -89,7 +95,7 @@ class Command(Provider):
             printed = await run_command(command, stdin, spec.folder, spec.timeout, env)
         except UserCodeError as error:
             raise TargetError(str(error)) from None
-        source = f"`{shorten(' '.join(command), 80)}`"
+        source = shown_command(command)
         if not as_json:
             # The last line break belongs to `print`, not to the answer.
             text = printed.removeprefix("\ufeff").removesuffix("\n").removesuffix("\r")

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from evalrun.core.calls import Answer, Request, Step, Usage, total_usage
+from evalrun.core.calls import MAX_ANSWER_BYTES, Answer, Request, Step, Usage, total_usage
 from evalrun.core.codec import encode, well_formed
 from evalrun.core.errors import TargetError
 from evalrun.core.steps import steps_of, tool_step, with_steps
@@ -17,7 +17,7 @@ from evalrun.providers import histories
 from evalrun.providers.replies import amount, at, count, finished, require_shallow, usage_in
 from evalrun.providers.thinking import Tags
 from evalrun.workers import frameworks
-from evalrun.workers.commands import MAX_ANSWER_BYTES
+from evalrun.workers.python import as_data
 
 ANSWER_KEYS = ("output", "tool_calls", "messages")  # A dict with one of these is an answer.
 _KEYS = (*ANSWER_KEYS, "context", "metadata", "usage", "cost", "reasoning", "finish_reason")
@@ -156,23 +156,11 @@ def _plain(returned: Any, source: str) -> Any:
     """A copy made of JSON types only, which the user's code can no longer change."""
     try:
         returned = frameworks.as_answer(returned)  # Of a callable in this process.
-        data = encode(msgspec.to_builtins(returned, enc_hook=_stand_in, builtin_types=(bytes,)))
+        data = encode(msgspec.to_builtins(returned, enc_hook=as_data, builtin_types=(bytes,)))
         _require_modest(len(data), source)
         return msgspec.json.decode(data)
     except (TypeError, ValueError, RecursionError) as error:
         raise TargetError(f"{source} gave a value that is not JSON data: {error}") from None
-
-
-def _stand_in(value: Any) -> Any:
-    """JSON data for pydantic models and NumPy values. Any other object's repr is no answer."""
-    for method in ("model_dump", "tolist"):
-        if callable(convert := getattr(value, method, None)):
-            return convert()
-    if isinstance(value, Mapping):
-        return dict(value)
-    if not any("__str__" in vars(kind) for kind in type(value).__mro__[:-1]):
-        raise TypeError(f"it holds a {type(value).__name__}")
-    return str(value)
 
 
 def _require_modest(size: int, source: str) -> None:

@@ -58,13 +58,13 @@ def create(spec: TargetSpec) -> Provider:
 @cache
 def _class_of(name: str) -> type[Provider]:
     if name not in _CLASSES:
-        return provider_class(name)
+        return _plug_in(name)
     module, _, attribute = _CLASSES[name].partition(":")
     found: type[Provider] = getattr(import_module(f"evalrun.providers.{module}"), attribute)
     return found
 
 
-def provider_class(name: str) -> type[Provider]:
+def _plug_in(name: str) -> type[Provider]:
     theirs = plugins.load("evalrun.providers", name)
     schema = getattr(theirs, "schema", {})
 

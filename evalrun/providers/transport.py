@@ -10,8 +10,8 @@ from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from evalrun.core.calls import MAX_ANSWER_BYTES
 from evalrun.core.errors import TargetError
-from evalrun.workers.commands import MAX_ANSWER_BYTES
 
 # reqwest's allocator reads this as it loads. Without it, Linux gives it some 10 MB of huge pages.
 _LEAN = "MIMALLOC_ARENA_EAGER_COMMIT"

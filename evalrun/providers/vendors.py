@@ -1,4 +1,6 @@
-"""Where each model API lives, how it signs in, and how it differs. Data only."""
+"""Where each model API lives, how it signs in, and how it differs."""
+
+import re
 
 from msgspec import Struct
 
@@ -162,3 +164,8 @@ VENDORS = {
         cost_header="x-omniroute-response-cost",
     ),
 }
+
+
+def vendor_at(host: str) -> Vendor | None:
+    """The vendor that runs this host itself."""
+    return next((v for v in VENDORS.values() if v.hosts and re.fullmatch(v.hosts, host)), None)

@@ -35,7 +35,7 @@ class Caller:
     def __init__(
         self, spec: TargetSpec, description: providers.Description, pace: Pace, context: Context
     ) -> None:
-        self.tariff = PriceList(spec.price, description.vendor)
+        self.prices = PriceList(spec.price, description.vendor)
         self._spec = spec
         self._is_api = description.kind == "api"
         self._pace = pace
@@ -93,7 +93,7 @@ class Caller:
                 since = breaker.throttled_since if patient and not retries_left else None
                 wait = self._wait_before_retry(error, attempts, since)
                 context.ledger.retries += 1
-                if error.throttled and pace.refusals.cornered:
+                if error.throttled and pace.refusals.at_one_slot:
                     await context.ledger.sleep(wait)  # In its slot, so that all others wait too.
                     continue
             finally:
@@ -107,7 +107,7 @@ class Caller:
     async def _prepare(self) -> None:
         if self._provider is None:
             self._provider = providers.create(self._spec)
-            self.tariff.prepare()
+            self.prices.prepare()
         if "start" in self._spec.settings:
             await self._provider.start(self._observed.variables() if self._observed else {})
         self._ready = True
@@ -121,7 +121,7 @@ class Caller:
         await pace.wait_turn(tokens, ledger)
         reserved = None
         if ledger.budget is not None:
-            least = await self.tariff.expected(Usage(input=input_tokens(request)), request)
+            least = await self.prices.expected(Usage(input=input_tokens(request)), request)
             reserved = await ledger.reserve(self, least or 0.0)
         try:
             self._check(breaker)
@@ -201,7 +201,7 @@ class Caller:
         return ending, latency
 
     async def _pay(self, answer: Answer, request: Request) -> Answer:
-        answer = await self.tariff.priced(answer, request.model)
+        answer = await self.prices.priced(answer, request.model)
         ledger, name = self._context.ledger, self._spec.name
         ledger.bought(self, answer)
         if answer.cost is None and ledger.budget is not None:

@@ -20,6 +20,7 @@ from evalrun.core.secrets import holds_secret, remember_if_secret
 from evalrun.observe.calls import KEY_IN_QUERY, Call, Reply
 from evalrun.observe.relay import Refusal, relay_of
 from evalrun.observe.watch import Observer, Shared, Watch
+from evalrun.providers.access import SIGN_IN_HEADERS
 from evalrun.targets.ledger import Context
 from evalrun.targets.pace import Pace
 from evalrun.targets.prices import CHARACTERS_PER_TOKEN, PriceList
@@ -28,7 +29,6 @@ from evalrun.workers.commands import environment_in, folders_of
 
 Ending = tuple[Answer | TargetError, float]  # With the seconds that it took.
 
-_CREDENTIALS = ("authorization", "x-api-key", "api-key", "x-goog-api-key")
 _REPLAYED_HEADERS = ("content-type", "x-request-id", "request-id")
 _INLINE_DATA = re.compile(rb"[A-Za-z0-9+/]{1000,}")
 
@@ -275,6 +275,6 @@ class _Meter:
 
 def _remember_keys(call: Call) -> None:
     """A server may echo a key, and the app may have it from where evalrun does not look."""
-    sent = [call.header(name).rpartition(" ")[2] for name in _CREDENTIALS]
+    sent = [call.header(name).rpartition(" ")[2] for name in SIGN_IN_HEADERS]
     for key in filter(None, (*sent, *KEY_IN_QUERY.findall(call.url))):
         remember_if_secret(key, "api_key")

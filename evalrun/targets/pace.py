@@ -54,7 +54,7 @@ class Refusals:
         self._excess = 0  # Of refused calls over accepted ones, lately.
 
     @property
-    def cornered(self) -> bool:
+    def at_one_slot(self) -> bool:
         """No slot is left to close, so only waiting can slow the calls further."""
         return self.limit < 2 and not self.random
 

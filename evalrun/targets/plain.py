@@ -95,7 +95,7 @@ class PaidTarget:
         stored = context.journal.recall(key, age, own=request.once_a_run)
         if stored and _is_usable(stored, request):
             context.ledger.cached += stored.cached
-            return await self._caller.tariff.priced(stored, request.model)
+            return await self._caller.prices.priced(stored, request.model)
         if self._is_observed:
             request = replace(request, sample=self._sample)
         elif context.options.get("offline"):

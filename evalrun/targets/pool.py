@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Self, TypeVar
 
-from evalrun import providers
+from evalrun import providers, workers
 from evalrun.core.calls import Journal, Target
 from evalrun.core.options import Calling
 from evalrun.core.plan import TargetSpec
@@ -31,7 +31,7 @@ class Targets:
         notify: Callable[[str], None],
         options: Calling,
         judges: Mapping[str, TargetSpec] | None = None,
-        code_slots: int = 4,
+        code_slots: int = workers.CALLS_AT_ONCE,
         paths_changed: float = 0,
         timing: Timing | None = None,
         paired: Mapping[str, str] | None = None,

@@ -1,7 +1,6 @@
 """Dollars for tokens: the target's own `price`, else the vendor's list price."""
 
 import asyncio
-import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
@@ -15,7 +14,7 @@ from evalrun.core.calls import Answer, Rate, Request, Usage
 from evalrun.core.errors import Mistake, UsageError
 from evalrun.core.plan import Price, TargetSpec
 from evalrun.providers.replies import at, rate_of
-from evalrun.providers.vendors import VENDORS
+from evalrun.providers.vendors import VENDORS, vendor_at
 from evalrun.targets.specs import distinct_leaves
 
 CHARACTERS_PER_TOKEN = 4
@@ -79,9 +78,8 @@ def _is_unpriced(spec: TargetSpec) -> bool:
         return False
     described = providers.describe(spec)
     if (vendor := described.vendor) is None:
-        host = urlsplit(described.endpoint).hostname or ""
-        gateways = (VENDORS[name].hosts for name in _STATE_THEIR_COST)
-        return not any(hosts and re.fullmatch(hosts, host) for hosts in gateways)
+        at_host = vendor_at(urlsplit(described.endpoint).hostname or "")
+        return not any(VENDORS[name] is at_host for name in _STATE_THEIR_COST)
     # Only the reply tells which model is behind a deployment or a profile, and only a case may
     # tell which is asked.
     if vendor in ("azure", "aws") or not spec.model:

@@ -29,11 +29,6 @@ def round_robin(seed: str, combo: Combo, request: Request) -> list[int]:
     return [(request.position + step) % size for step in range(size)]
 
 
-def least_used(seed: str, combo: Combo, request: Request) -> list[int]:
-    """Each earlier case went to the member then least used, the first listed among equals."""
-    return round_robin(seed, combo, request)
-
-
 def weighted(seed: str, combo: Combo, request: Request) -> list[int]:
     members = range(len(combo.members))
     weights = combo.weights if any(combo.weights) else [1.0] * len(members)
@@ -70,8 +65,8 @@ async def cheapest_first(combo: Combo, model: str) -> list[int]:
 
 
 async def _input_price(spec: TargetSpec, model: str) -> float:
-    tariff = PriceList(spec.price, providers.describe(spec).vendor)
-    price = await tariff.cost(Usage(input=1000), spec.model or model)
+    prices = PriceList(spec.price, providers.describe(spec).vendor)
+    price = await prices.cost(Usage(input=1000), spec.model or model)
     return inf if price is None else price
 
 
@@ -103,7 +98,7 @@ class Router:
 ORDERS: dict[str, Order] = {
     "priority": priority,
     "round-robin": round_robin,
-    "least-used": least_used,
+    "least-used": round_robin,  # Each earlier case went to the member then least used.
     "weighted": weighted,
     "random": shuffled,
     "strict-random": strict_random,

@@ -6,14 +6,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from evalrun.core.calls import MAX_ANSWER_BYTES
 from evalrun.core.errors import UserCodeError
 from evalrun.core.secrets import LONGEST_FORM, mask_message
 from evalrun.core.text import shorten
 from evalrun.workers.pool import current
-from evalrun.workers.trees import APART, Tree
+from evalrun.workers.trees import NEW_TREE, Tree, how_it_ended
 
-MAX_ANSWER_BYTES = 32 * 1024 * 1024
 _STDERR_KEPT = 2000
+
+
+def shown_command(command: Sequence[str]) -> str:
+    return f"`{shorten(' '.join(command), 80)}`"
 
 
 def find_program(program: str, folder: str) -> str | None:
@@ -54,7 +58,7 @@ async def run_command(
     env: dict[str, str] | None = None,
 ) -> str:
     """Run `command` with no shell and return its stdout. Raises UserCodeError."""
-    name = shorten(" ".join(command), 80)
+    name = shown_command(command)
     try:
         process = await asyncio.create_subprocess_exec(
             find_program(command[0], folder) or command[0],
@@ -64,10 +68,10 @@ async def run_command(
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
-            **APART,
+            **NEW_TREE,
         )
     except (OSError, ValueError) as error:
-        raise UserCodeError(f"cannot start `{name}`: {error}") from None
+        raise UserCodeError(f"cannot start {name}: {error}") from None
     tree = Tree(process.pid)
     assert process.stdin and process.stdout and process.stderr
     process.stdin.write(stdin)
@@ -79,13 +83,13 @@ async def run_command(
             while chunk := await process.stdout.read(1 << 16):
                 output += chunk
                 if len(output) > MAX_ANSWER_BYTES:
-                    raise UserCodeError(f"`{name}` printed over {MAX_ANSWER_BYTES >> 20} MB")
+                    raise UserCodeError(f"{name} printed over {MAX_ANSWER_BYTES >> 20} MB")
             code = await process.wait()
             if code:
                 said = await complaints
-                raise UserCodeError(f"`{name}` exited with {code}" + (said and f": {said}"))
+                raise UserCodeError(f"{name} {how_it_ended(code)}" + (said and f": {said}"))
     except TimeoutError:
-        raise UserCodeError(f"`{name}` timed out after {timeout:g}s") from None
+        raise UserCodeError(f"{name} timed out after {timeout:g}s") from None
     finally:
         complaints.cancel()
         await _end(process, tree)

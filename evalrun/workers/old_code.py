@@ -45,7 +45,6 @@ class Guard:
         self._refusals: str = settings["refusals"]
         self._standard = os.path.realpath(os.path.dirname(os.__file__))
         self._sites: dict[str, dict[str, str] | None] = {}
-        self._old_modules: list[str] | None = None
 
     def install(self) -> None:
         roots = (os.path.join(f, sub) for f in self._projects.values() for sub in ("src", ""))

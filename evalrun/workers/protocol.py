@@ -22,7 +22,6 @@ import itertools
 import json
 import os
 import selectors
-import signal
 import subprocess
 import sys
 import threading
@@ -38,7 +37,7 @@ import msgspec
 from evalrun.core.codec import encode
 from evalrun.core.secrets import MaskedStream, mask_message, remember_variables
 from evalrun.core.text import shorten
-from evalrun.workers.trees import APART, Tree
+from evalrun.workers.trees import NEW_TREE, Tree, how_it_ended
 
 Message = dict[str, Any]
 
@@ -83,7 +82,7 @@ class Worker:
     ) -> None:
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(
-            command, env=env, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, **APART
+            command, env=env, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, **NEW_TREE
         )
         self._tree = Tree(self._process.pid)
         self.ended = ""  # How, once it has.
@@ -379,7 +378,7 @@ class Worker:
         with self._lock:
             if self.ended:
                 return
-            self.ended = otherwise if code is None else _how(code)
+            self.ended = otherwise if code is None else how_it_ended(code)
             replies = [
                 {"id": number, "ended": self.ended, "doubt": each.is_call and self._calls > 1}
                 for number, each in self._waiting.items()
@@ -405,9 +404,3 @@ def _log(data: bytes) -> None:
     with suppress(OSError, ValueError, AttributeError):  # It may be closed, or absent.
         sys.stderr.write(data.decode(errors="replace"))
         sys.stderr.flush()
-
-
-def _how(code: int) -> str:
-    with suppress(ValueError):
-        return f"was killed by {signal.Signals(-code).name}"
-    return f"exited with {code}"

@@ -233,7 +233,7 @@ def _adapter() -> Any:
     return names["as_answer"]
 
 
-def _plain(value: Any) -> Any:
+def as_data(value: Any) -> Any:
     """JSON data for an object. A mere repr is no answer, so that is a TypeError."""
     kind = type(value)
     bases = {f"{base.__module__}.{base.__name__}" for base in kind.__mro__}
@@ -259,15 +259,15 @@ def _plain(value: Any) -> Any:
     if hasattr(kind, "__attrs_attrs__"):
         return {field.name: getattr(value, field.name) for field in kind.__attrs_attrs__}
     if hasattr(kind, "__struct_fields__"):
-        return sys.modules["msgspec"].to_builtins(value, enc_hook=_plain)
+        return sys.modules["msgspec"].to_builtins(value, enc_hook=as_data)
     if not any("__str__" in vars(base) for base in kind.__mro__[:-1]):
         raise TypeError(f"it holds a {kind.__name__}")
     return str(value)
 
 
-def _plain_or_text(value: Any) -> Any:
+def _as_data_or_text(value: Any) -> Any:
     try:
-        return _plain(value)
+        return as_data(value)
     except TypeError:
         return str(value)
 
@@ -285,7 +285,7 @@ def _with_text_keys(value: Any, default: Callable[[Any], Any]) -> Any:
     return _with_text_keys(default(value), default)
 
 
-_STRICT, _LENIENT = (json.JSONEncoder(default=each) for each in (_plain, _plain_or_text))
+_STRICT, _LENIENT = (json.JSONEncoder(default=each) for each in (as_data, _as_data_or_text))
 
 
 class Modules:

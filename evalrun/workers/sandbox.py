@@ -21,10 +21,10 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from evalrun.core.errors import Place, UsageError
-from evalrun.workers import isolation
+from evalrun.workers import isolation, trees
 from evalrun.workers.isolation import MEMORY, PROCESSES, Launch, NoSandbox
 from evalrun.workers.pool import current
-from evalrun.workers.trees import APART, Tree
+from evalrun.workers.trees import NEW_TREE, Tree
 
 OUTPUT = 8 << 20  # Bytes.
 IMAGES = {"python": "python:3.13-slim", "javascript": "node:22-slim"}
@@ -76,15 +76,17 @@ async def run(job: Job) -> Ending:
         return _run(_first_that_works(job.language, *choices), job, cancelled)
 
     try:
-        return await asyncio.wrap_future(_threads(os.getpid()).submit(work))
+        return await asyncio.wrap_future(_executor(os.getpid()).submit(work))
     finally:
         cancelled.set()
 
 
 @cache
-def _threads(pid: int) -> ThreadPoolExecutor:
+def _executor(pid: int) -> ThreadPoolExecutor:
     """One more than the processors, since a sandbox waits for the kernel as it starts and ends."""
-    count = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    count = os.cpu_count()
+    if sys.platform == "linux":
+        count = len(os.sched_getaffinity(0))
     return ThreadPoolExecutor(min(16, (count or 1) + 1), "evalrun-sandbox")
 
 
@@ -155,7 +157,7 @@ def _run(sandbox: _Sandbox, job: Job, cancelled: threading.Event) -> Ending:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
-                **APART,
+                **NEW_TREE,
             )
         except OSError as error:
             raise NoSandbox(f"the sandbox did not start: {error}") from None
@@ -282,10 +284,9 @@ class _Watch:
                         yield _thread(0, line)._replace(memory=0)  # The container bounds that.
             return
         children: dict[int, list[int]] = {}
-        for status in Path("/proc").glob("[0-9]*"):
-            with suppress(OSError, IndexError):
-                parent = int((status / "stat").read_bytes().rpartition(b")")[2].split()[1])
-                children.setdefault(parent, []).append(int(status.name))
+        if sys.platform == "linux":
+            for child, parent, _ in trees.processes():
+                children.setdefault(parent, []).append(child)
         family = [self._process.pid]
         for pid in family:
             family += children.pop(pid, ())

@@ -9,9 +9,8 @@ from contextlib import closing, suppress
 
 from evalrun.core.errors import UserCodeError
 from evalrun.core.secrets import LONGEST_FORM, mask_message
-from evalrun.core.text import shorten
-from evalrun.workers.commands import environment_in, find_program
-from evalrun.workers.trees import APART, Tree
+from evalrun.workers.commands import environment_in, find_program, shown_command
+from evalrun.workers.trees import NEW_TREE, Tree, how_it_ended
 
 PORT = "${PORT}"  # It stands in a target's settings until the service is started.
 LEAST_TO_START = 60.0  # Seconds.
@@ -26,7 +25,7 @@ class StartedService(asyncio.SubprocessProtocol):
     def __init__(self, command: Sequence[str], folder: str) -> None:
         self.port = _free_port()
         self._command, self._folder = command, folder
-        self._name = shorten(" ".join(command), 80)
+        self._name = shown_command(command)
         self._output = b""
         self._process: asyncio.SubprocessTransport | None = None
         self._exited, self._silent = asyncio.Event(), asyncio.Event()
@@ -57,10 +56,10 @@ class StartedService(asyncio.SubprocessProtocol):
                 env={**(environment_in(self._folder) or os.environ), **added, **own},
                 stdin=asyncio.subprocess.DEVNULL,
                 stderr=asyncio.subprocess.STDOUT,
-                **APART,
+                **NEW_TREE,
             )
         except (OSError, ValueError) as error:
-            raise UserCodeError(f"cannot start `{self._name}`: {error}") from None
+            raise UserCodeError(f"cannot start {self._name}: {error}") from None
         timeout, pause = max(timeout, LEAST_TO_START), 0.01
         try:
             async with asyncio.timeout(timeout):
@@ -81,9 +80,8 @@ class StartedService(asyncio.SubprocessProtocol):
         if self._exited.is_set():
             await _at_most(0.5, self._silent)
             code = self._process.get_returncode() or 0
-            how = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
             advice = "" if code else " (it must stay in the foreground)"
-            raise self._failure(f"{how} {when}{advice}")
+            raise self._failure(f"{how_it_ended(code)} {when}{advice}")
 
     async def stop(self) -> None:
         """It is asked first, as only then does a command such as `docker run` clean up."""
@@ -119,7 +117,7 @@ class StartedService(asyncio.SubprocessProtocol):
         # An error is shown on one line, where a stack of calls would bury its cause.
         words = [line for line in lines if line.strip() and not _IN_A_STACK.match(line)]
         said = " | ".join((words or lines)[-4:])[-500:]
-        return UserCodeError(f"the service `{self._name}` {what}" + (said and f": {said}"))
+        return UserCodeError(f"the service {self._name} {what}" + (said and f": {said}"))
 
 
 async def _at_most(seconds: float, event: asyncio.Event) -> None:

@@ -16,10 +16,17 @@ from pathlib import Path
 from typing import Any
 
 # Arguments for Popen. They also keep the terminal's Ctrl-C from reaching the process.
-APART: dict[str, Any] = {
+NEW_TREE: dict[str, Any] = {
     "start_new_session": True,
     "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
 }
+
+
+def how_it_ended(code: int) -> str:
+    with suppress(ValueError):
+        return f"was killed by {signal.Signals(-code).name}"
+    return f"exited with {code}"
+
 
 if sys.platform == "win32":
 
@@ -60,7 +67,7 @@ else:
 
         def survey(self) -> None:
             """Take in the descendants that have made process groups of their own."""
-            table = list(_processes())
+            table = list(processes())
             with _lock:
                 found, count = set(self._own), 0
                 while (members := {p for p, _, group in table if group in found}) and (
@@ -95,7 +102,7 @@ else:
         try:
             quiet = subprocess.DEVNULL
             shell = subprocess.Popen(
-                ["/bin/sh", "-c", _KEEPER], stdin=theirs, stdout=quiet, stderr=quiet, **APART
+                ["/bin/sh", "-c", _KEEPER], stdin=theirs, stdout=quiet, stderr=quiet, **NEW_TREE
             )
         except OSError:
             os.close(ours)
@@ -114,7 +121,7 @@ else:
 
     os.register_at_fork(after_in_child=_leave_to_parent)
 
-    def _processes() -> Iterator[tuple[int, int, int]]:
+    def processes() -> Iterator[tuple[int, int, int]]:
         """Each process's id, parent and group."""
         if sys.platform == "linux":
             for status in Path("/proc").glob("[0-9]*"):

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalrun import checks
-from evalrun.checks.numerals import stated_number, whole_number
+from evalrun.checks.numerals import as_number, stated_number
 from tests.checks.support import check, shared_rows
 
 # Each answer, and what it states: None where that is unclear.
@@ -394,8 +394,8 @@ def test_gsm8k_is_read_from_its_prose_alone():
     for row in shared_rows("gsm8k/solutions.jsonl"):
         solutions = [each["solution"] for each in row.values() if isinstance(each, dict)]
         for prose, _, stated in (solution.rpartition("\nA: ") for solution in solutions):
-            if (wanted := whole_number(stated)) is not None:
+            if (wanted := as_number(stated)) is not None:
                 written = stated_number(re.sub("<<.*?>>", "", prose)).text
-                value = written and whole_number(written)
+                value = written and as_number(written)
                 read["unclear" if value is None else value == wanted] += 1
     assert read == {True: 5008, False: 158, "unclear": 99}

@@ -7,7 +7,7 @@ from email.utils import formatdate
 
 import pytest
 
-from evalrun.workers.commands import MAX_ANSWER_BYTES
+from evalrun.core.calls import MAX_ANSWER_BYTES
 from tests.providers.asking import ask, failure, target
 from tests.support.server import DROP, Reply, chat
 

@@ -24,13 +24,7 @@ from evalrun.checks.unknowns import why_unknown
 from evalrun.core import fragments, plugins
 from evalrun.core.calls import Message, last_user_text
 from evalrun.core.codec import encode, well_formed
-from evalrun.core.fragments import (
-    SOME_TEXT,
-    defined,
-    either,
-    mapping,
-    typed,
-)
+from evalrun.core.fragments import SOME_TEXT, defined, either, mapping, typed
 from evalrun.core.plan import CheckSpec
 from evalrun.core.prompts import as_dict
 from evalrun.core.steps import plain_steps
@@ -98,13 +92,13 @@ def _names_in(code: str) -> tuple[str, ...]:
 
 
 async def command(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
-    from evalrun.workers.commands import run_command
+    from evalrun.workers.commands import run_command, shown_command
 
     given = encode({"output": seen.text, **_offered(seen.subject, spec, _OFFERED)})
     folder, timeout = spec.options.get("folder", "."), spec.options.get("timeout", _TIMEOUT)
     async with workers.current().check_slots:
         printed = await run_command(spec.value, given, folder, timeout)
-    name = f"`{shorten(' '.join(spec.value), 80)}`"
+    name = shown_command(spec.value)
     try:
         return _verdict(parse(printed), spec, name)
     except NotJson:

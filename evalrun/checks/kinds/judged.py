@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from evalrun.checks.extraction import field_text
-from evalrun.checks.grading import together
+from evalrun.checks.grading import all_to_the_end
 from evalrun.checks.judges import (
     JudgeReply,
     Question,
@@ -25,15 +25,7 @@ from evalrun.checks.records import (
 )
 from evalrun.checks.unknowns import require_known, why_unknown
 from evalrun.core.calls import Answer, Message, ToolCall, total_cost, total_usage
-from evalrun.core.fragments import (
-    SOME_TEXT,
-    defined,
-    either,
-    list_of,
-    mapping,
-    reference,
-    typed,
-)
+from evalrun.core.fragments import SOME_TEXT, defined, either, list_of, mapping, reference, typed
 from evalrun.core.plan import CheckSpec
 from evalrun.core.steps import tool_results
 from evalrun.core.text import as_text
@@ -116,7 +108,7 @@ async def judged(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     def read(reply: str) -> Ruling:
         return ruling(reply, question.data.values(), least, criteria)
 
-    panel = await together(
+    panel = await all_to_the_end(
         ask(seen.judges[key], question, read, seen.subject) for key in spec.judges
     )
     passed, score, reason = _vote(panel, spec.judges)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Mapping
 from typing import Any
 
 from evalrun.checks import algebra
-from evalrun.checks.numerals import canonical, is_unit, stated_number, whole_number
+from evalrun.checks.numerals import as_number, canonical, is_unit, stated_number
 from evalrun.checks.records import (
     Check,
     CheckInput,
@@ -129,7 +129,7 @@ def _latex(text: str) -> str:
 
 def _value(text: str) -> str | None:
     # Brackets and commas make a tuple or an interval, and ! a factorial.
-    number = None if re.search(r"[(\[]|(?<!\\)!|\\\{", text) else whole_number(text)
+    number = None if re.search(r"[(\[]|(?<!\\)!|\\\{", text) else as_number(text)
     return None if number is None else canonical(number)
 
 

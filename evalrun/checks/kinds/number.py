@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from evalrun.checks.numerals import ARITHMETIC, canonical, stated_number, whole_number
+from evalrun.checks.numerals import ARITHMETIC, as_number, canonical, stated_number
 from evalrun.checks.records import (
     Check,
     CheckInput,
@@ -15,12 +15,7 @@ from evalrun.checks.records import (
     unclear,
 )
 from evalrun.checks.statements import Reading
-from evalrun.core.fragments import (
-    among,
-    either,
-    reference,
-    typed,
-)
+from evalrun.core.fragments import among, either, reference, typed
 from evalrun.core.plan import CheckSpec
 from evalrun.core.text import as_text, shorten
 
@@ -33,7 +28,7 @@ def number(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     written, doubt = _read(seen.text, seen.extracted, mark)
     if written is None:
         return unclear(expected, doubt)
-    value = whole_number(written, mark)
+    value = as_number(written, mark)
     if value is None:
         return unclear(expected, _unreadable(written, mark))
     close = value == wanted or ARITHMETIC.subtract(value, wanted).copy_abs() <= slack
@@ -47,13 +42,13 @@ def _read(text: str, extracted: bool, mark: str) -> Reading:
 def _states(text: str, extracted: bool, options: Mapping[str, Any]) -> str | None:
     mark = options.get("decimal_mark", "")
     written = _read(text, extracted, mark).text
-    value = None if written is None else whole_number(written, mark)
+    value = None if written is None else as_number(written, mark)
     return None if value is None else canonical(value)
 
 
 def _wanted(spec: CheckSpec) -> Decimal:
     written, mark = as_text(spec.value), spec.options.get("decimal_mark", "")
-    value = whole_number(written, mark if isinstance(spec.value, str) else ".")
+    value = as_number(written, mark if isinstance(spec.value, str) else ".")
     if value is None:
         raise Ungradable(f"the expected value {_unreadable(written, mark)}")
     return value
@@ -73,7 +68,7 @@ def _slack(spec: CheckSpec, wanted: Decimal) -> tuple[Decimal, str]:
 
 
 def _unreadable(written: str, mark: str) -> str:
-    if not mark and whole_number(written, ",") is not None:
+    if not mark and as_number(written, ",") is not None:
         return f'{quoted(written)} is a number only with a decimal comma; set decimal_mark: ","'
     return f"{quoted(written)} is not a number"
 

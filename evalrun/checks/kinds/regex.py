@@ -6,18 +6,8 @@ from functools import lru_cache
 import regex
 
 from evalrun.checks import deadline
-from evalrun.checks.records import (
-    IGNORE_CASE,
-    Check,
-    CheckInput,
-    CheckVerdict,
-    Ungradable,
-    quoted,
-)
-from evalrun.core.fragments import (
-    among,
-    typed,
-)
+from evalrun.checks.records import IGNORE_CASE, Check, CheckInput, CheckVerdict, Ungradable, quoted
+from evalrun.core.fragments import among, typed
 from evalrun.core.plan import CheckSpec
 from evalrun.core.text import shorten
 
@@ -30,7 +20,7 @@ def matches(seen: CheckInput, spec: CheckSpec) -> CheckVerdict:
     expected = f"text matching /{shorten(spec.value, 200)}/"
     text, is_javascript = seen.text, spec.options.get("flavor") == "javascript"
     if is_javascript:
-        from evalrun.checks.javascript import code_units
+        from evalrun.checks.javascript_regex import code_units
 
         text = code_units(text, spec.options.get("ignore_case", False))
     dotall = spec.options.get("dotall", False)
@@ -77,7 +67,7 @@ def compiled(
     """Raises Ungradable."""
     try:
         if flavor == "javascript":
-            from evalrun.checks.javascript import translate
+            from evalrun.checks.javascript_regex import translate
 
             translated, flags = translate(source, ignore_case=ignore_case, dotall=dotall), 0
         else:

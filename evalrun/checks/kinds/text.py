@@ -16,13 +16,7 @@ from evalrun.checks.records import (
     its_value,
     quoted,
 )
-from evalrun.core.fragments import (
-    among,
-    defined,
-    either,
-    mapping,
-    typed,
-)
+from evalrun.core.fragments import among, defined, either, mapping, typed
 from evalrun.core.plan import CheckSpec
 from evalrun.core.secrets import mask
 from evalrun.core.text import as_text, plural, shorten
@@ -154,7 +148,7 @@ def comparable(text: str, spec: CheckSpec, ignore_case: bool) -> str:
 
 
 def _cased(text: str, spec: CheckSpec, ignore_case: bool = True) -> str:
-    # lower, not casefold: OmniRoute suites must keep their verdicts on "Straße".
+    # Not casefold, by which "Straße" would hold "ss".
     return text.lower() if spec.options.get("ignore_case", ignore_case) else text
 
 

@@ -20,8 +20,7 @@ from jinja2.visitor import NodeTransformer
 
 from evalrun.compat.promptfoo import values as js
 from evalrun.compat.promptfoo.findings import NotCarried
-from evalrun.core.errors import MAX_OUTPUT
-from evalrun.core.templates import is_template
+from evalrun.core.templates import MAX_OUTPUT, is_template
 
 _ENTITIES = str.maketrans(
     {"&": "&amp;", '"': "&quot;", "'": "&#39;", "<": "&lt;", ">": "&gt;", "\\": "&#92;"}

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from evalrun.checks import deadline, javascript
+from evalrun.checks import deadline, javascript_regex
 from evalrun.checks.kinds import regex
 from evalrun.checks.records import Ungradable
 from tests.checks.support import check, refusal
@@ -54,7 +54,7 @@ def ours(source, flags, texts):
         pattern = regex.compiled(source, "javascript", "i" in flags, "s" in flags)
     except Ungradable:
         return None
-    units = [javascript.code_units(text, "i" in flags) for text in texts]
+    units = [javascript_regex.code_units(text, "i" in flags) for text in texts]
     return deadline.patiently(lambda: [bool(regex.search(pattern, text)) for text in units])
 
 
