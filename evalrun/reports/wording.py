@@ -47,10 +47,11 @@ def verdict(report: Report) -> tuple[str, str]:
 
 def _left_aside(report: Report) -> str:
     """What a verdict does not speak for. It is often the only line that is read."""
-    errors = sum(score.errors for score in report.scores) if report.verdict == "pass" else 0
+    tolerated = report.scores if report.verdict == "pass" else ()
     changes = report.changes if report.verdict == "pass" else ()
     counts = (
-        (errors, "tolerated error"),
+        (sum(score.errors - score.missing for score in tolerated), "tolerated error"),
+        (sum(score.missing for score in tolerated), "missing result"),
         (sum(found.suspected.count for found in changes), "unproven regression"),
         (sum(found.removed.count for found in changes if report.against), "removed case"),
         (sum(score.known_failures.count for score in report.scores), "known failure"),

@@ -1,8 +1,9 @@
 """What `check` says of errors, regressions and an early stop."""
 
 import csv
+import re
 
-from tests.support.evalfiles import service
+from tests.support.evalfiles import model, outcomes, questions, service
 from tests.support.server import Reply
 
 
@@ -54,3 +55,12 @@ def test_cases_that_an_early_stop_saved_are_counted(project):
     assert "| not asked |" in project.run("get", "--format", "markdown").out
     [row] = csv.DictReader(project.run("get", "--format", "csv").out.splitlines())
     assert row["not_asked"] == str(saved)
+
+
+def test_a_green_verdict_counts_what_it_tolerated(project, serve):
+    project.evalfile(outcomes(18, 0, 2, thresholds=[{"min_pass_rate": 0.5}]))
+    assert project.run("check", "-q").out == "PASSED: the gate held, with 2 tolerated errors.\n"
+    target = model(serve(), price={"input": 1000, "output": 1000}, concurrency=1)
+    project.evalfile(questions(40, target, thresholds=[{"min_pass_rate": 0.01}]))
+    out = project.run("check", "-q", "--budget", "0.1").out
+    assert re.search(r"PASSED: the gate held, with \d+ missing results.\n$", out)
