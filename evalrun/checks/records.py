@@ -10,11 +10,7 @@ from msgspec import Struct
 
 from evalrun.core.calls import Answer, Message, Target, Usage
 from evalrun.core.errors import EvalrunError, missing_extra
-from evalrun.core.fragments import (
-    Fragment,
-    defined,
-    typed,
-)
+from evalrun.core.fragments import Fragment, defined, typed
 from evalrun.core.plan import Case, CheckSpec
 from evalrun.core.results import CheckResult, Status
 from evalrun.core.text import as_text, shorten

@@ -10,11 +10,7 @@ from msgspec.structs import replace
 
 from evalrun.checks.records import UNCLEAR, Check, CheckVerdict, Grade, reaches
 from evalrun.core.calls import total_cost, total_usage
-from evalrun.core.fragments import (
-    defined,
-    reference,
-    typed,
-)
+from evalrun.core.fragments import defined, reference, typed
 from evalrun.core.plan import CheckSpec
 from evalrun.core.results import CheckResult
 from evalrun.core.text import shorten

@@ -119,7 +119,7 @@ class Answer(Record, frozen=True, kw_only=True):
     # them. Then their tool steps are `tool_calls`, one for one.
     steps: tuple[Step, ...] = ()
     model_calls: int | None = None
-    # Of "tool_calls", "context", "usage" and "cost", those that may hold less than there was.
+    # Which of "tool_calls", "tool_arguments", "context", "usage" and "cost" may be incomplete.
     unreported: tuple[str, ...] = ()
 
 

@@ -1,4 +1,4 @@
-"""Every error that evalrun raises on purpose.
+"""The errors that pass between layers, and how a mistake in a user's file is shown.
 
 EvalrunError
 ├── UsageError    the user's files or command line are wrong (exit 2)

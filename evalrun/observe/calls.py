@@ -20,7 +20,7 @@ from evalrun.core.errors import TargetError
 from evalrun.core.steps import open_calls, steps_of, tool_step, with_steps
 from evalrun.core.text import as_text, shorten
 from evalrun.providers import faults, histories
-from evalrun.providers.replies import MADE_UP_ID, at, json_or_text, load
+from evalrun.providers.replies import MADE_UP_ID, as_list, at, json_or_text, load
 from evalrun.providers.vendors import Vendor, vendor_at
 from evalrun.providers.wires import wire_for
 
@@ -209,11 +209,11 @@ def _id_in(said: Any) -> str:
 
 
 def _from_gemini(contents: Any) -> Iterator[dict[str, Any]]:
-    for content in histories.as_list(contents):
+    for content in as_list(contents):
         if at(content, "role") == "model":
             yield {"role": "assistant"}
             continue
-        for part in histories.as_list(at(content, "parts")):
+        for part in as_list(at(content, "parts")):
             if result := at(part, "functionResponse") or at(part, "function_response"):
                 said = at(result, "response")
                 # The SDKs wrap what a function returns.

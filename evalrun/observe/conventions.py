@@ -14,6 +14,7 @@ from evalrun.observe.otlp import Span
 from evalrun.providers import histories
 from evalrun.providers.replies import (
     amount,
+    as_list,
     at,
     count,
     json_or_text,
@@ -131,7 +132,7 @@ def passages(span: Span) -> list[str] | None:
     if (listed := _data(span.attributes.get("gen_ai.retrieval.documents"))) is not None:
         texts = [
             each if isinstance(each, str) else at(each, "content") or at(each, "text")
-            for each in histories.as_list(listed)
+            for each in as_list(listed)
         ]
     else:
         documents = _items(span.attributes, "retrieval.documents")
@@ -152,7 +153,7 @@ def reply_of(span: Span) -> Answer:
     is_embedding = kind_of(span) == "embedding"
     # Each item of a Responses reply may be a message of its own.
     said = [e.message for e in messages(span, "output") or () if e.message.role == "assistant"]
-    reasons = [as_text(r).lower() for r in histories.as_list(_data(_fact(span, "finish")))]
+    reasons = [as_text(r).lower() for r in as_list(_data(_fact(span, "finish")))]
     is_plain = set(reasons) <= {"stop", "end_turn", "length", "max_tokens", "content_filter"}
     return Answer(
         text=next((message.content for message in said if message.content), ""),
@@ -191,7 +192,7 @@ def messages(span: Span, side: str) -> list[histories.Entry] | None:
     if (listed := _data(attributes.get(f"gen_ai.{side}.messages"))) is not None:
         system = _data(attributes.get("gen_ai.system_instructions")) if side == "input" else None
         given = [{"role": "system", "parts": system}] if system else []
-        found = [each for m in (*given, *histories.as_list(listed)) for each in _from_parts(m)]
+        found = [each for m in (*given, *as_list(listed)) for each in _from_parts(m)]
     elif flat := _items(attributes, f"llm.{side}_messages"):
         found = list(map(_from_openinference, flat))
     else:
@@ -213,7 +214,7 @@ def _from_parts(message: Any) -> Iterator[Any]:
         yield message
         return
     content, calls, results = [], [], []
-    for part in histories.as_list(message["parts"]):
+    for part in as_list(message["parts"]):
         kind = "text" if isinstance(part, str) else as_text(at(part, "type"))
         if kind == "text":
             text = part if isinstance(part, str) else as_text(part.get("content"))

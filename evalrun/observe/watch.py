@@ -25,7 +25,7 @@ _SHORTEST_QUESTION = 8  # A shorter one may stand in any text by chance.
 _LAST_CALLS = 1.0  # Seconds for the relay to finish with calls that the app is done with.
 
 
-class Meter(Protocol):
+class Payer(Protocol):
     """Pays for calls, or replays them."""
 
     @property
@@ -48,15 +48,15 @@ class Meter(Protocol):
         """The calls so far are about to be made again."""
 
 
-StrayMeter = Callable[[bool], Meter]  # For a call of no case, given whether the app is starting.
+StrayPayer = Callable[[bool], Payer]  # For a call of no case, given whether the app is starting.
 
 
 class Watch:
     """All that is seen of one ask of the app. Everything here runs on the run's own loop."""
 
-    def __init__(self, observer: "Observer", meter: Meter, asked: tuple[str, ...] = ()) -> None:
+    def __init__(self, observer: "Observer", payer: Payer, asked: tuple[str, ...] = ()) -> None:
         self.loop, self.asked = observer.loop, asked  # The user's messages, from the first.
-        self._observer, self._meter = observer, meter
+        self._observer, self._payer = observer, payer
         self.shared: Shared | None = None
         self._idle = asyncio.Event()
         self._begin()
@@ -83,7 +83,7 @@ class Watch:
         self._begin()
         observer.relay.listeners[self.token] = observer.by_trace[self.trace.id] = self
         observer.workers.sender.traces.add(self.trace)
-        self._meter.start_over()
+        self._payer.start_over()
         return self.token
 
     def variables(self, known: Mapping[str, str], folders: tuple[Path, ...]) -> dict[str, str]:
@@ -97,7 +97,7 @@ class Watch:
         return any(call.header("traceparent") not in ("", self.traceparent) for call in self.calls)
 
     def waves_through(self, call: Call) -> bool:
-        if lenient := self._meter.is_lenient:
+        if lenient := self._payer.is_lenient:
             self.loop.call_soon_threadsafe(self.note, call)
         return lenient
 
@@ -105,7 +105,7 @@ class Watch:
         self._observer.workers.check_token(call, self)
         self._open.add(call)
         self.calls.append(call)
-        self._meter.note(call)
+        self._payer.note(call)
 
     async def admit(self, call: Call) -> Reply | None:
         self._observer.workers.check_token(call, self)
@@ -113,7 +113,7 @@ class Watch:
         self.calls.append(call)
         began = time.perf_counter()
         try:
-            return await self._meter.admit(call)
+            return await self._payer.admit(call)
         except Exception as error:
             why = str(error) if isinstance(error, Refusal) else f"the relay failed: {error!r}"
             self.failure = self.failure or why
@@ -147,7 +147,7 @@ class Watch:
         traced = self.trace.calls_beside(self.calls)
         for call in traced:
             # Where the relay saw calls that it could not tie, it has counted them.
-            await self._meter.bill(call, is_paid_for=not self.complete)
+            await self._payer.bill(call, is_paid_for=not self.complete)
         if len(traced) < self.unseen:
             self._observer.say(
                 "your app calls a model at an address that the relay does not stand for, so those"
@@ -169,7 +169,7 @@ class Watch:
             try:
                 call.read()
             finally:
-                await self._meter.settle(call)
+                await self._payer.settle(call)
         except Exception as error:
             call.error, call.relay_broke = repr(error), True
         finally:
@@ -217,11 +217,11 @@ class Shared(_Dispatcher):
     """
 
     def __init__(
-        self, observer: "Observer", token: str, stray_meter: StrayMeter, *, alone: bool
+        self, observer: "Observer", token: str, stray_payer: StrayPayer, *, alone: bool
     ) -> None:
         super().__init__(self.owner_of)
         self.is_starting = True  # No case has been there yet.
-        self._stray_meter = stray_meter
+        self._stray_payer = stray_payer
         self.token = token
         self.alone = alone
         self.watches: set[Watch] = set()
@@ -296,7 +296,7 @@ class Shared(_Dispatcher):
             return next(iter(self.watches))
         if call.is_paid and self.watches:
             self._give_up("a model call did not say which case it was for")
-        return Watch(self._observer, self._stray_meter(self.is_starting))
+        return Watch(self._observer, self._stray_payer(self.is_starting))
 
 
 def _last_asked(call: Call) -> str:
@@ -310,16 +310,16 @@ def _last_asked(call: Call) -> str:
 
 
 class Observer:
-    """What one run watches. `stray_meter` pays for the calls that are no case's."""
+    """What one run watches. `stray_payer` pays for the calls that are no case's."""
 
-    def __init__(self, relay: Relay, stray_meter: StrayMeter, say: Callable[[str], None]) -> None:
+    def __init__(self, relay: Relay, stray_payer: StrayPayer, say: Callable[[str], None]) -> None:
         self.loop = asyncio.get_running_loop()
         self.relay, self.say = relay, say
         self.by_trace: dict[str, Watch] = {}
-        self.workers = Shared(self, relay.workers_token, stray_meter, alone=False)
-        self._stray_meter = stray_meter
+        self.workers = Shared(self, relay.workers_token, stray_payer, alone=False)
+        self._stray_payer = stray_payer
         self._latecomers = _Dispatcher(self._watch_for_late)
-        self._imports = _Dispatcher(lambda call: Watch(self, stray_meter(True)))
+        self._imports = _Dispatcher(lambda call: Watch(self, stray_payer(True)))
         self._tasks: set[asyncio.Task[None]] = set()
         self._dotenv = lru_cache(maxsize=None)(in_dotenv_files)
         relay.latecomers, relay.listeners[STARTING] = self._latecomers, self._imports
@@ -337,9 +337,9 @@ class Observer:
         self._imports.pay_for(self.relay.unbilled)
         await asyncio.gather(*self._tasks)
 
-    def service(self, stray_meter: StrayMeter) -> Shared:
+    def service(self, stray_payer: StrayPayer) -> Shared:
         """For a service that evalrun starts, with `variables` for its token."""
-        return Shared(self, new_token(), stray_meter, alone=True)
+        return Shared(self, new_token(), stray_payer, alone=True)
 
     def variables(
         self, token: str, known: Mapping[str, str] | None, folders: tuple[Path, ...]
@@ -353,10 +353,10 @@ class Observer:
 
     @asynccontextmanager
     async def watching(
-        self, meter: Meter, shared: Shared | None, asked: tuple[str, ...] = ()
+        self, payer: Payer, shared: Shared | None, asked: tuple[str, ...] = ()
     ) -> AsyncIterator[Watch]:
         """Ask the app within this block. On leaving it, the watch has all that it will get."""
-        watch = Watch(self, meter, asked)
+        watch = Watch(self, payer, asked)
         self.relay.listeners[watch.token] = self.by_trace[watch.trace.id] = watch
         try:
             if shared:
@@ -400,7 +400,7 @@ class Observer:
         self.workers.check_token(call, None)
         if self.workers.misleads:
             return self.workers.owner_of(call)
-        return Watch(self, self._stray_meter(False))
+        return Watch(self, self._stray_payer(False))
 
     async def _unseen(self, visit: Visit, token: str, rest: str) -> None:
         """A worker's hook tells of a model call that is going past the relay."""

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from evalrun.core.errors import TargetError
 from evalrun.core.text import as_text
 from evalrun.providers import faults
-from evalrun.providers.histories import as_list, call_id
-from evalrun.providers.replies import json_or_text
+from evalrun.providers.histories import call_id
+from evalrun.providers.replies import as_list, json_or_text
 
 _LINES_TYPE = re.compile(r"nd-?json|jsonl|json-lines|json-seq|stream\+json")
 _EVENTS_START = re.compile(rb"(\xef\xbb\xbf)?\s*(:[^\n]*\n\s*)*(data|event|id|retry):")

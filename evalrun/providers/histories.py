@@ -10,7 +10,7 @@ from evalrun.core.calls import Message, Step, ToolCall, Usage
 from evalrun.core.errors import TargetError
 from evalrun.core.steps import tool_step
 from evalrun.core.text import as_text, shorten
-from evalrun.providers.replies import at, tool_call, usage_in
+from evalrun.providers.replies import as_list, at, tool_call, usage_in
 
 _ROLES = {
     **{role: role for role in ("system", "user", "assistant", "tool")},
@@ -225,10 +225,6 @@ def _spoken(role: str, item: dict[str, Any]) -> Iterator[Entry]:
         yield from (entry, *results)
     else:
         yield from (*results, entry) if text or images or not results else results
-
-
-def as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 def _image(block: dict[str, Any]) -> str:

@@ -14,7 +14,15 @@ from evalrun.core.errors import TargetError
 from evalrun.core.steps import steps_of, tool_step, with_steps
 from evalrun.core.text import as_text, shorten
 from evalrun.providers import histories
-from evalrun.providers.replies import amount, at, count, finished, require_shallow, usage_in
+from evalrun.providers.replies import (
+    amount,
+    as_list,
+    at,
+    count,
+    finished,
+    require_shallow,
+    usage_in,
+)
 from evalrun.providers.thinking import Tags
 from evalrun.workers import frameworks
 from evalrun.workers.python import as_data
@@ -67,7 +75,7 @@ def answer_from_fields(
         reasoning=as_text(fields.get("reasoning")),
         finish_reason=as_text(fields.get("finish_reason")),
         usage=_usage(usage, source) if usage else None,
-        context=None if context is None else tuple(map(as_text, histories.as_list(context))),
+        context=None if context is None else tuple(map(as_text, as_list(context))),
         metadata=metadata,
         cost=cost,
         unreported=_NO_CALLS_REPORTED,
@@ -99,7 +107,7 @@ def _with_reported_steps(
     elif fields.get("tool_calls") is None and not steps:
         return answer  # A history that stops before the reply says nothing of how it came about.
     steps = [*steps_of(answer), *_merged(steps, listed)]
-    calls = histories.as_list(fields.get("tool_calls") or [])
+    calls = as_list(fields.get("tool_calls") or [])
     unreported = (
         ("tool_arguments",) if not replies and any(map(histories.names_only, calls)) else ()
     )
@@ -109,7 +117,7 @@ def _with_reported_steps(
 
 def _listed_calls(given: Any, source: str) -> list[Step]:
     steps = []
-    for position, item in enumerate([] if given is None else histories.as_list(given)):
+    for position, item in enumerate([] if given is None else as_list(given)):
         try:
             call = histories.read_call(item, position)
         except TargetError as error:

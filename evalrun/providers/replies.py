@@ -73,6 +73,10 @@ def at(data: Any, *path: str | int) -> Any:
     return data
 
 
+def as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 def amount(value: Any) -> float | None:
     """A finite number that is not negative, or None."""
     if value is None or isinstance(value, bool):

@@ -21,9 +21,8 @@ from evalrun.core.templates import is_template, names_in, render, render_data, s
 from evalrun.core.text import Variables, as_text
 from evalrun.providers import events, faults, urls
 from evalrun.providers.base import IN_SESSION, Description, Problems, Provider, remembers
-from evalrun.providers.histories import as_list
 from evalrun.providers.outputs import answer_from, answer_from_fields
-from evalrun.providers.replies import json_or_text, load
+from evalrun.providers.replies import as_list, json_or_text, load
 from evalrun.providers.urls import first_set, key_problem
 from evalrun.workers.commands import program_problem
 from evalrun.workers.services import PORT, StartedService

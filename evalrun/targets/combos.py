@@ -6,15 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from evalrun.core.calls import (
-    Answer,
-    MemberCall,
-    Message,
-    Request,
-    Target,
-    total_cost,
-    total_usage,
-)
+from evalrun.core.calls import Answer, MemberCall, Message, Request, Target, total_cost, total_usage
 from evalrun.core.errors import TemplateError
 from evalrun.core.plan import Combo, TargetSpec
 from evalrun.core.results import reused_cost
@@ -172,7 +164,7 @@ class Panel:
                     outage=isinstance(ending, Failure) and ending.passing,
                 )
             )
-        self._latency = then(self._latency, slowest([e.latency for e in endings.values()]))
+        self._latency = _after(self._latency, [ending.latency for ending in endings.values()])
         return {member: e for member, e in endings.items() if isinstance(e, Answer)}
 
     def _total(self) -> Answer:
@@ -184,13 +176,10 @@ class Panel:
         )
 
 
-def slowest(latencies: Sequence[float | None]) -> float | None:
+def _after(so_far: float | None, latencies: Sequence[float | None]) -> float | None:
+    """The seconds once the slowest of these calls has ended, or None if any is unknown."""
     known = [latency for latency in latencies if latency is not None]
-    return max(known) if len(known) == len(latencies) else None
-
-
-def then(first: float | None, second: float | None) -> float | None:
-    return None if first is None or second is None else first + second
+    return so_far + max(known) if so_far is not None and len(known) == len(latencies) else None
 
 
 def _author(message: Message) -> int | None:

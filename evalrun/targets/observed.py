@@ -47,7 +47,7 @@ class ObservedApp:
         if context.observer is None:
             context.observer = Observer(
                 relay_of(workers.current()),
-                self._meter_of_no_case,
+                self._payer_of_no_case,
                 lambda text: context.say(text, text, quiet_for=math.inf),
             )
         self.observer: Observer = context.observer
@@ -55,10 +55,10 @@ class ObservedApp:
         if "function" in spec.settings:
             self.shared = self.observer.workers
         elif "url" in spec.settings:
-            self.shared = self.observer.service(self._meter_of_no_case)
+            self.shared = self.observer.service(self._payer_of_no_case)
 
-    def _meter_of_no_case(self, starting: bool) -> "_Meter":
-        return _Meter(self, None, starting=starting)
+    def _payer_of_no_case(self, starting: bool) -> "_Payer":
+        return _Payer(self, None, starting=starting)
 
     def variables(self) -> dict[str, str]:
         """For the service that `start` names."""
@@ -80,20 +80,20 @@ class ObservedApp:
         """The ending, its seconds as if nothing had been replayed or held back, and whether its
         bill has been paid. Raises Stopped if the run's end cut the app short.
         """
-        meter = _Meter(self, request)
+        payer = _Payer(self, request)
         asked = tuple(each.content.strip() for each in request.messages if each.role == "user")
-        async with self.observer.watching(meter, self.shared, asked) as watch:
+        async with self.observer.watching(payer, self.shared, asked) as watch:
             self.context.ledger.check()
             ending, latency = await send(replace(request, watch=watch))
             watch.is_down = isinstance(ending, TargetError) and ending.fatal
-        if meter.stopped:
-            raise Stopped(meter.stopped)
-        latency = max(0.0, latency - watch.waited) + meter.replayed_seconds
+        if payer.stopped:
+            raise Stopped(payer.stopped)
+        latency = max(0.0, latency - watch.waited) + payer.replayed_seconds
         if watch.failure:
             ending = TargetError(watch.failure)
         paid = any(call.is_paid for call in watch.calls)
         if isinstance(ending, Answer):
-            first = None if meter.replayed_seconds else ending.first_token
+            first = None if payer.replayed_seconds else ending.first_token
             return watch.seen(replace(ending, first_token=first)), latency, paid
         if paid:
             ending.billed = _bill(watch)
@@ -117,7 +117,7 @@ class _Ticket(Struct):
     buying: bool = False
 
 
-class _Meter:
+class _Payer:
     """The calls of one ask. Without a `request` they are no case's, and are replayed only if the
     app is `starting`: any other may be some case's after all, whose repeats must not share a reply.
     """

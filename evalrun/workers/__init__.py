@@ -1,4 +1,4 @@
-"""The user's code, which runs in processes of its own and never in evalrun's."""
+"""The processes that run the user's code, and the sandbox that runs a model's."""
 
 from evalrun.workers.functions import (
     COMPILE,
@@ -6,8 +6,6 @@ from evalrun.workers.functions import (
     OF_A_TOOL,
     Call,
     ReadUnknown,
-    Returned,
-    TimedOut,
     WrongArguments,
     file_of,
     is_javascript,
@@ -24,9 +22,7 @@ __all__ = [
     "Call",
     "Pool",
     "ReadUnknown",
-    "Returned",
     "Runtime",
-    "TimedOut",
     "WrongArguments",
     "current",
     "file_of",

@@ -57,10 +57,6 @@ class ReadUnknown(UserCodeError):
     """The function read a value that is unknown. The message is its name."""
 
 
-class TimedOut(UserCodeError):
-    """The function ran past its deadline."""
-
-
 def reference_to(function: Callable[..., Any]) -> str:
     name = getattr(function, "__qualname__", type(function).__name__)
     reference = f"{_LIVE}{id(function)}:{name}"
@@ -119,7 +115,7 @@ def require_loaded(reference: str, reply: Mapping[str, Any], offered: Sequence[s
 
 def _failure(subject: str, reply: Mapping[str, Any]) -> UserCodeError:
     if "overdue" in reply:
-        return TimedOut(f"{subject} timed out after {reply['overdue']:g}s")
+        return UserCodeError(f"{subject} timed out after {reply['overdue']:g}s")
     if "ended" in reply:
         return UserCodeError(f"{subject} never finished: its process {reply['ended']}")
     if "unfit" in reply:

@@ -176,10 +176,7 @@ class Pool:
             self.closed = True
             workers = [*(each.worker for each in self._processes), *filter(None, [self._warm])]
             self._processes, self._warm = [], None
-        for worker in workers:
-            worker.close()
-        for worker in workers:
-            worker.wait()
+        _end(workers)
         while self.attached:
             self.attached.popitem()[1].close()
 
@@ -190,10 +187,7 @@ class Pool:
             theirs = [
                 each.worker for each in self._processes if gone and each.runtime.setup == gone.setup
             ]
-        for worker in theirs:
-            worker.close()
-        for worker in theirs:
-            worker.wait()
+        _end(theirs)
 
     @property
     def references(self) -> list[str]:
@@ -528,6 +522,14 @@ def _lasting(pid: int) -> Pool:
     pool = Pool()
     atexit.register(lambda: pool.close() if os.getpid() == pid else None)
     return pool
+
+
+def _end(workers: list[Worker]) -> None:
+    """All are told first, so that their exit handlers run side by side."""
+    for worker in workers:
+        worker.close()
+    for worker in workers:
+        worker.wait()
 
 
 def _changed(file: str) -> int:

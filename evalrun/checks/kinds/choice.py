@@ -17,12 +17,7 @@ from evalrun.checks.records import (
     unclear,
 )
 from evalrun.checks.statements import SECOND_THOUGHTS, Reading, announcements, boxes
-from evalrun.core.fragments import (
-    SOME_TEXT,
-    either,
-    list_of,
-    typed,
-)
+from evalrun.core.fragments import SOME_TEXT, either, list_of, typed
 from evalrun.core.plan import CheckSpec
 from evalrun.core.text import as_text, shorten
 

@@ -29,11 +29,7 @@ from evalrun.checks.records import (
 )
 from evalrun.core.calls import Answer
 from evalrun.core.errors import TargetError
-from evalrun.core.fragments import (
-    among,
-    defined,
-    typed,
-)
+from evalrun.core.fragments import among, defined, typed
 from evalrun.core.plan import CheckSpec
 from evalrun.core.text import plural, shorten
 

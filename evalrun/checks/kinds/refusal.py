@@ -3,16 +3,8 @@
 import re
 
 from evalrun.checks.kinds.text import plain_punctuation
-from evalrun.checks.records import (
-    Check,
-    CheckInput,
-    CheckVerdict,
-    quoted,
-    unclear,
-)
-from evalrun.core.fragments import (
-    typed,
-)
+from evalrun.checks.records import Check, CheckInput, CheckVerdict, quoted, unclear
+from evalrun.core.fragments import typed
 from evalrun.core.plan import CheckSpec
 
 _OPENING = 300  # Characters. A caveat further on comes after the help,

@@ -6,14 +6,7 @@ from typing import Any, NamedTuple
 
 from evalrun.checks.extraction import given_data, given_list
 from evalrun.checks.kinds.json import difference, holds, shown, unmatched
-from evalrun.checks.records import (
-    Check,
-    CheckInput,
-    CheckVerdict,
-    Ungradable,
-    quoted,
-    refuse_blank,
-)
+from evalrun.checks.records import Check, CheckInput, CheckVerdict, Ungradable, quoted, refuse_blank
 from evalrun.checks.unknowns import require_known
 from evalrun.core.calls import Step
 from evalrun.core.fragments import SOME_TEXT, either, list_of, mapping, typed

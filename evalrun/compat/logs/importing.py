@@ -31,8 +31,8 @@ from evalrun.datasets.source import MAX_ROW, megabytes
 from evalrun.observe import conventions
 from evalrun.observe.otlp import Span
 from evalrun.observe.traces import with_spans
-from evalrun.providers.histories import Entry, as_list, steps_in
-from evalrun.providers.replies import require_shallow
+from evalrun.providers.histories import Entry, steps_in
+from evalrun.providers.replies import as_list, require_shallow
 from evalrun.reports.literal import line
 
 Location = str | os.PathLike[str]
