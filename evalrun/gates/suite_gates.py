@@ -1,5 +1,6 @@
 """The gates of one suite on one target, gathered a row at a time."""
 
+from evalrun.gates.rule import Rule
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -24,11 +25,20 @@ _DEFAULTS = (
 )
 
 
-def _counts_variants(threshold: Threshold) -> bool:
-    """A dozen passing variants of each case would lift any rate, so it must ask for them."""
-    rule = RULES[threshold.rule]
-    is_named = any(tag.partition(":")[0] == "inject" for tag in threshold.tags)
-    return not rule.compares and (is_named or not rule.quality)
+
+
+def covers(rule: Rule, tags: Sequence[str], has_class: bool, is_variant: bool) -> bool:
+    """Whether a rule that is written with these tags counts a case of this kind."""
+    if rule.only_classes and not has_class:
+        return False
+    # A dozen passing variants of each case would lift any rate, so it must ask for them.
+    is_named = any(tag.partition(":")[0] == "inject" for tag in tags)
+    return not is_variant or (not rule.compares and (is_named or not rule.quality))
+
+
+def lifted_by(rule: Rule, check: str, beyond_class: bool) -> str | None:
+    """The default that a written rule replaces for a case that it covers."""
+    return None if check or (beyond_class and rule.only_classes) else rule.lifts
 
 
 class SuiteGates:
@@ -173,15 +183,9 @@ class SuiteGates:
             for index, each in enumerate(self.thresholds[: self.written])
             if (not each.tags or any(tag in tags for tag in each.tags))
             and (not each.check or each.check in check_names)
-            and (has_class or not self.rules[index].only_classes)
-            and (not is_variant or _counts_variants(each))
+            and covers(self.rules[index], each.tags, has_class, is_variant)
         ]
-        lifted = {
-            self.rules[index].lifts
-            for index in chosen
-            if not self.thresholds[index].check
-            and not (beyond_class and self.rules[index].only_classes)
-        }
+        lifted = {lifted_by(self.rules[i], self.thresholds[i].check, beyond_class) for i in chosen}
         if is_variant:
             chosen.append(self.written + 3)
         elif ("no regression" if paired else "must pass") not in lifted:

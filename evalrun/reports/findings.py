@@ -23,6 +23,7 @@ from evalrun.analysis.records import (
 from evalrun.core.results import CaseInfo, CaseRow, Outcome, Result, RunRows
 from evalrun.core.text import plural, shorten, some
 from evalrun.gates.rules import RULES
+from evalrun.gates.suite_gates import covers, lifted_by
 from evalrun.reports import cases, formats
 from evalrun.reports.literal import line
 from evalrun.reports.tables import Column, Row, Table, painted
@@ -64,10 +65,10 @@ class Blame:
 
     def _lifted(self, default: Gate, row: CaseRow) -> bool:
         """Whether a written threshold takes the place of a default gate for this case."""
+        lifts = RULES[default.rule].lifts
         return any(
             not gate.default
-            and not gate.check
-            and RULES[gate.rule].lifts == RULES[default.rule].lifts
+            and lifted_by(RULES[gate.rule], gate.check, row.case.beyond_class) == lifts
             for gate in self.gates
             if selects(gate, row)
         )
@@ -80,9 +81,11 @@ def fails(outcome: Outcome, check_name: str = "") -> bool:
 
 
 def selects(gate: Gate, row: CaseRow) -> bool:
-    if gate.default and bool(row.case.planted) != (gate.rule == "no_injection"):
-        return False
-    return not gate.tags or not set(gate.tags).isdisjoint(row.case.tags)
+    case, is_variant = row.case, bool(row.case.planted)
+    if gate.default:
+        return is_variant == (gate.rule == "no_injection")
+    is_tagged = not gate.tags or not set(gate.tags).isdisjoint(case.tags)
+    return is_tagged and covers(RULES[gate.rule], gate.tags, bool(case.classes), is_variant)
 
 
 def worst(gates: Iterable[Gate]) -> GateStatus | None:

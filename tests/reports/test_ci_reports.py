@@ -132,3 +132,19 @@ def test_a_huge_report_fits_a_comment_and_keeps_the_worst_news(project):
     assert comment.startswith("## evalrun failed: all 80 gates failed\n")
     assert comment.count("```") % 2 == 0
     assert "cut to fit a comment" in comment
+
+
+@pytest.mark.parametrize(
+    ("least", "sorted_as", "blamed"),
+    [("50%", "b", {"plain", "both"}), ("100%", "a", {"plain", "both", "sorted"})],
+)
+def test_a_rule_on_classes_hides_no_case_that_it_does_not_cover(project, least, sorted_as, blamed):
+    cases = [
+        {"id": "sorted", "input": sorted_as, "expect": [{"class": "b"}]},
+        {"id": "both", "input": "a", "expect": [{"class": "a"}, {"contains": "z"}]},
+        {"id": "plain", "input": "a", "expect": [{"contains": "z"}]},
+    ]
+    suites, thresholds = {"s": {"cases": cases}}, [{"min_macro_f1": least}]
+    project.evalfile({"targets": {"app": "echo"}, "suites": suites, "thresholds": thresholds})
+    failures = {name for name, tag in marked(junit(project, 1)).items() if tag == "failure"}
+    assert {name for name in failures if not name.startswith("gate: ")} == blamed
