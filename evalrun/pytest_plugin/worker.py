@@ -82,6 +82,7 @@ def _story(gate: Gate, report: Report, stored: RunRows, suffix: str) -> str:
         scores=tuple(each for each in report.scores if (each.suite, each.target) == key),
         gates=tuple(each for each in report.gates if (each.suite, each.target) == key),
         changes=tuple(each for each in report.changes if (each.suite, each.target) == key),
+        sweeps=(),  # Each is of several targets.
     )
     failed = any(each.status == "fail" for each in part.gates)
     part = replace(part, verdict="fail" if failed else "undecided")

@@ -142,6 +142,14 @@ def test_the_ini_file_can_opt_in_and_a_baseline_sets_the_gates(project):
     }
 
 
+def test_a_gate_can_fail_beside_a_matrix(project):
+    targets = {"plain": "echo", "grid": {"provider": "echo", "matrix": {"system": ["a", "b"]}}}
+    cases = [{"input": "hi", "expect": [{"exact": "bye"}]}]
+    project.evalfile({"targets": targets, "suites": {"s": {"cases": cases}}})
+    run_pytest(project, "--evalrun")
+    assert list(outcomes(project).values()) == ["failure"] * 3
+
+
 def test_a_wrong_evalfile_is_a_collection_error(gated):
     gated.evalfile(EVALFILE.replace("{contains: hello}", "{contians: hello}"))
     ran = run_pytest(gated, "--evalrun")
