@@ -27,8 +27,6 @@ from evalrun.reports import literal, tables
 from evalrun.reports.tables import Column, paragraphs
 from evalrun.store import StoredRun
 
-if TYPE_CHECKING:
-    from evalrun.api.workspace import Workspace
 
 
 Probe = Literal["empty", "echo", "refusal", "other"]
@@ -249,7 +247,7 @@ def lint(
         run, target = newest[suite.name]
         position = run.find_case(suite.name, case.id)
         result = None if position is None else run.result(suite.name, target, position)
-        return result.answer if result and result.status != "error" else None
+        return result.whole_answer if result else None
 
     how = Judging(workspace.db, notify, options)
     return run_blocking(_lint_plan(plan, recall, how, with_judge=with_judge))
@@ -309,11 +307,7 @@ def _summary(lint: Lint) -> Iterator[str]:
 @click.option("--with-judge", is_flag=True, help="Lint judged checks too, which calls the judges.")
 @flags.judging
 @format_option()
-def command(
-    workspace: "Workspace",
-    format: str,
-    **options: Any,
-) -> None:
+def command(workspace: Workspace, format: str, **options: Any) -> None:
     """Find cases that also pass on a worthless answer. Exit 1 if there are any.
 
     Each case is graded on an empty answer, an echo of its prompt, a refusal, and the answers to

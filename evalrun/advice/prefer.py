@@ -249,7 +249,7 @@ def _answer(side: RunRows, row: CaseRow) -> Answer | None:
     results = (
         side.result(row.suite, row.target, row.case.position, o.repeat) for o in row.outcomes
     )
-    return next((result.answer for result in results if result and result.answer), None)
+    return next((result.whole_answer for result in results if result and result.whole_answer), None)
 
 
 def prefer(

@@ -80,6 +80,11 @@ class Result(Record, frozen=True, kw_only=True):
     user: UserPart | None = None
 
     @property
+    def whole_answer(self) -> Answer | None:
+        """None where the target broke: `answer` is then a bill, or an earlier turn's reply."""
+        return self.answer if self.checks else None
+
+    @property
     def user_cost(self) -> float | None:
         return (self.user or _NO_USER).cost
 

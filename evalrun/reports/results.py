@@ -62,18 +62,19 @@ def case_rows(
         if last == (last := (result.suite, result.position)):
             others += 1
             continue
-        asked, answer = stored.case_input(result.suite, case.position), result.answer or _NO_ANSWER
+        asked, whole = stored.case_input(result.suite, case.position), result.whole_answer
+        answer = whole or _NO_ANSWER
         messages = (result.transcript or asked.messages) if result.earlier else asked.messages
         # What follows the last question is the answer's own tool traffic.
         ends = (n for n, m in enumerate(messages, 1) if m.role == "user" and result.earlier)
         messages = messages[: max(ends, default=len(messages))]
-        is_known = result.answer and "tool_calls" not in answer.unreported
+        is_known = whole and "tool_calls" not in answer.unreported
         row = {
             "id": f"{result.suite}/{case.id}" if is_mixed else case.id,
             **({"name": case.name} if case.name else {}),
             **({"tags": case.tags} if case.tags else {}),
             **({"input": as_input(messages)} if messages else {}),
-            "output": result.answer and answer.text,
+            "output": whole and whole.text,
             "tool_calls": list(map(logged_call, tool_steps(answer))) if is_known else None,
             "context": None if "context" in answer.unreported else answer.context,
         }
@@ -180,8 +181,6 @@ def _why(result: Result) -> str:
 
 
 def _details(stored: RunRows, selected: Selected, format: str) -> Iterator[str]:
-    from evalrun.reports import cases
-
     gap = ""
     for case, result in selected:
         lines = cases.lines(case, stored.case_input(result.suite, case.position), result)

@@ -371,3 +371,14 @@ def test_the_failures_of_one_check_become_a_suite(project):
     suite = {"cases": "hard.jsonl", "expect": [{"contains": "{{ label }}"}]}
     project.evalfile({"targets": {"t": logged, "again": "echo"}, "suites": {"s": suite}})
     assert counts(project.json("check")) == (2, 2, 0)
+
+
+def test_a_conversation_that_broke_off_becomes_a_case_without_an_output(project):
+    project.write("app.py", "def answer(prompt): return {'hi': 'Hello.'}[prompt]")
+    target = {"provider": "python", "function": "app.py:answer"}
+    case = {"turns": ["hi", "and now?"], "expect": [{"contains": "now"}]}
+    project.evalfile({"targets": {"t": target}, "suites": {"s": {"cases": [case]}}})
+    assert project.run("run").code == 3
+    row = json.loads(project.run("results", "--as-cases").out)
+    assert row["input"]["messages"][-1]["content"] == "and now?"
+    assert (row["output"], row["tool_calls"]) == (None, None)

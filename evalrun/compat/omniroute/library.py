@@ -195,7 +195,7 @@ def stored_result(stored: StoredRun, case: CaseInfo, result: Result) -> CaseResu
 
 
 def _case_result(name: str, asked: tuple[Message, ...], result: Result) -> CaseResult:
-    answer = result.answer if result.checks else None
+    answer = result.whole_answer
     details = {"actual_snippet": answer.text[:_SNIPPET]} if answer else {}
     for check in ([c for c in result.checks if c.status == "fail"] or result.checks)[:1]:
         details |= {"expected": check.expected, "reason": check.reason}
