@@ -400,7 +400,7 @@ def _summary(found: Calibration | PairCalibration, limit: int) -> Iterator[str]:
     if isinstance(found, Calibration) and found.run:
         yield f"'{found.judge}' in run {found.run}, against labels on {plural(found.total, noun)}."
     else:
-        cost = formats.dollars(None if spend.unpriced else spend.cost)
+        cost = formats.dollars(spend.whole_cost)
         calls = plural(spend.calls, "call")
         yield f"{found.judge} judged {plural(found.total, noun)}: {calls}, cost {cost}."
     if found.errors:

@@ -204,7 +204,7 @@ def _yaml_rows(path: Path) -> Iterator[tuple[dict[str, Any], Place]]:
 async def _judge_all(labels: LabelFile, judge: TargetSpec, how: Judging) -> Calibration:
     tally = Agreement()
 
-    async def hear(row: Labelled) -> None:
+    async def judge_one(row: Labelled) -> None:
         case, (answer,) = row.case, row.answers
         verdict: Status
         try:
@@ -225,14 +225,14 @@ async def _judge_all(labels: LabelFile, judge: TargetSpec, how: Judging) -> Cali
         tally.add(case.position, judged)
 
     async with open_judges({judge.name: judge}, how) as pool:
-        await drain_with(pool, labels, hear)
+        await drain_with(pool, labels, judge_one)
     return tally.calibration(judge.name, pool.spend)
 
 
 async def _judge_pairs(labels: LabelFile, judge: TargetSpec, how: Judging) -> PairCalibration:
     tally = agreement.PairAgreement()
 
-    async def hear(row: Labelled) -> None:
+    async def judge_one(row: Labelled) -> None:
         case, (first, second) = row.case, row.answers
         subject, rubric = checks.Subject(first, case.messages, case), case.checks[0].value
         context = "\n\n".join(first.context or ())
@@ -245,7 +245,7 @@ async def _judge_pairs(labels: LabelFile, judge: TargetSpec, how: Judging) -> Pa
         tally.add(case.position, _picked(row, picks, reason))
 
     async with open_judges({judge.name: judge}, how) as pool:
-        await drain_with(pool, labels, hear)
+        await drain_with(pool, labels, judge_one)
     return tally.calibration(judge.name, pool.spend)
 
 
@@ -289,7 +289,7 @@ def _calibrate(
     suite: str | None = None,
     **options: Any,
 ) -> Calibration | PairCalibration:
-    given = {name: v for name, v in options.items() if v is not None and v is not False}
+    given = flags.given(options)
     if file is not None and run is None and suite is None:
         return _of_file(workspace, file, notify, check, **given)
     if file is not None or run is None:

@@ -62,7 +62,7 @@ def _with_themes(
     options: Calling,
 ) -> Explanation:
     if judge is None or judge is False:
-        if any(value is not None and value is not False for value in options.values()):
+        if flags.given(options):
             raise UsageError("--budget and --cache apply only with --judge")
         return found
 

@@ -127,17 +127,15 @@ def _write(
     if sample < 1:
         raise UsageError("a sample has at least 1 answer")
     stored = workspace.find_run(ref)
-    order, _ = labelling.in_random_order(stored, check, suite)
     held = labels_file.read(labelling.labels_path(workspace))
-    answers = {one.answer for one in order}
-    done = set() if again else answers & labelling.drawn(held, check)
+    waiting, answers, done = labelling.to_label(stored, check, () if again else held, suite)
     if done == answers:
         hint = "add --again for a second opinion"
         raise UsageError(f"every answer of run {stored.run.id} has a label", hint=hint)
     _refuse_to_lose(path, held)
     rows = [
         _row(labelling.shown(*labelling.result_of(stored, one), check), one.answer, check)
-        for one in islice(labelling.distinct(order, done), sample)
+        for one in islice(waiting, sample)
     ]
     names = [*dict.fromkeys([*_WIDTHS, *(name for row in rows for name in row)])]
     cells = [[row.get(name, "") for name in names] for row in rows]
@@ -151,8 +149,8 @@ def _write(
         run=stored.run.id,
         check=check,
         rows=len(rows),
-        answers=len(answers),
-        labelled=len(done),
+        answers=answers,
+        labelled=done,
     )
 
 

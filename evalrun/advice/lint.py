@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from random import Random
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import Any, Literal, Unpack
 
 import click
 from msgspec.structs import replace
@@ -26,8 +26,6 @@ from evalrun.flags import format_option, in_workspace, progress, say, show
 from evalrun.reports import literal, tables
 from evalrun.reports.tables import Column, paragraphs
 from evalrun.store import StoredRun
-
-
 
 Probe = Literal["empty", "echo", "refusal", "other"]
 

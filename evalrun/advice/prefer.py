@@ -200,10 +200,10 @@ async def preferences(
     """`matches`: (suite, target of A, target of B). Cases pair by id, if their input is equal."""
 
     async def compare(suite: str, target_a: str, target_b: str) -> Preference:
-        bins: defaultdict[str, CaseList] = defaultdict(CaseList)
+        lists: defaultdict[str, CaseList] = defaultdict(CaseList)
         examples: dict[int, Example] = {}
 
-        async def hear(rows: tuple[CaseRow, CaseRow]) -> None:
+        async def judge_one(rows: tuple[CaseRow, CaseRow]) -> None:
             info = rows[0].case
             answer_a, answer_b = _answer(a, rows[0]), _answer(b, rows[1])
             found = Preferred("error", f"{'B' if answer_a else 'A'} has no answer")
@@ -217,8 +217,8 @@ async def preferences(
                     )
                 except Stopped as stop:
                     found = Preferred("error", f"not asked: {stop}")
-            bins[found.side].add(info.position, info.id)
-            if found.side in ("a", "b", "error") and bins[found.side].count <= _MOST_EXAMPLES:
+            lists[found.side].add(info.position, info.id)
+            if found.side in ("a", "b", "error") and lists[found.side].count <= _MOST_EXAMPLES:
                 examples[info.position] = Example(
                     case=info.id,
                     side=found.side,
@@ -232,10 +232,10 @@ async def preferences(
             for row_a, row_b in joined(a, b, suite, target_a, target_b)
             if row_a and row_b and row_a.case.input_hash == row_b.case.input_hash
         )
-        await drain_with(pool, paired, hear)
-        for each in bins.values():
+        await drain_with(pool, paired, judge_one)
+        for each in lists.values():
             each.first.sort()
-        sides = {side: listed([bins[side]]) for side in ("a", "b", "tie", "split", "error")}
+        sides = {side: listed([lists[side]]) for side in ("a", "b", "tie", "split", "error")}
         in_order = tuple(example for _, example in sorted(examples.items()))
         return preference(suite, target_a, target_b, sides, in_order)
 
@@ -283,7 +283,7 @@ def render(
     table = tables.render(_COLUMNS, rows, format)
     if format == "csv":
         return table
-    cost = formats.dollars(None if found.spend.unpriced else found.spend.cost)
+    cost = formats.dollars(found.spend.whole_cost)
     words = [
         f"{found.judge} compared the answers in both orders by {quoted(found.rubric, 100)}: "
         f"{plural(found.spend.calls, 'call')}, cost {cost}.",

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from evalrun.analysis.patterns import Pattern, Patterns, Repeated
 from evalrun.analysis.selecting import suites_and_targets
 from evalrun.core.calls import Record
-from evalrun.core.results import CaseInfo, CheckResult, Result, Spend, Status
+from evalrun.core.results import CaseInfo, CheckResult, Result, Spend, Status, with_children
 from evalrun.core.text import shorten
 from evalrun.store import StoredRun
 
@@ -190,7 +190,9 @@ def explained(stored: StoredRun, suite: str | None, target: str | None) -> Expla
 def failed_checks(result: Result, check_name: str = "") -> list[CheckResult]:
     """The checks behind a result's status; or, for a result that passed, those of that name."""
     if result.status == "pass":
-        return [c for c in _every(result.checks) if c.name == check_name and c.status == "fail"]
+        return [
+            c for c in with_children(result.checks) if c.name == check_name and c.status == "fail"
+        ]
     behind = [c for c in result.checks if c.status == result.status and c.gate]
     # With `pass_score`, a case can fall short although no check failed.
     return behind or [c for c in result.checks if c.gate and c.score is not None and c.score < 1]
@@ -246,9 +248,3 @@ def _pooled(causes: list[Cause]) -> Cause:
         repeat=first.repeat,
         positions=tuple(positions),
     )
-
-
-def _every(checks: Iterable[CheckResult]) -> Iterator[CheckResult]:
-    for check in checks:
-        yield check
-        yield from _every(check.children)

@@ -28,11 +28,11 @@ class CaseList:
             self.first.append((position, case))
 
 
-def listed(bins: Iterable[CaseList]) -> Cases:
-    """The cases of several bins, in case order."""
-    bins = list(bins)
-    first = islice(merge(*(each.first for each in bins)), MOST_CASES_LISTED)
-    return Cases(count=sum(each.count for each in bins), ids=tuple(case for _, case in first))
+def listed(lists: Iterable[CaseList]) -> Cases:
+    """The cases of several lists, in case order."""
+    lists = list(lists)
+    first = islice(merge(*(each.first for each in lists)), MOST_CASES_LISTED)
+    return Cases(count=sum(each.count for each in lists), ids=tuple(case for _, case in first))
 
 
 def named(cases: Cases) -> str:

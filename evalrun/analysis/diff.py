@@ -18,7 +18,7 @@ _Tally = Counter[tuple[int, int, int, int]]  # Cases, by the passes and asks of 
 
 _FIGURES: dict[str, Callable[[Outcome], float | None]] = {
     "cost": lambda outcome: outcome.target_cost,
-    "tokens": lambda outcome: used.input + used.output if (used := outcome.usage) else None,
+    "tokens": lambda outcome: outcome.tokens,
     "latency": lambda outcome: outcome.latency,
     "first_token": lambda outcome: outcome.first_token,
 }
@@ -178,31 +178,31 @@ class _PairedMeans:
 def _compare(a: _Side, b: _Side, suite: str, target_a: str, target_b: str) -> tuple[Pair, _Tally]:
     whole_a, whole_b = suite not in a.filtered, suite not in b.filtered
     pairs: _Tally = Counter()
-    bins: defaultdict[str, CaseList] = defaultdict(CaseList)
+    lists: defaultdict[str, CaseList] = defaultdict(CaseList)
     regraded, means = 0, _PairedMeans()
     both = _join(a.rows(suite, target_a), b.rows(suite, target_b))
     for order, (row_a, row_b) in enumerate(both):
         if row_a is None or row_b is None:
             if row_a and whole_b:
-                bins["removed"].add(order, row_a.case.id)
+                lists["removed"].add(order, row_a.case.id)
             elif row_b and whole_a:
-                bins["added"].add(order, row_b.case.id)
+                lists["added"].add(order, row_b.case.id)
             continue
         case_a, case_b = row_a.case, row_b.case
         if case_a.grading_hash != case_b.grading_hash or case_a.input_hash != case_b.input_hash:
             regraded += case_a.grading_hash != case_b.grading_hash
-            bins["changed"].add(order, case_b.id)
+            lists["changed"].add(order, case_b.id)
             continue
         (passed_a, failed_a, _, _), _ = counted(row_a)
         (passed_b, failed_b, _, _), _ = counted(row_b)
         asked_a, asked_b = passed_a + failed_a, passed_b + failed_b
         if not asked_a or not asked_b:
-            bins["errored"].add(order, case_b.id)
+            lists["errored"].add(order, case_b.id)
             continue
         means.add(row_a, row_b)
         pairs[passed_a, asked_a, passed_b, asked_b] += 1
         if gain := passed_b * asked_a - passed_a * asked_b:
-            bins["fixed" if gain > 0 else "regressed"].add(order, case_b.id)
+            lists["fixed" if gain > 0 else "regressed"].add(order, case_b.id)
     count = pairs.total()
     pair = Pair(
         suite=suite,
@@ -216,13 +216,13 @@ def _compare(a: _Side, b: _Side, suite: str, target_a: str, target_b: str) -> tu
         interval=paired.difference_interval(pairs) if count else None,
         p_value=paired.two_sided_p_value(pairs) if count else None,
         real_drop=False,
-        regressed=listed([bins["regressed"]]),
-        fixed=listed([bins["fixed"]]),
-        added=listed([bins["added"]]),
-        removed=listed([bins["removed"]]),
-        changed=listed([bins["changed"]]),
+        regressed=listed([lists["regressed"]]),
+        fixed=listed([lists["fixed"]]),
+        added=listed([lists["added"]]),
+        removed=listed([lists["removed"]]),
+        changed=listed([lists["changed"]]),
         regraded=regraded,
-        errored=listed([bins["errored"]]),
+        errored=listed([lists["errored"]]),
         mean_a=means.of_side(0),
         mean_b=means.of_side(1),
     )

@@ -7,8 +7,8 @@ keys. A case is one observation, however often it was asked.
 from collections.abc import Iterator, Sequence
 from math import comb, erfc, prod, sqrt
 
-from evalrun.analysis.counting import counted
 from evalrun.analysis.records import Factor, Level, Sweep
+from evalrun.analysis.selecting import graded_by_all
 from evalrun.core.results import RunRows, SuiteInfo, TargetInfo
 
 _CHANCE = 0.05  # That any key of a sweep is said to matter when none does.
@@ -53,10 +53,8 @@ def _sweep(rows: RunRows, suite: SuiteInfo, grid: Sequence[TargetInfo]) -> Sweep
 
 def _passes(rows: RunRows, suite: SuiteInfo, grid: Sequence[TargetInfo]) -> Iterator[list[int]]:
     """How often each target passed, for each case that all of them have every grade for."""
-    for case_rows in zip(*(rows.rows(suite.name, each.name) for each in grid), strict=True):
-        counts = [counted(row)[0] for row in case_rows]
-        if all(passed + failed == suite.repeats for passed, failed, *_ in counts):
-            yield [each[0] for each in counts]
+    for across in graded_by_all(rows, suite, [target.name for target in grid]):
+        yield [sum(outcome.status == "pass" for outcome in row.outcomes) for row in across]
 
 
 class _Key:

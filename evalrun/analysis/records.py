@@ -287,3 +287,21 @@ class Scorecard(Record, frozen=True, kw_only=True):
     checks: tuple[Slice, ...] = ()
     scores: tuple[Score, ...] = ()  # What was pooled: each suite on each target of each run.
     cost: float | None = None
+
+
+class Forecast(Record, frozen=True, kw_only=True):
+    """Tool rounds and retries depend on the answers, so they are not counted.
+
+    A simulated user is taken to use all of its turns.
+    """
+
+    results: int
+    calls: int
+    cost: float | None  # Dollars; None when some call has no known price.
+    priced_cost: float  # Of the calls that have one.
+    judge_calls: int  # Of `calls`.
+    # On top of those: the extra asks of a baseline, or of a comparison in which nothing changed.
+    extra_calls: int = 0
+    extra_cost: float | None = 0.0
+    user_calls: int = 0  # Of `calls`,
+    user_cost: float | None = 0.0  # and of `cost`.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from evalrun.analysis.records import MOST_CASES_LISTED, Regression, Report
+from evalrun.analysis.records import MOST_CASES_LISTED, Forecast, Regression, Report
 from evalrun.analysis.scores import summarize
 from evalrun.analysis.selecting import left_out
 from evalrun.api.gating import ask_stored, stored_with_plan
@@ -24,7 +24,7 @@ from evalrun.core.text import some
 from evalrun.engine import passes
 from evalrun.engine.describing import new_run
 from evalrun.engine.evidence import buy_evidence
-from evalrun.engine.forecast import Forecast, forecast
+from evalrun.engine.forecast import forecast
 from evalrun.engine.session import Observer
 from evalrun.gates import baselines
 from evalrun.gates.rules import RULES

@@ -7,20 +7,19 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from evalrun.analysis.records import Gate, Report
+from evalrun.analysis.records import Forecast, Gate, Report
 from evalrun.analysis.scores import summarize
 from evalrun.api.reuse import require_current
-from evalrun.api.running import Launch, as_it_was, launch, plan_for, resumable
+from evalrun.api.running import Launch, as_it_was, forecast_of, launch, plan_for
 from evalrun.api.workspace import Workspace
 from evalrun.core.baselines import Baseline
 from evalrun.core.errors import UsageError
-from evalrun.core.options import RunOptions, selection_of, shard_of
+from evalrun.core.options import RunOptions, selection_of
 from evalrun.core.plan import Plan, Selection
 from evalrun.core.results import RunRows
 from evalrun.engine import passes
 from evalrun.engine.describing import unchanged_part
 from evalrun.engine.evidence import buy_evidence
-from evalrun.engine.forecast import Forecast, forecast
 from evalrun.engine.session import Observer, Session, Unobserved
 from evalrun.gates import baselines
 from evalrun.gates.pairing import OtherSide
@@ -86,15 +85,12 @@ async def dry_run(
     workspace: Workspace, options: RunOptions, baseline: str | None, against: str | None
 ) -> Forecast:
     planned = plan_for(workspace, options, calling=False, against=against)
-    ref, shard = options.get("resume"), shard_of(options)
-    resumed = resumable(workspace, ref, planned, shard) if ref else None
     usual = _USUAL_ASKS_STORED if baseline or planned.baseline else 0
     if planned.selection.against is not None:
         with other_side(workspace, planned, baseline, Unobserved()):
             both_sides = any(RULES[each.rule].asks_all_old for each in planned.thresholds)
             usual = _USUAL_ASKS_LIVE + both_sides
-    shard = resumed.run.shard if resumed else shard
-    return await forecast(planned, shard, resumed, extra_asks=lambda _: usual)
+    return await forecast_of(workspace, planned, options, usual)
 
 
 @contextmanager

@@ -1,6 +1,12 @@
 """Grading one answer that the caller already has. Nothing is stored."""
 
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
 from evalrun import checks
+from evalrun.api.workspace import Location, run_blocking
+from evalrun.config import compile_case, find_evalfile
 from evalrun.core.errors import TargetError, UsageError
 from evalrun.core.plan import Case, TargetSpec
 from evalrun.core.results import Result
@@ -9,8 +15,16 @@ from evalrun.engine.judging import Judging, open_judges
 from evalrun.providers.outputs import answer_from
 
 
-async def grade_answer(case: Case, output: object, judges: dict[str, TargetSpec]) -> Result:
+def grade_answer(
+    written: Mapping[str, Any], output: object, judge: str | None, evalfile: Location | None
+) -> tuple[Case, Result]:
     """`output` is text, or a dict as a python target returns."""
+    found = find_evalfile(Path(evalfile)) if evalfile else None
+    case, judges = compile_case(written, evalfile=found, judge=judge)
+    return case, run_blocking(_graded(case, output, judges))
+
+
+async def _graded(case: Case, output: object, judges: dict[str, TargetSpec]) -> Result:
     if case.turns:
         raise UsageError("a case with turns needs a target: one answer cannot stand for them all")
     try:

@@ -23,7 +23,7 @@ from evalrun.core.calls import Message, Record
 from evalrun.core.codec import digest
 from evalrun.core.errors import UsageError, did_you_mean, shown_path
 from evalrun.core.git import GitError, Repository
-from evalrun.core.results import CaseInput, CheckResult, Result
+from evalrun.core.results import CaseInput, CheckResult, Result, with_children
 from evalrun.core.secrets import mask
 from evalrun.core.steps import tool_steps
 from evalrun.core.text import as_text, shorten, some
@@ -114,9 +114,14 @@ def distinct(order: Iterable[Graded], without: Iterable[str] = ()) -> Iterator[G
             yield one
 
 
-def drawn(labels: Iterable[Label], check: str) -> set[str]:
-    """The answers that have been labelled as part of a random sample."""
-    return {label.answer for label in labels if label.check == check and label.random}
+def to_label(
+    stored: StoredRun, check: str, held: Iterable[Label], suite: str | None = None
+) -> tuple[Iterator[Graded], int, int]:
+    """The answers that no random sample has had yet, the count of all, and of those it has had."""
+    order, _ = in_random_order(stored, check, suite)
+    answers = {one.answer for one in order}
+    done = answers & {label.answer for label in held if label.check == check and label.random}
+    return distinct(order, done), len(answers), len(done)
 
 
 def checks_named(checks: Sequence[CheckResult], name: str) -> list[CheckResult]:
@@ -132,9 +137,9 @@ def check_names(stored: StoredRun, suite: str | None = None) -> list[str]:
     """Those with a judge first, then the others that have names, then the rest."""
     ranks: dict[str, tuple[bool, bool]] = {}
     for _, result in stored.results(suite=suite):
-        for check in _within(result.checks):
+        for check in with_children(result.checks):
             if check.name not in ranks and (check.named or not check.children):
-                has_judge = any(one.kind in judged.CHECKS for one in _within([check]))
+                has_judge = any(one.kind in judged.CHECKS for one in with_children([check]))
                 ranks[check.name] = not has_judge, not check.named
     return sorted(ranks, key=ranks.__getitem__)
 
@@ -155,7 +160,7 @@ def shown(asked: CaseInput, result: Result, check: str) -> Shown:
         if call not in earlier
         for got in [step.error or step.output]
     ]
-    own = _within(checks_named(result.checks, check))
+    own = with_children(checks_named(result.checks, check))
     return Shown(
         case=result.case,
         input=_question(messages) or as_text(asked.vars or None),
@@ -166,7 +171,7 @@ def shown(asked: CaseInput, result: Result, check: str) -> Shown:
 
 
 def reason(result: Result, check: str) -> str:
-    own = _within(checks_named(result.checks, check))
+    own = with_children(checks_named(result.checks, check))
     return "\n".join(one.reason for one in own if one.reason and not one.children)
 
 
@@ -239,12 +244,6 @@ def _said(messages: Iterable[Message]) -> list[object]:
 def _question(messages: Sequence[Message]) -> str:
     alone = len(messages) == 1 and messages[0].role == "user" and not messages[0].images
     return messages[0].content if alone else transcript(messages)
-
-
-def _within(checks: Iterable[CheckResult]) -> Iterator[CheckResult]:
-    for check in checks:
-        yield check
-        yield from _within(check.children)
 
 
 def _nothing_graded(stored: StoredRun, check: str, suite: str | None, ungraded: int) -> UsageError:

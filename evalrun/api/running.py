@@ -10,7 +10,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from evalrun import targets, workers
-from evalrun.analysis.records import Report
+from evalrun.analysis.records import Forecast, Report
 from evalrun.analysis.scores import summarize
 from evalrun.api import reuse
 from evalrun.api.workspace import Workspace
@@ -22,8 +22,8 @@ from evalrun.core.results import AppFiles, Run, RunStatus, SuiteInfo
 from evalrun.core.secrets import mask_message
 from evalrun.engine import passes
 from evalrun.engine.app_files import Project, Watch
-from evalrun.engine.describing import asks_alike, differences, new_run, stored_cases
-from evalrun.engine.forecast import Forecast, forecast
+from evalrun.engine.describing import differences, new_run, stored_cases
+from evalrun.engine.forecast import forecast
 from evalrun.engine.session import Observer, Session, open_session
 from evalrun.store import RunWriter, Store, StoredRun
 from evalrun.store.runs import UNDER_WAY, timestamp
@@ -254,11 +254,18 @@ async def run(
 
 
 async def dry_run(workspace: Workspace, options: RunOptions) -> Forecast:
-    plan, shard = plan_for(workspace, options, calling=False), shard_of(options)
-    if ref := options.get("resume"):
-        old = resumable(workspace, ref, plan, shard)
-        return await forecast(plan, old.run.shard, old)
-    return await forecast(plan, shard)
+    return await forecast_of(workspace, plan_for(workspace, options, calling=False), options)
+
+
+async def forecast_of(
+    workspace: Workspace, plan: Plan, options: RunOptions, extra_asks: float = 0
+) -> Forecast:
+    """Of a new run, or of what is left of the one that `resume` names."""
+    ref, shard = options.get("resume"), shard_of(options)
+    old = resumable(workspace, ref, plan, shard) if ref else None
+    return await forecast(
+        plan, old.run.shard if old else shard, old, extra_asks=lambda _: extra_asks
+    )
 
 
 async def regrade(
@@ -288,9 +295,11 @@ async def regrade(
         label=options.get("label") or "",
         origin=f"regrade of {old.run.id}",
     )
-    # A run stores today's prompts, so only `setup` can tell later that it was asked with others.
-    alike = {s.name for s in today.suites if s.name in ran and asks_alike(s, ran[s.name], old)}
-    infos = (each if each.name in alike else replace(each, setup="") for each in record.suites)
+    # A run stores today's prompts, so only this hash can tell later that it was asked otherwise.
+    alike = {
+        s.name for s in today.suites if s.name in ran and reuse.asks_alike(s, ran[s.name], old)
+    }
+    infos = (each if each.name in alike else replace(each, setup_hash="") for each in record.suites)
     record = replace(record, suites=tuple(infos))
     # The answers stay those of the app as it was. A judge that is an app is asked today.
     of_app = targets.apps_among(today.targets.values()) or any(
@@ -319,7 +328,7 @@ def as_it_was(stored: StoredRun) -> Selection:
 
 def _as_regraded(suite: Suite, then: SuiteInfo) -> Suite:
     """Today's checks on what was asked then. Only if that is the same can it be asked again."""
-    same = suite.asking == then.asking
+    same = suite.asking_hash == then.asking_hash
     return replace(
         suite,
         cases=() if then.skipped else suite.cases,
@@ -327,8 +336,8 @@ def _as_regraded(suite: Suite, then: SuiteInfo) -> Suite:
         targets=then.targets,
         filtered_targets=then.filtered_targets,
         repeats=then.repeats,
-        asking=then.asking,
-        fingerprint=suite.fingerprint if same else digest(suite.fingerprint, then.asking),
+        asking_hash=then.asking_hash,
+        fingerprint=suite.fingerprint if same else digest(suite.fingerprint, then.asking_hash),
     )
 
 

@@ -1,20 +1,19 @@
 """`baseline save`, `update` and `accept`."""
 
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
 from evalrun import flags
 from evalrun.cli.running import attend, forecast_and_exit, refuse_dry_run_of
-from evalrun.flags import command_suffix, format_option, in_workspace, say, show
+from evalrun.flags import Command, command_suffix, format_option, in_workspace, say, show
 
 if TYPE_CHECKING:
     from evalrun.api.baselines import SavedBaseline
     from evalrun.api.workspace import Workspace
     from evalrun.core.options import RunOptions
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 _MOST_WORSE = 20
 

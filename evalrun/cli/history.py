@@ -214,19 +214,18 @@ def diff(
     from evalrun.api import history
     from evalrun.reports.diff import render
 
-    if rubric is None and any(v is not None and v is not False for v in options.values()):
+    if rubric is None and flags.given(options):
         raise click.UsageError("--judge, --budget and --cache apply only with --prefer")
     pairs, rows_a, rows_b = history.diff(workspace, a, b)
     chunks = render(pairs, rows_a, rows_b, format, limit=limit)
     dropped = any(pair.real_drop for pair in pairs)
     undecided = any(not pair.paired or pair.errored.count for pair in pairs)
     if rubric is not None:
-        from evalrun.advice import prefer as report
-        from evalrun.advice.prefer import prefer
+        from evalrun.advice import prefer
 
         with progress(quiet=True):
-            found = prefer(workspace, a, b, rubric, notify=say, **options)
-        chunks = report.render(found, chunks, format, limit=limit)
+            found = prefer.prefer(workspace, a, b, rubric, notify=say, **options)
+        chunks = prefer.render(found, chunks, format, limit=limit)
         dropped |= any(pair.winner == "A" for pair in found.pairs)
         undecided |= any(pair.errored.count for pair in found.pairs)
     show(chunks)

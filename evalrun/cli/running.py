@@ -10,10 +10,9 @@ from evalrun.cli import report_files
 from evalrun.flags import command_suffix, format_option, in_workspace, progress, say, show
 
 if TYPE_CHECKING:
-    from evalrun.analysis.records import Report
+    from evalrun.analysis.records import Forecast, Report
     from evalrun.api.workspace import Workspace
     from evalrun.core.options import RunOptions
-    from evalrun.engine.forecast import Forecast
     from evalrun.engine.session import Observer
     from evalrun.store import StoredRun
 
@@ -175,18 +174,7 @@ def forecast_and_exit(forecasting: Coroutine[Any, Any, "Forecast"], format: str)
 
     with progress(quiet=True):
         found = run_blocking(forecasting)
-    show(
-        listings.render_forecast(
-            found.results,
-            found.calls,
-            found.judge_calls,
-            found.cost,
-            format,
-            (found.extra_calls, found.extra_cost),
-            (found.user_calls, found.user_cost),
-            found.priced_cost,
-        )
-    )
+    show(listings.render_forecast(found, format))
     raise SystemExit(0)
 
 

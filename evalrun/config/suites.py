@@ -136,7 +136,7 @@ def read_suite(
         isinstance(written.get(key), Map) for key in ("system", "prompt")
     )
     params, max_steps = bare(written.get("params", {})), int(written.get("max_steps", 8))
-    asking = digest(hashes.tobytes(), repeats, max_steps, params, list(map(_of_tool, tools)))
+    asking_hash = digest(hashes.tobytes(), repeats, max_steps, params, list(map(_of_tool, tools)))
     suite = Suite(
         name=name,
         cases=spool,
@@ -151,9 +151,9 @@ def read_suite(
         max_steps=max_steps,
         latency_limit=facts.latency_limit,
         params=params,
-        fingerprint=digest(asking, gradings.tobytes()),
-        asking=asking,
-        setup=digest(max_steps, params, own_settings, list(map(_of_tool, tools))),
+        fingerprint=digest(asking_hash, gradings.tobytes()),
+        asking_hash=asking_hash,
+        setup_hash=digest(max_steps, params, own_settings, list(map(_of_tool, tools))),
         place=written.place,
     )
     return suite, facts

@@ -33,11 +33,8 @@ class Repository:
     @classmethod
     def find(cls, folder: Path) -> Self | None:
         """None outside a repository, and where git is missing or refuses to read it."""
-        real = folder.resolve()
-        if not any((parent / ".git").exists() for parent in (real, *real.parents)):
-            return None
         try:
-            return cls.around(folder)
+            return cls.around(folder) if _is_in_repository(folder) else None
         except GitError:
             return None
 
@@ -106,6 +103,17 @@ class Repository:
         for entry, name in zip(fields[::2], fields[1::2], strict=True):
             mode, _, before, *_ = entry.removeprefix(":").split()
             yield name, mode, before
+
+
+def head_commit(folder: Path) -> str:
+    """The commit that is checked out, or "" if there is none."""
+    return Repository(folder).object("HEAD") if _is_in_repository(folder) else ""
+
+
+def _is_in_repository(folder: Path) -> bool:
+    """It spares starting git."""
+    real = folder.resolve()
+    return any((parent / ".git").exists() for parent in (real, *real.parents))
 
 
 def merge_base(flag: str, revision: str, folder: Path) -> tuple[Repository, str]:

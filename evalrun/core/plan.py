@@ -161,8 +161,8 @@ class Suite(Record, frozen=True, kw_only=True):
     latency_limit: float | None = None  # Of its strictest `latency` check.
     params: dict[str, Any] = {}
     fingerprint: str = ""  # Of the selected cases as rendered, and of the settings above.
-    asking: str = ""  # The same, without the checks.
-    setup: str = ""  # Of that, just the tools, models and parameters.
+    asking_hash: str = ""  # The same, without the checks.
+    setup_hash: str = ""  # Of that, just the tools, models and parameters.
     place: Place | None = None
 
 

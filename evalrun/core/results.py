@@ -1,9 +1,10 @@
 """The rows that running a plan yields. Everything else is computed from them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 from typing import Any, Literal, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from evalrun.core.calls import Answer, MemberCall, Message, Record, Usage, total_cost, total_usage
 from evalrun.core.errors import Place
@@ -38,6 +39,13 @@ class CheckResult(Record, frozen=True, kw_only=True):
     lasting: bool = False  # Its error would come again on this answer.
     replies: tuple[str, ...] = ()  # A judge's raw replies, when no verdict could be read.
     place: Place | None = None
+
+
+def with_children(checks: Iterable[CheckResult]) -> Iterator[CheckResult]:
+    """Each check, and those inside it at any depth."""
+    for check in checks:
+        yield check
+        yield from with_children(check.children)
 
 
 class UserPart(Record, frozen=True, kw_only=True):
@@ -253,9 +261,9 @@ class SuiteInfo(Record, frozen=True, kw_only=True):
     skipped: str = ""
     skipped_cases: dict[str, str] = {}
     title: str = ""
-    fingerprint: str = ""
-    asking: str = ""
-    setup: str = ""
+    fingerprint: str = ""  # These three are as in Suite.
+    asking_hash: str = field(default="", name="asking")
+    setup_hash: str = field(default="", name="setup")
 
 
 class TargetInfo(Record, frozen=True, kw_only=True):
@@ -278,6 +286,11 @@ class Spend(Record, frozen=True, kw_only=True):
     retries: int = 0
     cost: float = 0.0  # Of the calls with a known price.
     unpriced: int = 0
+
+    @property
+    def whole_cost(self) -> float | None:
+        """None when some call has no known price."""
+        return None if self.unpriced else self.cost
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(**{n: getattr(self, n) + getattr(other, n) for n in self.__struct_fields__})
@@ -327,6 +340,14 @@ class Run(Record, frozen=True, kw_only=True):
     def is_finished(self) -> bool:
         """It asked all that it meant to: every case, or enough of them for a verdict."""
         return self.status == "completed" or self.stopped.startswith(SETTLED)
+
+    @property
+    def seconds(self) -> float | None:
+        """From its start to its end, if it has one."""
+        if not self.finished:
+            return None
+        start, end = map(datetime.fromisoformat, (self.started, self.finished))
+        return (end - start).total_seconds()
 
     @property
     def expected(self) -> int:

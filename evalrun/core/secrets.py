@@ -79,7 +79,7 @@ _NAMES = frozenset(
     {"id", "ids", "name", "label", "tags", "exclude_tags", "check", "check_names", "kind", "rule"}
     | {"suite", "suites", "case", "cases", "target", "targets", "filtered_targets", "members"}
     | {"models", "combos", "judge", "served_by", "status", "role", "file", "evalfile", "group"}
-    | {"fingerprint", "asking", "input_hash", "grading_hash", "git_commit", "changed"}
+    | {"fingerprint", "asking_hash", "input_hash", "grading_hash", "git_commit", "changed"}
 )
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from evalrun.analysis.records import Forecast
 from evalrun.checks import needs
-from evalrun.core.calls import Message, Record, Request, total_cost
+from evalrun.core.calls import Message, Request, total_cost
 from evalrun.core.plan import Plan, Suite, all_checks
 from evalrun.core.results import share_of
 from evalrun.engine.examiner import Ask, is_recording
@@ -17,24 +18,6 @@ from evalrun.targets import estimate
 _JUDGED_TEXT = Message(role="user", content="word " * 500)
 # And this for a conversation at its middle.
 _TALK = (Message(role="assistant", content="word " * 400),)
-
-
-class Forecast(Record, frozen=True, kw_only=True):
-    """Tool rounds and retries depend on the answers, so they are not counted.
-
-    A simulated user is taken to use all of its turns.
-    """
-
-    results: int
-    calls: int
-    cost: float | None  # Dollars; None when some call has no known price.
-    priced_cost: float  # Of the calls that have one.
-    judge_calls: int  # Of `calls`.
-    # On top of those: the extra asks of a baseline, or of a comparison in which nothing changed.
-    extra_calls: int = 0
-    extra_cost: float | None = 0.0
-    user_calls: int = 0  # Of `calls`,
-    user_cost: float | None = 0.0  # and of `cost`.
 
 
 async def forecast(

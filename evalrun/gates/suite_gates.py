@@ -1,6 +1,5 @@
 """The gates of one suite on one target, gathered a row at a time."""
 
-from evalrun.gates.rule import Rule
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -11,7 +10,7 @@ from evalrun.core.plan import Threshold
 from evalrun.core.results import CaseInfo, CaseRow
 from evalrun.gates.comparison import States
 from evalrun.gates.pairing import Before, Pairing
-from evalrun.gates.rule import Judgement, ungraded
+from evalrun.gates.rule import Judgement, Rule, ungraded
 from evalrun.gates.rules import RULES
 from evalrun.gates.rules.rates import ADDED_MUST_PASS, MUST_PASS
 from evalrun.gates.tally import Meter, Selected, Tally
@@ -23,8 +22,6 @@ _DEFAULTS = (
     Threshold(rule="max_drop", limit=0),
     Threshold(rule="no_injection", limit=0),
 )
-
-
 
 
 def covers(rule: Rule, tags: Sequence[str], has_class: bool, is_variant: bool) -> bool:

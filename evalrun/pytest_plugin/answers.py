@@ -1,15 +1,13 @@
 """The `check_answer` fixture."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import pytest
 
-from evalrun import config
 from evalrun.analysis.causes import why
 from evalrun.api.grading import grade_answer
-from evalrun.api.workspace import Location, run_blocking
+from evalrun.api.workspace import Location
 from evalrun.core.errors import UsageError
 from evalrun.core.results import CaseInput, Result
 from evalrun.reports.cases import explain, remark
@@ -32,9 +30,7 @@ class CheckAnswer:
         __tracebackhide__ = True
         written = {**case, "expect": [*checks, *case.get("expect", ())]}
         try:
-            found = config.find_evalfile(Path(evalfile)) if evalfile else None
-            made, judges = config.compile_case(written, evalfile=found, judge=judge)
-            result = run_blocking(grade_answer(made, answer, judges))
+            made, result = grade_answer(written, answer, judge, evalfile)
         except UsageError as error:
             raise pytest.fail.Exception(str(error)) from None
         if result.status == "pass":

@@ -12,7 +12,6 @@ from typing import NamedTuple
 from xml.sax.saxutils import escape, quoteattr
 
 import click
-from click import unstyle
 
 from evalrun.analysis import causes
 from evalrun.analysis.records import Gate, Report
@@ -44,7 +43,7 @@ def render(report: Report, stored: RunRows) -> Iterator[str]:
     skipped = [suite for suite in report.run.suites if suite.skipped and suite.name not in named]
     total = sum((count for count, _ in tallies), Counter(skipped=len(skipped)))
     yield '<?xml version="1.0" encoding="UTF-8"?>\n'
-    seconds = max(0.0, wording.elapsed(report.run) or 0.0)
+    seconds = max(0.0, report.run.seconds or 0.0)
     yield f'<testsuites name="evalrun" {_totals(total)} time="{seconds:.3f}">\n'
     for group, (count, took) in zip(groups, tallies, strict=True):
         name = cases.subject(group.suite, group.target)
@@ -72,7 +71,7 @@ def _suite(
 def _classes(report: Report, group: _Group) -> Iterator[str]:
     own = [s for s in report.scores if (s.suite, s.target) == (group.suite, group.target)]
     shown = tables.paragraphs(tables.render(*table, "table") for table in classes.tables(own))
-    if text := unstyle("".join(shown)):
+    if text := click.unstyle("".join(shown)):
         yield f"    <system-out>{escape(_legal(text))}</system-out>\n"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
 
-from evalrun.analysis.records import Scorecard
+from evalrun.analysis.records import Forecast, Scorecard
 from evalrun.core.text import as_text, plural, shorten, some
 from evalrun.reports import formats, literal, scores, tables
 from evalrun.reports.formats import plain
@@ -73,7 +73,7 @@ def as_json(entry: RunEntry) -> dict[str, Any]:
         "errors": entry.errors,
         "pass_rate": entry.passed / run.expected if run.expected else None,
         "calls": run.spend.calls,
-        "cost": None if run.spend.unpriced else run.spend.cost,
+        "cost": run.spend.whole_cost,
         "shard": run.shard,
         "stopped": run.stopped,
         "origin": run.origin,
@@ -210,21 +210,19 @@ def _written(value: Any, *, nested: bool = False) -> str:
     return f"'{value}'" if isinstance(value, str) else "null" if value is None else as_text(value)
 
 
-def render_forecast(
-    results: int,
-    calls: int,
-    judge_calls: int,
-    cost: float | None,
-    format: str,
-    extra: tuple[int, float | None] = (0, 0.0),
-    user: tuple[int, float | None] = (0, 0.0),
-    priced_cost: float = 0.0,
-) -> Iterator[str]:
+def render_forecast(found: Forecast, format: str) -> Iterator[str]:
+    results, calls, judge_calls, cost = found.results, found.calls, found.judge_calls, found.cost
     fields = {"results": results, "calls": calls, "judge_calls": judge_calls, "cost": cost}
-    partly_priced = cost is None and priced_cost > 0
-    fields |= {"priced_cost": priced_cost} if partly_priced else {}
-    fields |= {"extra_calls": extra[0], "extra_cost": extra[1]} if extra[0] else {}
-    fields |= {"user_calls": user[0], "user_cost": user[1]} if user[0] else {}
+    partly_priced = cost is None and found.priced_cost > 0
+    fields |= {"priced_cost": found.priced_cost} if partly_priced else {}
+    fields |= (
+        {"extra_calls": found.extra_calls, "extra_cost": found.extra_cost}
+        if found.extra_calls
+        else {}
+    )
+    fields |= (
+        {"user_calls": found.user_calls, "user_cost": found.user_cost} if found.user_calls else {}
+    )
     if format == "json":
         return json_document(fields)
     if format != "table":
@@ -236,16 +234,19 @@ def render_forecast(
         f"Dry run: {plural(results, 'result')} from {plural(calls, 'call')}{judged}, {price}.\n"
     ]
     if partly_priced:
-        lines.append(f"Those with a known price come to about {formats.dollars(priced_cost)}.\n")
-    if user[0]:
-        part = "" if user[1] is None else f" and about {formats.dollars(user[1])}"
+        known = formats.dollars(found.priced_cost)
+        lines.append(f"Those with a known price come to about {known}.\n")
+    if found.user_calls:
+        part = "" if found.user_cost is None else f" and about {formats.dollars(found.user_cost)}"
         lines.append(
-            f"Of that, simulated users take {plural(user[0], 'call')}{part}, "
+            f"Of that, simulated users take {plural(found.user_calls, 'call')}{part}, "
             "if every conversation runs to max_turns.\n"
         )
-    if extra[0]:
-        more = "" if extra[1] is None else f", for about {formats.dollars(extra[1])}"
-        lines.append(f"Extra asks add about {plural(extra[0], 'call')}{more}.\n")
+    if found.extra_calls:
+        more = (
+            "" if found.extra_cost is None else f", for about {formats.dollars(found.extra_cost)}"
+        )
+        lines.append(f"Extra asks add about {plural(found.extra_calls, 'call')}{more}.\n")
     if calls:
         lines.append(
             "Tool rounds, retries and re-asks would add to that; reused answers take away.\n"

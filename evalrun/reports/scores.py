@@ -6,7 +6,7 @@ from evalrun.analysis.records import Report, Score, Slice
 from evalrun.core.text import plural
 from evalrun.reports import classes, formats
 from evalrun.reports.cases import subject
-from evalrun.reports.findings import Blame, worst
+from evalrun.reports.findings import worst
 from evalrun.reports.tables import Column, Row, Table, without_blanks
 
 COUNTS = [
@@ -156,7 +156,7 @@ def _cell(score: Score, name: str) -> object:
 
 
 def _status(report: Report, score: Score) -> str | None:
-    return worst(Blame(report, score.suite, score.target).gates)
+    return worst(report.gates_of(score.suite, score.target))
 
 
 def _has_partial_scores(score: Score) -> bool:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import islice
 
 from msgspec.structs import replace
@@ -13,7 +12,7 @@ from evalrun.core.results import Run
 from evalrun.core.text import plural, some
 from evalrun.reports import formats
 from evalrun.reports.cases import subject
-from evalrun.reports.findings import Blame, worst
+from evalrun.reports.findings import worst
 
 GATE_WORDS = {"pass": "held", "fail": "failed", "undecided": "undecided", "skipped": "skipped"}
 _MOST_REASONS = 5
@@ -114,7 +113,7 @@ def changes(report: Report, found: BaselineChanges) -> Iterator[str]:
     facts = [f"{plural(found.paired, 'case')} paired"]
     if found.delta:
         facts.append(f"pass rate {formats.points(found.delta)} points")
-    gates = Blame(report, found.suite, found.target).gates
+    gates = report.gates_of(found.suite, found.target)
     in_doubt = any(g.status == "undecided" and g.rule in _TWINS for g in gates)
     if found.paired and not (
         in_doubt or found.confirmed.count or found.unsettled.count or found.regraded.count
@@ -275,19 +274,11 @@ def receipt(report: Report) -> str:
         t.provider not in _NO_MODEL_API for t in (*run.targets, *run.judges)
     ):
         facts.append("cost unknown")
-    if (seconds := elapsed(run)) is not None:
-        facts.append(formats.duration(seconds))
+    if run.seconds is not None:
+        facts.append(formats.duration(run.seconds))
     names = ", ".join(filter(None, [run.label, run.origin]))
     title = f"Run {run.id}" + (f" ({names})" if names else "")
     return f"{title}: {', '.join(facts)}" if facts else title
-
-
-def elapsed(run: Run) -> float | None:
-    if not run.finished:
-        return None
-    return (
-        datetime.fromisoformat(run.finished) - datetime.fromisoformat(run.started)
-    ).total_seconds()
 
 
 def resume_command(command: str, run_id: str, command_suffix: str) -> str:

@@ -59,18 +59,17 @@ def to_label(call: Call) -> AnswersToLabel:
     if not (checks := labelling.check_names(stored)):
         raise UsageError(f"run {stored.run.id} has no graded answer")
     check = call.query.get("check") or checks[0]
-    order, _ = labelling.in_random_order(stored, check)
-    answers = {one.answer for one in order}
-    done = answers & labelling.drawn(labels_file.read(labelling.labels_path(call.workspace)), check)
+    held = labels_file.read(labelling.labels_path(call.workspace))
+    left, answers, done = labelling.to_label(stored, check, held)
     waiting = [
         AnswerToLabel(
             AnswerPlace(one.answer, one.suite, one.target, one.position, one.repeat),
             labelling.shown(*labelling.result_of(stored, one), check),
         )
-        for one in islice(labelling.distinct(order, done), call.number("limit", 50, 1, 1000))
+        for one in islice(left, call.number("limit", 50, 1, 1000))
     ]
     by = labelling.labeller(call.workspace)
-    return AnswersToLabel(check, checks, by, len(answers), len(done), waiting)
+    return AnswersToLabel(check, checks, by, answers, done, waiting)
 
 
 def add_label(call: Call) -> KeptLabel:

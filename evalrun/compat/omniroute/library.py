@@ -108,9 +108,7 @@ def evaluate_case(
     evalfile: Location | None = None,
 ) -> CaseResult:
     """Grade one answer. Judged checks call `judge`, else the judge of `evalfile`."""
-    found = config.find_evalfile(Path(evalfile)) if evalfile else None
-    made, judges = config.compile_case(case, evalfile=found, judge=judge)
-    result = run_blocking(grade_answer(made, output, judges))
+    made, result = grade_answer(case, output, judge, evalfile)
     return _case_result(made.name, made.messages, result)
 
 

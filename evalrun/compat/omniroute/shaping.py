@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 
 import msgspec
 from msgspec import UNSET
@@ -55,10 +54,6 @@ def run(entry: RunEntry) -> shapes.Run:
     record, total = entry.run, entry.run.expected
     suites = [suite for suite in record.suites if not suite.skipped]
     names = [each.name for each in record.targets]
-    duration = None
-    if record.finished:
-        took = datetime.fromisoformat(record.finished) - datetime.fromisoformat(record.started)
-        duration = round(took.total_seconds() * 1000)
     return shapes.Run(
         id=record.id,
         status=record.status,
@@ -74,7 +69,7 @@ def run(entry: RunEntry) -> shapes.Run:
         verdict=entry.verdict,
         stopped=record.stopped or None,
         progress=shapes.Progress(completed=entry.done, total=total),
-        duration=duration,
+        duration=None if record.seconds is None else round(record.seconds * 1000),
         created_at=record.started,
         started_at=record.started,
     )
