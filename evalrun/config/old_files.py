@@ -27,7 +27,7 @@ from evalrun.workers.trees import NEW_TREE
 
 _PREFIX = "evalrun-old-"
 # It waits for our end of a pipe to close. A dying worker may still be writing, hence the retry.
-_SWEEPER = 'read -r _; rm -rf -- "$1"; sleep 1; rm -rf -- "$1"'
+_REMOVER = 'read -r _; rm -rf -- "$1"; sleep 1; rm -rf -- "$1"'
 _NO_SIDE_EFFECTS = ("core.splitIndex=false", "core.fsmonitor=false", f"core.hooksPath={os.devnull}")
 
 _NEVER_SHARED = re.compile(r"__pycache__|\.evalrun|.*\.pyc|.*\.egg-info")
@@ -256,21 +256,21 @@ def checked_out(repository: Repository, commit: str) -> Iterator[OldFiles]:
 
 def _scratch(stack: ExitStack) -> Path:
     parent = Path(tempfile.gettempdir()).resolve()
-    for left in parent.glob(f"{_PREFIX}*"):  # By a run whose sweeper was killed with it.
+    for left in parent.glob(f"{_PREFIX}*"):  # By a run whose remover was killed with it.
         with suppress(OSError):
             if time.time() - left.stat().st_ctime > 2 and not is_claimed(left / "use", "0"):
                 shutil.rmtree(left)
     folder = parent / f"{_PREFIX}{os.urandom(6).hex()}"
     if sys.platform != "win32":
-        sweeper = subprocess.Popen(
-            ["/bin/sh", "-c", _SWEEPER, "sh", folder],
+        remover = subprocess.Popen(
+            ["/bin/sh", "-c", _REMOVER, "sh", folder],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             **NEW_TREE,
         )
-        stack.enter_context(sweeper)
-        stack.callback(sweeper.kill)
+        stack.enter_context(remover)
+        stack.callback(remover.kill)
     folder.mkdir(mode=0o700)
     stack.callback(shutil.rmtree, folder, ignore_errors=True)
     stack.callback(Claim(folder / "use", "0").release)

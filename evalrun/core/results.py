@@ -73,7 +73,8 @@ class Result(Record, frozen=True, kw_only=True):
     # but for the old version's side of an ordinary ask.
     extra: bool = False
     old: bool = False  # The answer of the version that `--against` names.
-    sweep: bool = False  # An extra ask that all cases of a gate got, however they had done.
+    # An extra ask that all cases of a gate got, however they had done.
+    full_round: bool = field(default=False, name="sweep")
     status: Status
     score: float | None = None
     error: str = ""
@@ -129,7 +130,7 @@ class Result(Record, frozen=True, kw_only=True):
             answer.first_token,
             reused_cost(checks),
             self.lasting,
-            self.sweep,
+            self.full_round,
             tuple(_classes(checks)) if telling else (),
             user.cost,
             user.usage,
@@ -189,7 +190,7 @@ class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
     first_token: float | None = None
     reused_judge_cost: float | None = 0.0  # Beside `judge_cost`: that of cached replies.
     lasting: bool = False
-    sweep: bool = False
+    full_round: bool = False
     classes: tuple[tuple[str, str, str], ...] = ()  # A check's name, the expected and the given.
     user_cost: float | None = 0.0  # Of the simulated user, as for judges.
     user_usage: Usage | None = None

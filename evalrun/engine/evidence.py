@@ -61,7 +61,8 @@ class _Part:
         self.times: defaultdict[tuple[str, bool], bytearray] = defaultdict(lambda: bytearray(size))
         self.graded = bytearray(size)
         self.checks: set[str] = set()  # Those that the asks are for; "" is the case as a whole.
-        self.guards = {False: 0, True: 0}  # How many waves hold good cases: of others, of sweeps.
+        # How many waves hold good cases: of the other asks, and of full rounds.
+        self.guards = {False: 0, True: 0}
         self.passing: set[int] = set()  # The repeats in which some ask passed.
         self.failed: defaultdict[int, list[int]] = defaultdict(list)  # In the other repeats.
 
@@ -81,13 +82,13 @@ class _Part:
     def lacking_old(self) -> Iterator[tuple[int, bool]]:
         return ((at, True) for at in compress(count(), self.times.get(("old", False), b"")))
 
-    def waves(self, sweep: bool) -> int:
-        kinds = ("sweep",) if sweep else ("again", "control")
+    def waves(self, full_round: bool) -> int:
+        kinds = ("full",) if full_round else ("again", "control")
         return max((max(t) for (kind, _), t in self.times.items() if kind in kinds), default=0)
 
-    def wave(self, number: int, sweep: bool) -> Iterator[tuple[int, bool]]:
+    def wave(self, number: int, full_round: bool) -> Iterator[tuple[int, bool]]:
         """Positions, each with whether it is a pair."""
-        kinds = ("sweep",) if sweep else ("again", "control")
+        kinds = ("full",) if full_round else ("again", "control")
         lists = [(paired, t) for (kind, paired), t in self.times.items() if kind in kinds]
         due = map(max, *(times for _, times in lists), bytes(len(self.graded))) if lists else ()
         for position in compress(count(), (times > number for times in due)):
@@ -105,7 +106,7 @@ class _NotedPart(NamedTuple):
 class _Noted(NamedTuple):
     """A round, as the journal keeps it."""
 
-    starts: tuple[int, int]  # The first repeat of its other waves, and of its sweeps.
+    starts: tuple[int, int]  # The first repeat of its other waves, and of its full rounds.
     parts: list[_NotedPart]
 
 
@@ -115,7 +116,7 @@ class _Job(NamedTuple):
     suite: str
     position: int
     repeat: int | None  # None: the old version's side of the ordinary asks.
-    sweep: bool
+    full_round: bool
     targets: dict[str, bool]  # Each with whether the old version is asked too.
 
 
@@ -137,8 +138,8 @@ class _Round:
                 if patience[name, target, position] < _PATIENCE:
                     times[position] = max(times[position], most)
             part.checks.add(check)
-            sweep = asks.kind == "sweep"
-            part.guards[sweep] = max(part.guards[sweep], most * asks.guarded)
+            full_round = asks.kind == "full"
+            part.guards[full_round] = max(part.guards[full_round], most * asks.guarded)
             self.wait |= asks.wait
         self.parts = {
             key: part
@@ -190,8 +191,8 @@ class _Round:
         for (suite, target), part in self.parts.items():
             void = [
                 repeat
-                for sweep, start in starts.items()
-                for repeat in range(start, start + part.guards[sweep])
+                for full_round, start in starts.items()
+                for repeat in range(start, start + part.guards[full_round])
                 if repeat not in part.passing
             ]
             for repeat in void:
@@ -207,31 +208,36 @@ class _Round:
 
     def _jobs(self, starts: dict[bool, int]) -> Iterator[_Job]:
         yield from self._wave(None, False, lambda part: part.lacking_old())
-        for sweep, start in starts.items():
-            for number in range(max(part.waves(sweep) for part in self.parts.values())):
-                yield from self._wave(start + number, sweep, methodcaller("wave", number, sweep))
+        for full_round, start in starts.items():
+            for number in range(max(part.waves(full_round) for part in self.parts.values())):
+                yield from self._wave(
+                    start + number, full_round, methodcaller("wave", number, full_round)
+                )
 
     def _wave(
-        self, repeat: int | None, sweep: bool, due: Callable[[_Part], Iterator[tuple[int, bool]]]
+        self,
+        repeat: int | None,
+        full_round: bool,
+        due: Callable[[_Part], Iterator[tuple[int, bool]]],
     ) -> Iterator[_Job]:
         for suite in self._suites.values():
             targets = (name for name in suite.targets if (suite.name, name) in self.parts)
             streams = [zip(due(self.parts[suite.name, name]), cycle([name])) for name in targets]
             for position, asks in groupby(merge(*streams), lambda each: each[0][0]):
                 paired = {name: paired for (_, paired), name in asks}
-                yield _Job(suite.name, position, repeat, sweep, paired)
+                yield _Job(suite.name, position, repeat, full_round, paired)
 
     async def _ask(self, job: _Job) -> None:
         session, suite = self._session, self._suites[job.suite]
         asks = []
         if job.repeat is not None:
-            ask = Ask(suite, _case_at(suite, job.position), job.repeat, sweep=job.sweep)
+            ask = Ask(suite, _case_at(suite, job.position), job.repeat, full_round=job.full_round)
             asks.append((ask, list(job.targets)))
         if (old := session.plan.old) and (paired := [*filter(job.targets.get, job.targets)]):
             then = old.suites[job.suite]
             case = _case_at(then, job.position)
             for repeat in range(suite.repeats) if job.repeat is None else [job.repeat]:
-                asks.append((Ask(then, case, repeat, old=True, sweep=job.sweep), paired))
+                asks.append((Ask(then, case, repeat, old=True, full_round=job.full_round), paired))
         graded: defaultdict[str, list[bool]] = defaultdict(list)
 
         async def put(ask: Ask, targets: list[str]) -> None:

@@ -27,7 +27,7 @@ class Ask(Struct, frozen=True):
     repeat: int
     shared: dict[str, Any] = {}
     old: bool = False  # To the old version of each target.
-    sweep: bool = False
+    full_round: bool = False
     is_reworded: bool = False  # Whether its row asks something else than the case's first.
 
     def __post_init__(self) -> None:
@@ -142,7 +142,7 @@ class Examiner:
             repeat=ask.repeat,
             extra=ask.extra or ask.old,
             old=ask.old,
-            sweep=ask.sweep,
+            full_round=ask.full_round,
             status=grade.status,
             score=grade.score,
             error=grade.error,

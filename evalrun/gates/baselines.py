@@ -23,8 +23,8 @@ from evalrun.core.results import (
     SuiteInfo,
     TargetInfo,
 )
+from evalrun.gates.full_rounds import Depths, FullRounds
 from evalrun.gates.rule import Want
-from evalrun.gates.sweeps import Depths, Sweeps
 from evalrun.stats.falls import Sides
 from evalrun.store.baseline_file import collected
 
@@ -55,7 +55,7 @@ class Depth(NamedTuple):
             for row in self._random(rows, suite, target):
                 depths.positions[len(_kept(row))].append(row.case.position)
                 passes += any(each.status == "pass" for each in row.outcomes)
-            for asks in Sweeps([depths]).up_to(depth, guarded=passes >= 3):
+            for asks in FullRounds([depths]).up_to(depth, guarded=passes >= 3):
                 yield Want(suite, target, "", asks)
 
     def unfinished(self, rows: RunRows) -> int:
@@ -206,8 +206,8 @@ def _case(row: CaseRow, means: Collection[str]) -> BaselineCase:
 
 def _kept(row: CaseRow) -> list[Outcome]:
     """The asks with a grade, but for those that were made because of how others came out."""
-    swept = (each for each in row.extras if each.sweep and each.counts)
-    return [*(each for each in row.outcomes if each.status != "error"), *swept]
+    in_rounds = (each for each in row.extras if each.full_round and each.counts)
+    return [*(each for each in row.outcomes if each.status != "error"), *in_rounds]
 
 
 def _counts(outcomes: list[Outcome]) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from evalrun.core.results import CaseRow, Outcome
 from evalrun.gates.pairing import Before
 from evalrun.gates.rule import Wanted
 from evalrun.gates.tally import Meter, Selected
-from evalrun.stats.falls import SWEEPS, Falls, History, Needs, Sides, streak_that_tells
+from evalrun.stats.falls import FULL_ROUNDS, Falls, History, Needs, Sides, streak_that_tells
 from evalrun.stats.paired import Pairs, drop_p_value
 
 _FEW_PAIRS = 2
@@ -74,13 +74,13 @@ def state_of(row: CaseRow, before: Before, random: bool) -> State:
         olds = {o.repeat: o for o in row.old if o.repeat >= row.repeats and o.counts}
         pairs = Counter((olds[o.repeat].status, o.status) for o in extras if o.repeat in olds)
         later = (*_count(olds.values()), *_count(extras))
-        swept = () if live else [each.status == "pass" for each in extras if each.sweep]
+        in_rounds = () if live else [each.status == "pass" for each in extras if each.full_round]
         history = History(
             first,
             Sides(*(a + b for a, b in zip(first, later, strict=True))),
             pairs["pass", "fail"],
             pairs["fail", "pass"],
-            tuple(swept[: SWEEPS[-1]]),
+            tuple(in_rounds[: FULL_ROUNDS[-1]]),
         )
     streak = None
     if before.stable:
@@ -230,7 +230,7 @@ class Comparison:
     def looking_further(self) -> bool:
         """Whether it wants asks of cases that have not failed, as a thin fall is suspected."""
         needs = self._needs
-        broad = needs.sweeps or not all(map(self._falls.is_suspect, needs.asks))
+        broad = needs.full_rounds or not all(map(self._falls.is_suspect, needs.asks))
         return bool(broad) and not self._falls.proven
 
     @property
@@ -255,7 +255,7 @@ class Comparison:
                 passed_before = asked_before = asked + state.errors + state.missing
             elif asked and state.live and not asked_before:
                 return None
-            more = () if self._shallow else state.history.swept
+            more = () if self._shallow else state.history.in_rounds
             if unknown_passes is not None:
                 more += (unknown_passes,) * (state.errors + state.missing)
             if (asked or more) and asked_before and not state.regraded:
@@ -289,15 +289,15 @@ class Comparison:
             many = sum(len(each.positions) for each in wanted) >= _FEWEST_TO_GUARD
             wanted[0] = wanted[0]._replace(wait=many)
         for history, states in by_history.items():
-            if (times := needs.sweeps - len(history.swept)) > 0:
+            if (times := needs.full_rounds - len(history.in_rounds)) > 0:
                 guarded = good >= _FEWEST_TO_GUARD
-                wanted.append(Wanted("sweep", self._positions(states), times, guarded=guarded))
+                wanted.append(Wanted("full", self._positions(states), times, guarded=guarded))
         return wanted
 
     @cached_property
     def _needs(self) -> Needs:
         needs = self._falls.needs(naming=self._naming)
-        return needs._replace(sweeps=0) if self._shallow else needs
+        return needs._replace(full_rounds=0) if self._shallow else needs
 
     def _old_wanted(self, every_case: bool) -> list[Wanted]:
         """Asked for cases that failed; and for a few others, to know that it can answer at all."""

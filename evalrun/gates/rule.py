@@ -16,8 +16,8 @@ class Wanted(NamedTuple):
     """Extra asks that a gate needs before its verdict can stand."""
 
     # old: the old version's answers to the ordinary asks. again: cases in doubt. control: cases
-    # known to be good, asked among those. sweep: all of a gate's cases alike.
-    kind: Literal["old", "again", "control", "sweep"]
+    # known to be good, asked among those. full: all of a gate's cases alike.
+    kind: Literal["old", "again", "control", "full"]
     positions: Sequence[int]
     times: int = 1
     paired: bool = False  # Each is put to the old version too, at the same moment.

@@ -54,9 +54,13 @@ class SuiteGates:
         self.suite, self.target, self.pairing = suite, target, pairing
         self.random = random or bool(pairing and pairing.random)
         self.written = len(written)
+        # The indexes of the defaults.
+        self.must_pass, self.no_regressions, self.no_drop, self.no_injection = range(
+            len(written), len(written) + len(_DEFAULTS)
+        )
         self.thresholds = (*written, *_DEFAULTS)
         self.rules = [RULES[each.rule] for each in self.thresholds]
-        self.rules[self.written] = ADDED_MUST_PASS if pairing else MUST_PASS
+        self.rules[self.must_pass] = ADDED_MUST_PASS if pairing else MUST_PASS
         # By the indexes that select them, then by check; "" is the case as a whole.
         self._tallies: dict[tuple[int, ...], dict[str, Tally]] = {}
         self._selecting = lru_cache(maxsize=4096)(self._find_selecting)
@@ -101,7 +105,7 @@ class SuiteGates:
     def paired(self, alpha: float = 0) -> Selected:
         """Every case that has another side, and that some gate on quality counts."""
         groups = [g for g, tallies in self._tallies.items() if States in tallies[""].meters]
-        return self._selected(self.written + 2, groups, alpha)
+        return self._selected(self.no_drop, groups, alpha)
 
     def judge(self, index: int, alpha: float) -> Judgement:
         """`alpha` is this gate's share of the false alarms that comparisons may raise."""
@@ -112,11 +116,11 @@ class SuiteGates:
             counts = ungraded(seen.errors + seen.excused, seen.missing)
             return Judgement("undecided", None, f"No result has a grade: {counts}.")
         judged = rule.judge(seen, exact(self.thresholds[index].limit))
-        is_default_failing = judged.status == "fail" and index == self.written
+        is_default_failing = judged.status == "fail" and index == self.must_pass
         if is_default_failing and any(each.only_classes for each in self.rules):
             hint = "A rule on classes covers no other check: add a min_pass_rate for those."
             judged = judged._replace(reason=f"{judged.reason} {hint}")
-        is_breach = judged.status == "fail" and index == self.written + 3
+        is_breach = judged.status == "fail" and index == self.no_injection
         if judged.status in ("pass", "fail") and not is_breach and self._too_many_errors(index):
             reason = f"{judged.reason} But there are more errors than max_error_rate allows."
             return judged._replace(status="undecided", reason=reason)
@@ -184,9 +188,9 @@ class SuiteGates:
         ]
         lifted = {lifted_by(self.rules[i], self.thresholds[i].check, beyond_class) for i in chosen}
         if is_variant:
-            chosen.append(self.written + 3)
+            chosen.append(self.no_injection)
         elif ("no regression" if paired else "must pass") not in lifted:
-            chosen += [self.written + 1, self.written + 2] if paired else [self.written]
+            chosen += [self.no_regressions, self.no_drop] if paired else [self.must_pass]
         indexes = tuple(i for i in chosen if not (known_failure and self.rules[i].quality))
         if indexes not in self._tallies:
             meters: dict[str, list[type[Meter]]] = {"": []}

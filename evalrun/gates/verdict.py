@@ -92,7 +92,7 @@ class Gates:
         """The next round of extra asks."""
         for key, gates in self.suites.items():
             # The two defaults of a paired case are one comparison.
-            for index in (i for i in gates.indexes() if i != gates.written + 2):
+            for index in (i for i in gates.indexes() if i != gates.no_drop):
                 for wanted in gates.judge(index, self.alpha).wanted:
                     yield Want(*key, gates.thresholds[index].check, wanted)
 
@@ -122,7 +122,7 @@ class Gates:
         # --case may name only cases that were just written.
         known = any(gates.pairing and gates.pairing.cases for gates in self.suites.values())
         # And no variant of `inject` is compared.
-        planted = any(gates.written + 3 in gates.indexes() for gates in self.suites.values())
+        planted = any(gates.no_injection in gates.indexes() for gates in self.suites.values())
         if not paired and not (known and (self._run.selection.cases or planted)):
             yield Mistake(f"{name} pairs with no case of this run", hint=self._mend(baseline))
         for gates in paired:

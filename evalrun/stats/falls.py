@@ -30,14 +30,14 @@ class History(NamedTuple):
     total: Sides
     lost: int = 0  # Extra pairs in which only the old version passed,
     won: int = 0  # and only the new one.
-    swept: tuple[bool, ...] = ()  # Against stored counts: its asks in rounds of every case.
+    in_rounds: tuple[bool, ...] = ()  # Against stored counts: its asks in rounds of every case.
 
 
 class Needs(NamedTuple):
     """What to ask next."""
 
     asks: dict[History, tuple[int, int]]  # How many of these cases, and how often each.
-    sweeps: int = 0  # Against stored counts: every case is to have this many sweeps.
+    full_rounds: int = 0  # Against stored counts: every case is to have so many.
 
 
 # A case's chance to pass before, and how common that is.
@@ -74,7 +74,7 @@ _OUTCOMES = {
 }
 _UNCHANGED = [(common, rate, rate) for rate, common in _RATES.items()]
 
-SWEEPS = (1, 2, 4, 8)  # The depths at which rounds of every case are weighed.
+FULL_ROUNDS = (1, 2, 4, 8)  # The depths at which rounds of every case are weighed.
 
 
 class _Thrift(NamedTuple):
@@ -130,11 +130,11 @@ class Falls:
             return sum(_mixed(bets))
         ratios = ((_stored_bets(_later(case), shares), n) for case, n in cases)
         whole = [
-            sum(_mixed((_dealt(_swept(case, depth), shares), n) for case, n in cases))
-            for depth in SWEEPS
-            if depth <= self._sweeps
+            sum(_mixed((_dealt(_in_rounds(case, depth), shares), n) for case, n in cases))
+            for depth in FULL_ROUNDS
+            if depth <= self._full_rounds
         ]
-        return (sum(_mixed(ratios)) + sum(whole) / len(SWEEPS)) / 2
+        return (sum(_mixed(ratios)) + sum(whole) / len(FULL_ROUNDS)) / 2
 
     @property
     def proven(self) -> bool:
@@ -201,7 +201,7 @@ class Falls:
         if not self._live:
             # Suspects are cheaper, and may settle it either way.
             fresh = any(case.total == case.first or times > 2 for case, (_, times) in asks.items())
-            deeper = 0 if fresh else next((d for d in SWEEPS if d > self._sweeps), 0)
+            deeper = 0 if fresh else next((d for d in FULL_ROUNDS if d > self._full_rounds), 0)
             return Needs(asks, deeper)
         # A strong suspect will soon settle it, or cease to be one.
         if room and all(_factors(case.total)[0] < _STRONG for case in asks):
@@ -223,9 +223,9 @@ class Falls:
         return min(1.0, scale / 2 + sqrt(scale**2 / 4 + scale * noise))
 
     @cached_property
-    def _sweeps(self) -> int:
+    def _full_rounds(self) -> int:
         whole = self._count == self._size
-        return min((len(case.swept) for case in self._cases), default=0) if whole else 0
+        return min((len(case.in_rounds) for case in self._cases), default=0) if whole else 0
 
     @cached_property
     def _odds(self) -> list[float]:
@@ -236,7 +236,7 @@ class Falls:
         """The model's odds, held down by evidence: in a large suite, any misfit of it adds up."""
         if self._live:
             return min(sum(self._odds), _TRUST * self.evidence)
-        even = ((_even(case, self._sweeps), count) for case, count in self._cases.items())
+        even = ((_even(case, self._full_rounds), count) for case, count in self._cases.items())
         exact = _mixed((_dealt(sides, self._shares), count) for sides, count in even)
         held = (
             min(odds, _TRUST_STORED * each) for odds, each in zip(self._odds, exact, strict=True)
@@ -301,14 +301,16 @@ def _later(case: History) -> Sides:
     return Sides(total[0], total[1], total.passed - first.passed, total.asked - first.asked)
 
 
-def _swept(case: History, depth: int) -> Sides:
-    return Sides(case.first[0], case.first[1], sum(case.swept[:depth]), depth)
+def _in_rounds(case: History, depth: int) -> Sides:
+    return Sides(case.first[0], case.first[1], sum(case.in_rounds[:depth]), depth)
 
 
-def _even(case: History, sweeps: int) -> Sides:
+def _even(case: History, full_rounds: int) -> Sides:
     """The stored counts, and the asks that every case has had."""
     passed_before, asked_before, passed, asked = case.first
-    return Sides(passed_before, asked_before, passed + sum(case.swept[:sweeps]), asked + sweeps)
+    return Sides(
+        passed_before, asked_before, passed + sum(case.in_rounds[:full_rounds]), asked + full_rounds
+    )
 
 
 def _weights(outcomes: list[tuple[float, float, float]], sides: Sides) -> list[float]:

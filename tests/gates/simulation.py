@@ -113,7 +113,7 @@ class Check:
     async def put(self, ask, targets, examine):
         suite, position = ask.suite.name, ask.case.position
         drawn = self._draw(self._sides[ask.old][int(suite[1:])][position])
-        outcome = replace(drawn, repeat=ask.repeat, sweep=ask.sweep)
+        outcome = replace(drawn, repeat=ask.repeat, full_round=ask.full_round)
         self._keep(suite, position, "old" if ask.old else "extras", outcome)
         self._last = max(self._last, ask.repeat)
         fields = {"old": ask.old, "repeat": ask.repeat, "status": outcome.status}

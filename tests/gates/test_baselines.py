@@ -12,7 +12,7 @@ from evalrun.store import baseline_file
 from tests.analysis.rows import Rows, case, many, saved, stable
 
 TONED = Outcome("fail", checks=(CheckOutcome("tone", "pass", 1.0),))
-SWEPT = Outcome("pass", sweep=True)
+IN_A_ROUND = Outcome("pass", full_round=True)
 BASELINE = saved(
     [
         *stable(id="window", input_hash="1a", grading_hash="2b"),
@@ -103,10 +103,10 @@ def test_lines_that_a_merge_doubled_are_noticed_only_if_they_differ(project):
     ("row", "recorded", "wanted", "unfinished"),
     [
         (case("P"), False, 3, 1),
-        (case("FF", [SWEPT]), False, 1, 1),
-        (case("P", [SWEPT] * 3), False, 0, 0),
+        (case("FF", [IN_A_ROUND]), False, 1, 1),
+        (case("P", [IN_A_ROUND] * 3), False, 0, 0),
         (case("P", "PPP"), False, 3, 1),
-        (case("P", [SWEPT, SWEPT, replace(SWEPT, status="error")]), False, 1, 1),
+        (case("P", [IN_A_ROUND, IN_A_ROUND, replace(IN_A_ROUND, status="error")]), False, 1, 1),
         (case("PPPP"), False, 0, 0),
         (case("P"), True, 0, 0),
         (case("P", judged=True), True, 3, 1),

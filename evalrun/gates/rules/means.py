@@ -15,9 +15,9 @@ from evalrun.core.fragments import Fragment, defined, either, reference
 from evalrun.core.numbers import dollars, limit_of, percent, seconds
 from evalrun.core.results import CaseRow, Outcome
 from evalrun.core.text import plural
+from evalrun.gates.full_rounds import Depths, FullRounds
 from evalrun.gates.pairing import Before
 from evalrun.gates.rule import NOT_ASKED, Judgement, Rule, Wanted, unknowns
-from evalrun.gates.sweeps import Depths, Sweeps
 from evalrun.gates.tally import Meter, Selected
 from evalrun.stats.paired import Gap, Mean, standard_errors_for
 from evalrun.stats.summaries import mean_and_variance
@@ -29,7 +29,7 @@ _LEAST_DELAY = 0.01  # Seconds. A smaller rise is the machine's doing.
 
 class _Means(Meter):
     def __init__(self) -> None:
-        self.first, self.swept, self.depths = Gap(), Gap(), Depths()
+        self.first, self.in_rounds, self.depths = Gap(), Gap(), Depths()
         self.lacking_old = array("I")
         self.old_errors = self.unmeasured = 0
         self.live = False
@@ -60,16 +60,18 @@ class _Means(Meter):
             return
         self.first.add(then, now)
         if not random:
-            self.swept.add(then, now, exact=True)
+            self.in_rounds.add(then, now, exact=True)
             return
         olds = {each.repeat: each for each in row.old if each.counts}
-        swept = [o for o in row.extras if o.sweep and o.counts and (o.repeat in olds or not live)]
-        self.depths.positions[len(swept)].append(row.case.position)
-        if swept:
-            now = self._mean(swept)
-            then = self._mean(olds[o.repeat] for o in swept) if live else then
+        in_rounds = [
+            o for o in row.extras if o.full_round and o.counts and (o.repeat in olds or not live)
+        ]
+        self.depths.positions[len(in_rounds)].append(row.case.position)
+        if in_rounds:
+            now = self._mean(in_rounds)
+            then = self._mean(olds[o.repeat] for o in in_rounds) if live else then
             if now and then:
-                self.swept.add(then, now)
+                self.in_rounds.add(then, now)
             else:
                 self.unmeasured += 1
 
@@ -129,7 +131,7 @@ class _Limit(NamedTuple):
 
 def _judge(seen: Selected, kind: type[_Means], limit: _Limit) -> Judgement:
     meters = seen.meters(kind)
-    live, sweeps = any(m.live for m in meters), Sweeps(m.depths for m in meters)
+    live, rounds = any(m.live for m in meters), FullRounds(m.depths for m in meters)
     wanted: Sequence[Wanted] = [Wanted("old", m.lacking_old) for m in meters if m.lacking_old]
     lacking = sum(len(m.lacking_old) - m.old_errors * ok for m, ok in seen.excusing(kind))
     first = sum((meter.first for meter in meters), Gap())
@@ -142,23 +144,23 @@ def _judge(seen: Selected, kind: type[_Means], limit: _Limit) -> Judgement:
         return Judgement("undecided", None, reason, wanted=wanted)
     gap, verdict, depth = first, "", 0
     if first.excess(limit.scale, limit.shift) > 0:
-        depth = max(1, sweeps.begun)
-        if sweeps.done == depth or not sweeps.cases:
-            gap = sum((meter.swept for meter in meters), Gap())
+        depth = max(1, rounds.begun)
+        if rounds.done == depth or not rounds.cases:
+            gap = sum((meter.in_rounds for meter in meters), Gap())
             over = gap.standard_errors(limit.scale, limit.shift)
             if over >= standard_errors_for(seen.alpha / _LOOKS):
                 verdict = "fail"
             elif (
-                sweeps.cases and depth < 2 * sweeps.most and _is_promising(first, gap, depth, limit)
+                rounds.cases and depth < 2 * rounds.most and _is_promising(first, gap, depth, limit)
             ):
                 depth *= 2
     value, reason = limit.say(gap.before / gap.cases, gap.now / gap.cases)
-    if more := sweeps.up_to(depth, paired=live, guarded=seen.passed >= 3):
+    if more := rounds.up_to(depth, paired=live, guarded=seen.passed >= 3):
         wanted = [*wanted, *(() if seen.missing else more)]
         return Judgement("undecided", value, reason + NOT_ASKED, wanted=wanted)
-    if gap is not first and sweeps.cases:
+    if gap is not first and rounds.cases:
         over_limit = not verdict and gap.excess(limit.scale, limit.shift) > 0
-        reason += f" That is of {plural(sweeps.done, 'more round')}"
+        reason += f" That is of {plural(rounds.done, 'more round')}"
         reason += ", and may be chance." if over_limit else "."
     # A result without a grade may have failed, and may have taken anything.
     open_ended = kind is not _Failures or (
@@ -171,11 +173,11 @@ def _judge(seen: Selected, kind: type[_Means], limit: _Limit) -> Judgement:
     return Judgement("pass", value, reason + unknowns(seen, "pass"), wanted=wanted)
 
 
-def _is_promising(first: Gap, swept: Gap, depth: int, limit: _Limit) -> bool:
+def _is_promising(first: Gap, in_rounds: Gap, depth: int, limit: _Limit) -> bool:
     """Whether more rounds might yet prove a rise. One round alone is too noisy to say."""
     if depth == 1:
-        return (first + swept).excess(limit.scale, limit.shift) > 0
-    return swept.standard_errors(limit.scale, limit.shift) > _HOPELESS * sqrt(depth)
+        return (first + in_rounds).excess(limit.scale, limit.shift) > 0
+    return in_rounds.standard_errors(limit.scale, limit.shift) > _HOPELESS * sqrt(depth)
 
 
 def max_net_drop(seen: Selected, limit: Fraction) -> Judgement:

@@ -12,9 +12,9 @@ from evalrun.core.fragments import defined
 from evalrun.core.numbers import exact, limit_of, percent
 from evalrun.core.results import CaseRow, Outcome
 from evalrun.core.text import plural
+from evalrun.gates.full_rounds import Depths, FullRounds
 from evalrun.gates.pairing import Before
 from evalrun.gates.rule import NOT_ASKED, Judgement, Rule, Sampling, Wanted, status_of, unknowns
-from evalrun.gates.sweeps import Depths, Sweeps
 from evalrun.gates.tally import Meter, Selected
 from evalrun.stats.summaries import mean_and_variance
 
@@ -36,8 +36,8 @@ class _Rounds(Meter):
         raise NotImplementedError
 
     def add(self, row: CaseRow, before: Before | None, random: bool) -> None:
-        swept = row.extras and [
-            self.value(o) for o in row.extras if o.sweep and o.status != "error"
+        in_rounds = row.extras and [
+            self.value(o) for o in row.extras if o.full_round and o.status != "error"
         ]
         first = [self.value(each) for each in row.outcomes if each.status != "error"]
         if not first:
@@ -46,11 +46,11 @@ class _Rounds(Meter):
             self.fixed_total += sum(first) / len(first)
             self.fixed_cases += 1
             return
-        self.depths.positions[len(swept)].append(row.case.position)
-        if swept:
-            self.total += sum(swept)
-            self.asks += len(swept)
-            self.variance += mean_and_variance([*first, *swept])[1]
+        self.depths.positions[len(in_rounds)].append(row.case.position)
+        if in_rounds:
+            self.total += sum(in_rounds)
+            self.asks += len(in_rounds)
+            self.variance += mean_and_variance([*first, *in_rounds])[1]
 
 
 class _PassRounds(_Rounds):
@@ -83,26 +83,26 @@ def _with_rounds(
 ) -> Judgement:
     """A mean whose sum is between `sums`. A miss within chance is judged on more rounds."""
     meters, (low, high), total = seen.meters(kind), sums, seen.total
-    sweeps = Sweeps(meter.depths for meter in meters)
-    second_look = _mean(high, total, limit) < limit < 1 and sweeps.cases > 0
+    rounds = FullRounds(meter.depths for meter in meters)
+    second_look = _mean(high, total, limit) < limit < 1 and rounds.cases > 0
     spread = float(limit * (1 - limit)) * total  # No values from 0 to 1 with that mean vary more.
-    if second_look and sweeps.done:
-        more = sum(m.total + m.fixed_total * sweeps.done for m in meters)
+    if second_look and rounds.done:
+        more = sum(m.total + m.fixed_total * rounds.done for m in meters)
         low, high = low + more, high + more
-        total += sum(m.asks + m.fixed_cases * sweeps.done for m in meters)
+        total += sum(m.asks + m.fixed_cases * rounds.done for m in meters)
         spread = (sum(m.variance for m in meters) + 0.25) * total / seen.cases
     worst, best = _mean(low, total, limit), _mean(high, total, limit)
     status = status_of(worst_holds=worst >= limit, best_holds=best >= limit)
     reason = f"{say(low, total, worst, best)}; the minimum is {limit_of(percent, limit)}."
     if not second_look:
         return Judgement(status, float(worst), reason + unknowns(seen, status))
-    if sweeps.done:
-        reason += f" A narrow miss got {plural(sweeps.done, 'more round')}, counted here."
-    depth, repeats = sweeps.begun, max(1, round(seen.total / seen.cases))
+    if rounds.done:
+        reason += f" A narrow miss got {plural(rounds.done, 'more round')}, counted here."
+    depth, repeats = rounds.begun, max(1, round(seen.total / seen.cases))
     by_chance = float(limit) * total - high < BEYOND_CHANCE * sqrt(spread)
-    if status == "fail" and by_chance and sweeps.done == depth < sweeps.most - 1:
-        depth = max(repeats, min(2 * depth + repeats, sweeps.most - 1))
-    if wanted := sweeps.up_to(depth, guarded=seen.passed >= 3):
+    if status == "fail" and by_chance and rounds.done == depth < rounds.most - 1:
+        depth = max(repeats, min(2 * depth + repeats, rounds.most - 1))
+    if wanted := rounds.up_to(depth, guarded=seen.passed >= 3):
         reason += " That may be chance." + NOT_ASKED + unknowns(seen, "undecided")
         return Judgement("undecided", float(worst), reason, wanted=() if seen.missing else wanted)
     return Judgement(status, float(worst), reason + unknowns(seen, status))
