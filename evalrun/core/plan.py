@@ -55,7 +55,7 @@ class Case(Record, frozen=True, kw_only=True):
     pass_score: float | None = None
     model: str = ""  # For a target that names none.
     params: dict[str, Any] = {}
-    trim_reply: bool = False  # OmniRoute trims a live reply, but not a recorded one.
+    trim_reply: bool = False  # Its checks see a live reply trimmed, and a recorded one as it is.
     skip: str = ""  # Why it is not asked. A plan holds no such case.
     known_failure: str = ""  # Why no gate on quality counts it.
     input_hash: str = ""  # Of the case's own input; the suite's prompt is no part of it.
