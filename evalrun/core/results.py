@@ -24,7 +24,7 @@ class CheckResult(Record, frozen=True, kw_only=True):
     score: float | None = None  # From 0 to 1; None when it was not graded.
     reason: str = ""
     expected: str = ""  # Such as "text containing '30 days'".
-    value: str = ""  # As written, for the three kinds whose value OmniRoute's replies give back.
+    value: str = ""  # As written, for the kinds whose Check has `stores_value`.
     actual: str | None = None  # What it looked at, when that is not the whole answer.
     labels: tuple[str, str] | None = None  # Of a class check: expected, and given or "".
     named: bool = False
