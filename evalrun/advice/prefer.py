@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple, Unpack
 
+from msgspec.structs import replace
+
 from evalrun.analysis.counting import CaseList, listed
 from evalrun.analysis.diff import joined, match_targets
 from evalrun.analysis.records import Cases
@@ -245,11 +247,22 @@ async def preferences(
 
 
 def _answer(side: RunRows, row: CaseRow) -> Answer | None:
-    """The first repeat that has one."""
-    results = (
-        side.result(row.suite, row.target, row.case.position, o.repeat) for o in row.outcomes
-    )
-    return next((result.whole_answer for result in results if result and result.whole_answer), None)
+    """The first repeat that has one. Of a conversation, it is all that followed the opening."""
+    position = row.case.position
+    results = (side.result(row.suite, row.target, position, o.repeat) for o in row.outcomes)
+    result = next((result for result in results if result and result.whole_answer), None)
+    if result is None or (answer := result.answer) is None:
+        return None
+    user = side.case_input(row.suite, position).user
+    opens = bool(user and user.opens)  # Then the case lacks even the first question.
+    if not (result.earlier or opens):
+        return answer
+    said = result.transcript
+    start = result.earlier[0][0] if result.earlier else len(said)
+    if opens:
+        start = max((n for n, m in enumerate(said[:start]) if m.role == "user"), default=start)
+    talk = (*said[start:], Message(role="assistant", content=answer.text))
+    return replace(answer, text=transcript(talk, with_tools=False))
 
 
 def prefer(

@@ -45,3 +45,32 @@ def test_a_conversation_that_broke_off_neither_wins_nor_loses(project, serve):
     assert project.run("run").code == 3
     (pair,) = project.json("diff", "latest@a", "latest@b", "--prefer", "Long.")["prefer"]["pairs"]
     assert (pair["compared"], pair["errored"], server.calls) == (0, 1, [])
+
+
+def test_the_judge_reads_every_turn_of_a_conversation(project, serve):
+    server = serve(likes_long)
+    project.write("app.py", "def answer(prompt): return {'hi': 'Go away.'}.get(prompt, prompt)")
+    targets = {"a": "echo", "b": {"provider": "python", "function": "app.py:answer"}}
+    case = {"turns": ["hi", "and now?"], "expect": [{"contains": "now"}]}
+    project.evalfile(judged_by(server, targets=targets, suites={"s": {"cases": [case]}}))
+    project.run("run")
+    (pair,) = project.json("diff", "latest@a", "latest@b", "--prefer", "Long.")["prefer"]["pairs"]
+    assert pair["wins_b"] == 1
+    assert {section(call, "first") for call in server.calls} == {
+        f"assistant: {reply}\nuser: and now?\nassistant: and now?" for reply in ("hi", "Go away.")
+    }
+
+
+def test_the_judge_reads_what_a_simulated_user_opened_with(project, serve):
+    server = serve(likes_long)
+    user = serve(lambda call: "[END]" if "so far" in call.prompt else "A refund?")
+    project.write("app.py", "def answer(prompt): return 'No refund is possible.'")
+    targets = {"a": "echo", "b": {"provider": "python", "function": "app.py:answer"}}
+    suites = {"s": {"cases": [{"user": {"goal": "A refund"}, "expect": [{"contains": "refund"}]}]}}
+    model = {"provider": "openai", "model": "u", "base_url": user.url}
+    project.evalfile(judged_by(server, targets=targets, suites=suites, user_model=model))
+    assert project.run("run").code == 0
+    project.run("diff", "latest@a", "latest@b", "--prefer", "Long.")
+    assert {section(call, "first") for call in server.calls} == {
+        f"user: A refund?\nassistant: {reply}" for reply in ("A refund?", "No refund is possible.")
+    }
