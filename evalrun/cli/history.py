@@ -258,6 +258,7 @@ def report(
     from evalrun.api.viewing import page
     from evalrun.core.files import write_file
 
+    report_files.refuse_input(output, "-o")
     report_files.remove(output)
     if compare and no_compare:
         raise click.UsageError("give --compare or --no-compare, not both")

@@ -58,6 +58,15 @@ def remove(path: Path) -> None:
         raise UsageError(f"cannot replace {path}: {error.strerror}") from None
 
 
+def refuse_input(path: Path, flag: str) -> None:
+    """As when the report's name is left out before that of a suite file."""
+    from evalrun.core.errors import UsageError
+
+    if path.suffix.lower() in _INPUT_SUFFIXES and path.is_file():
+        hint = f"{flag} takes the name of the report to write"
+        raise UsageError(f"the report would replace {path}", hint=hint)
+
+
 def require_writable(files: dict[str, Any]) -> None:
     from evalrun.core.errors import UsageError
     from evalrun.core.files import require_writable as require
@@ -66,10 +75,7 @@ def require_writable(files: dict[str, Any]) -> None:
     for name in filter(files.get, NAMES):
         path = files[name]
         require(path)
-        # As when the report's name is left out before that of a suite file.
-        if path.suffix.lower() in _INPUT_SUFFIXES and path.is_file():
-            hint = f"--{name} takes the name of the report to write"
-            raise UsageError(f"the report would replace {path}", hint=hint)
+        refuse_input(path, f"--{name}")
         is_stream = path.exists() and not path.is_file()
         if not is_stream and (other := taken.setdefault(path.resolve(), name)) != name:
             raise UsageError(f"--{other} and --{name} name the same file")

@@ -64,3 +64,13 @@ def test_prune_keeps_the_newest_and_the_labelled(project, runs):
     assert "Removed 1 run" in project.run("prune", "--keep", 1).out
     assert [run["id"] for run in project.json("list")] == [runs[2], runs[0]]
     assert len(project.json("results", runs[0])) == 30
+
+
+@pytest.mark.parametrize("name", ["evalfile.yaml", ".evalrun/runs.db"])
+def test_report_replaces_neither_the_evalfile_nor_the_store(project, name):
+    cases = [{"input": "hi", "expect": [{"exact": "hi"}]}]
+    project.evalfile({"targets": {"t": "echo"}, "suites": {"s": {"cases": cases}}})
+    project.run("run")
+    ran = project.run("report", "-o", name)
+    assert (ran.code, "the report would replace" in ran.err) == (2, True)
+    assert project.run("check", "--run", "latest").code == 0
