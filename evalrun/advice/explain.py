@@ -16,7 +16,7 @@ from evalrun.core.codec import digest
 from evalrun.core.errors import UsageError
 from evalrun.core.options import Calling
 from evalrun.core.text import as_text, plural, shorten, some
-from evalrun.reports import cases, findings, formats, literal, tables
+from evalrun.reports import cases, explanation, formats, literal, tables
 from evalrun.reports.literal import line
 from evalrun.store import StoredRun
 
@@ -165,16 +165,16 @@ def render(found: Explanation, stored: StoredRun, format: str, limit: int | None
     sections: list[Iterable[str]] = []
     for part in troubled:
         groups, patterns = part.own(found.groups), part.own(found.patterns)
-        sections.append([tables.painted(inert(findings.part_title(part)), "", bold=True)])
-        sections.append(tables.render(*findings.cause_table(groups, most), format))
+        sections.append([tables.painted(inert(explanation.part_title(part)), "", bold=True)])
+        sections.append(tables.render(*explanation.cause_table(groups, most), format))
         if len(troubled) == 1 and format == "table":
             sections.append(_example(groups[0], stored))
         if patterns:
-            sections.append(tables.render(*findings.pattern_table(patterns[:most]), format))
+            sections.append(tables.render(*explanation.pattern_table(patterns[:most]), format))
         elif part.failed:
-            sections.append([findings.no_pattern(part)])
-        sections.append(map(inert, findings.repeated(part)))
-        sections.append(map(inert, findings.leads(part.own(found.leads)[:most])))
+            sections.append([explanation.no_pattern(part)])
+        sections.append(map(inert, explanation.repeated(part)))
+        sections.append(map(inert, explanation.leads(part.own(found.leads)[:most])))
         sections.append(map(inert, _themes(part, part.own(found.themes))))
     return tables.paragraphs(sections)
 

@@ -105,7 +105,7 @@ def _read_rate(written: float | str | None, option: str) -> float | None:
 def _compiled(written: Sequence[dict[str, Any]], option: str) -> tuple[CheckSpec, ...]:
     try:
         # With a judge at hand, a check that needs one compiles, and is refused in plain words.
-        specs, _ = config.compile_checks(list(written), judge="echo")
+        specs = config.compile_checks(list(written), judge="echo")
     except UsageError as error:
         raise UsageError(
             replace(mistake, message=f"{option}: {mistake.message}", place=None)

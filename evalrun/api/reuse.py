@@ -10,7 +10,7 @@ from evalrun.core.errors import Mistake, UsageError, shown_path
 from evalrun.core.plan import Plan, Suite, TargetSpec
 from evalrun.core.results import AppFiles, Run, SuiteInfo
 from evalrun.core.text import plural
-from evalrun.engine.app_files import Project, Unknown
+from evalrun.engine.app_files import ProjectFiles, Unknown
 from evalrun.store import Store, StoredRun
 
 Notify = Callable[[str], None]
@@ -139,7 +139,7 @@ def app_changes(store: Store, plan: Plan, run: Run, notify: Notify) -> Iterator[
     """Why the user's app may no longer be the one that `run` asked, in words."""
     if not (run.app or plan.app.is_run):
         return
-    project = Project(plan)
+    project = ProjectFiles(plan)
     then = run.app or _by_commit(project, run)
     if then is None:
         notify(f"run {run.id} has no record of your app's files, so only its code is compared")
@@ -168,7 +168,7 @@ def written_lately(store: Store) -> Collection[str]:
     return {name for entry in recent if entry.run.app for name in entry.run.app.written}
 
 
-def paths_changed(store: Store, project: Project, plan: Plan, run_id: str) -> float:
+def paths_changed(store: Store, project: ProjectFiles, plan: Plan, run_id: str) -> float:
     """When the last run of these suites ended that had other files under `paths`, or 0."""
     suites = {suite.name for suite in plan.suites if not suite.skipped}
     today = project.named_by(plan.app.paths).difference(written_lately(store))
@@ -185,7 +185,7 @@ def _runs_of_apps(store: Store) -> Iterator[Run]:
     return (entry.run for entry in store.list_runs() if entry.run.app)
 
 
-def _by_commit(project: Project, run: Run) -> AppFiles | None:
+def _by_commit(project: ProjectFiles, run: Run) -> AppFiles | None:
     """A run of store format 1 noted nothing but its commit."""
     if run.git_commit and project.repository:
         tree = project.repository.object(f"{run.git_commit}^{{tree}}")

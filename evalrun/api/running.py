@@ -21,7 +21,7 @@ from evalrun.core.plan import Plan, Selection, Suite
 from evalrun.core.results import AppFiles, Run, RunStatus, SuiteInfo
 from evalrun.core.secrets import mask_message
 from evalrun.engine import passes
-from evalrun.engine.app_files import Project, Watch
+from evalrun.engine.app_files import FileWatch, ProjectFiles
 from evalrun.engine.describing import differences, new_run, stored_cases
 from evalrun.engine.forecast import forecast
 from evalrun.engine.session import Observer, Session, open_session
@@ -48,7 +48,7 @@ class Launch:
         specs = plan.called
         targets.require_callable(specs, options)
         self._asks_app = asks_app and plan.app.is_run
-        self._watch: Watch | None = None
+        self._watch: FileWatch | None = None
         self.plan = plan
         self._options = options
         targets.remember_keys(specs)
@@ -119,12 +119,12 @@ class Launch:
 
     def _begin_watch(self) -> Plan:
         """Note the app's files. The plan then says since when its earlier answers hold."""
-        plan, project = self.plan, Project(self.plan)
+        plan, project = self.plan, ProjectFiles(self.plan)
         if plan.app.paths and any(app.version for app in targets.apps_among(plan.called)):
             changed = reuse.paths_changed(self._store, project, plan, self.run.id)
             plan = replace(plan, app=replace(plan.app, paths_changed=changed))
         written = reuse.written_lately(self._store)
-        self._watch = Watch(project, workers.current(), self.run.app, written)
+        self._watch = FileWatch(project, workers.current(), self.run.app, written)
         self._note(self._watch.files)
         return plan
 

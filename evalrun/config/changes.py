@@ -11,7 +11,7 @@ from evalrun.core.git import GitError, merge_base
 from evalrun.core.project_files import is_output, matcher, real
 
 
-class Changes:
+class BranchChanges:
     """All that differs from where this branch left `revision`, committed or not.
 
     What evalrun wrote is no change, nor is an untracked file among those `written` by the app.

@@ -299,9 +299,9 @@ class _Loading:
     def _unchanged(self, running: list[str], written: Collection[str]) -> set[str]:
         if self._selection.changed is None:
             return set()
-        from evalrun.config.changes import Changes
+        from evalrun.config.changes import BranchChanges
 
-        changes = Changes(self._selection.changed, self._target_reader.origin.folder, written)
+        changes = BranchChanges(self._selection.changed, self._target_reader.origin.folder, written)
         for pattern, place in (each for name in running for each in self._facts(name).paths):
             if not changes.could_touch(pattern):
                 message = "this matches no file that git knows, so --changed would never see it"

@@ -13,14 +13,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from evalrun import providers, workers
+from evalrun import workers
 from evalrun.checks.injection import STYLES
 from evalrun.config import sources
 from evalrun.config.cases import CaseMaker
 from evalrun.config.document.nodes import Map, Mistakes, bare, entries
 from evalrun.config.document.parsing import read_text
 from evalrun.config.loading import unset_in
-from evalrun.config.old_files import OldFiles, checked_out, is_program
+from evalrun.config.old_apps import WAY_OUT, doubt_about, refuse_built, refuse_unversioned
+from evalrun.config.old_files import OldFiles, checked_out
 from evalrun.config.origin import Origin
 from evalrun.config.prompts import ANY_VARIABLE
 from evalrun.config.rows import CaseReader
@@ -35,23 +36,14 @@ from evalrun.core.errors import Mistake, RunFailed, UsageError, shown_path
 from evalrun.core.git import merge_base
 from evalrun.core.plan import Case, CheckSpec, OldVersion, Plan, Selection, Suite, TargetSpec
 from evalrun.targets import apps_among
-from evalrun.workers.commands import find_program
 
 Notify = Callable[[str], None]
 
-_WAY_OUT = "declare the old version as another target and use --against @TARGET, or save a baseline"
 _ASKING_KEYS = ("system", "prompt", "tools", "params", "max_steps", "user")
 _LOCK_FILE = re.compile(
     r".*\.lockb?|.*[-.]lock\.(json|yaml)|(requirements|constraints).*\.txt|pylock\..*toml"
     r"|npm-shrinkwrap\.json|go\.sum"
 )
-_PYTHON = re.compile(r"(python|pypy)[\d.]*w?")
-# These run what they find in the working folder.
-_RUNNERS = re.compile(
-    r"node|np[mx]|pnpm|yarn|bunx?|deno|tsx|go|cargo|make|just|task|uv|poetry|pdm|hatch|pipenv"
-    r"|dotnet|mvn|gradle|bundle|mix|(ba|da|z)?sh"
-)
-_REMOTE = re.compile(r"docker(-compose)?|podman|kubectl|ssh|curl|wget")
 
 
 @contextmanager
@@ -68,7 +60,7 @@ def old_version(
     Raises UsageError, also on leaving if today's code was reached; RunFailed if it cannot start.
     """
     repository, commit = merge_base("--against", revision, plan.root)
-    _refuse_unversioned(plan, repository.top)
+    refuse_unversioned(plan, repository.top)
     pool = workers.current()
     with checked_out(repository, commit) as files:
         if locks := [n for n in files.changed if _LOCK_FILE.fullmatch(n.rpartition("/")[2])]:
@@ -86,28 +78,8 @@ def old_version(
             pool.drop(files.top)
             if why := files.refusal():
                 problem = f"--against cannot keep the old version apart from today's: {why}"
-                hint = f"let the app find its files from its own place; or {_WAY_OUT}"
+                hint = f"let the app find its files from its own place; or {WAY_OUT}"
                 raise UsageError(problem, hint=hint) from None
-
-
-def _refuse_unversioned(plan: Plan, top: Path) -> None:
-    """Of these, git has no old version to give."""
-    mistakes = []
-    if plan.selection.outputs is not None:
-        mistakes.append(Mistake("--outputs has no old version for --against", hint=_WAY_OUT))
-    for app in apps_among(plan.targets.values()):
-        file = workers.file_of(app.settings["function"]) if "function" in app.settings else None
-        if "url" in app.settings and "start" not in app.settings:
-            why = "is one service, which would answer for both versions"
-        elif app.provider not in providers.NAMES:
-            why = "is a plug-in, which is installed in one version only"
-        elif "function" in app.settings and not (file and file.resolve().is_relative_to(top)):
-            why = "is not in this repository"
-        else:
-            continue
-        mistakes.append(Mistake(f"--against: '{app.name}' {why}", app.place, _WAY_OUT))
-    if mistakes:
-        raise UsageError(mistakes)
 
 
 @contextmanager
@@ -136,20 +108,6 @@ def _dotenv(folder: Path) -> dict[str, str | None]:
 
         return dotenv_values(stream=io.StringIO(text))
     return {}
-
-
-def _is_python_script(program: Path) -> bool:
-    """As pip installs them, which for a long path takes a second line."""
-    with suppress(OSError), program.open("rb") as opened:
-        return bool(re.match(rb"#!(.*python|/bin/sh\n\'\'\'exec.*python)", opened.read(1000)))
-    return False
-
-
-def _is_library(file: Path) -> bool:
-    marks = ("pyvenv.cfg", "conda-meta")
-    if {"node_modules", "vendor"}.intersection(file.parts):
-        return True
-    return any((folder / mark).exists() for folder in file.parents for mark in marks)
 
 
 def _observed_like(old: TargetSpec, today: TargetSpec) -> TargetSpec:
@@ -233,7 +191,7 @@ class _Reader:
             problem = (
                 f"--against: git ignores {shown_path(plan.evalfile)}, so it has no old version"
             )
-            raise UsageError(problem, hint=f"commit it; or {_WAY_OUT}")
+            raise UsageError(problem, hint=f"commit it; or {WAY_OUT}")
         try:
             written, origin = sources.read_evalfile(evalfile if is_there else None, Mistakes())
         except UsageError as error:
@@ -247,7 +205,7 @@ class _Reader:
 
     def read(self, revision: str, calling: bool) -> OldVersion:
         plan = self._plan
-        self._refuse_built()
+        refuse_built(plan, self._files)
         try:
             named = dict(self._targets())
             self._mistakes.raise_any()
@@ -263,10 +221,10 @@ class _Reader:
             raise self._cannot_start(error) from None
         self._mistakes.extend(unset_in(named.values(), self._target_reader) if calling else ())
         for app in apps_among(named.values()):
-            if why := self._doubt_about(app):
+            if why := doubt_about(app, self._files):
                 today = plan.targets.get(app.name)
                 self._mistakes.add(
-                    f"--against: '{app.name}' {why}", today.place if today else None, _WAY_OUT
+                    f"--against: '{app.name}' {why}", today.place if today else None, WAY_OUT
                 )
         try:
             self._mistakes.raise_any()
@@ -365,56 +323,6 @@ class _Reader:
 
     def _judge_name(self, name: str) -> str:
         return f"{name}@{self._files.commit[:7]}"
-
-    def _doubt_about(self, app: TargetSpec) -> str:
-        """Why it cannot be ensured that this target runs the old code, or ""."""
-        files = self._files
-        if "function" in app.settings:
-            file = workers.file_of(app.settings["function"])
-            is_old = file and file.resolve().is_relative_to(files.top)
-            # Node's worker guards itself, but not the programs that it starts.
-            if is_old and workers.is_javascript(file) and (name := files.hard_coded_path()):
-                return f"may run {name}, which names today's files by their full path"
-            return "" if is_old else "is in no file that git tracked"
-        command = app.settings.get("command") or app.settings.get("start")
-        if not command:
-            return "was a service or a plug-in, of which only today's version is at hand"
-        return self._doubt_about_command(command, app.folder)
-
-    def _doubt_about_command(self, command: list[str], folder: str) -> str:
-        files = self._files
-        program = Path(find_program(command[0], folder) or command[0])
-        name = program.name.lower().removesuffix(".exe").removesuffix(".cmd")
-        arguments = (Path(folder, word.rpartition("=")[2]) for word in command[1:])
-        paths = [p.resolve() for p in (program, *arguments) if os.path.exists(p)]  # noqa: PTH110
-        for path in paths:
-            if path.is_relative_to(files.today) and not path.is_relative_to(files.scratch):
-                if not files.is_shared(path):
-                    return f"runs today's {shown_path(path)}"
-                if path.is_file() and is_program(path) and not _is_library(path):
-                    return f"runs {shown_path(path)}, of which git has no old version"
-        if _REMOTE.fullmatch(name):
-            return f"is reached through {name}, which would lead to today's version"
-        if _PYTHON.fullmatch(name) or _is_python_script(program):
-            flags = command[1:3] if _PYTHON.fullmatch(name) else ()
-            hiding = [word for word in flags if re.fullmatch(r"-[a-zA-Z]*[IE][a-zA-Z]*", word)]
-            return f"runs Python with {hiding[0]}, which hides what it imports" if hiding else ""
-        if file := files.hard_coded_path():
-            return f"may run {file}, which names today's files by their full path"
-        is_ours = [path.is_relative_to(files.top) for path in paths]
-        if is_ours[0] or _RUNNERS.fullmatch(name) or (any(is_ours) and not files.builds(name)):
-            return ""
-        return f"runs {command[0]}, which is not in this repository"
-
-    def _refuse_built(self) -> None:
-        """Before the old evalfile is read, which would merely find such a program missing."""
-        for app in apps_among(self._plan.targets.values()):
-            words = app.settings.get("command") or app.settings.get("start") or ()
-            for path in (Path(os.path.normpath(Path(app.folder).resolve() / w)) for w in words):
-                if any(map(path.is_relative_to, self._files.built)):
-                    why = f"runs {shown_path(path)}, which is built from today's code"
-                    hint = f"build it within the command; or {_WAY_OUT}"
-                    raise UsageError(f"--against: '{app.name}' {why}", app.place, hint)
 
     def _old_document(self, name: str) -> SuiteDocument | None:
         declared = self._written.get("suites")
@@ -579,5 +487,5 @@ class _Reader:
                 rf"\b{re.escape(built.name.partition('.')[0] or built.name)}\b", first.message
             ):
                 why = f"it may need {shown_path(built)}, which is built from today's code"
-                return UsageError(f"--against: {first.message}; {why}", hint=_WAY_OUT)
+                return UsageError(f"--against: {first.message}; {why}", hint=WAY_OUT)
         return RunFailed(f"error: the old version cannot start: {first.message}")

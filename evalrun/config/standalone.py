@@ -63,23 +63,13 @@ def compile_case(
     written = located(dialect().with_custom_as_python(case), Place("case"), fields=True)
     if isinstance(written, Map) and written.get("input") == {}:  # Grading needs none.
         del written["input"]
-    return _compile({"cases": [None]}, dialect().case_as_saved(written), evalfile, judge)
+    return _compile(dialect().case_as_saved(written), evalfile, judge)
 
 
-def compile_checks(
-    checks: list[dict[str, Any]],
-    variables: Mapping[str, Any] = {},
-    *,
-    evalfile: Path | None = None,
-    judge: str | None = None,
-) -> tuple[tuple[CheckSpec, ...], dict[str, TargetSpec]]:
-    """Checks as under a suite's `expect`, rendered if there are `variables`, else as they are."""
-    suite: dict[str, Any] = {"cases": [None]}
-    case: dict[str, Any] = {"id": "answer"}
-    (suite if variables else case)["expect"] = checks
-    written = located(case, Place(""), fields=True)
-    made, judges = _compile(suite, written, evalfile, judge, variables)
-    return made.checks, judges
+def compile_checks(checks: list[dict[str, Any]], judge: str) -> tuple[CheckSpec, ...]:
+    """Checks as under a case's `expect`, with their templates as they are."""
+    written = located({"id": "answer", "expect": checks}, Place(""), fields=True)
+    return _compile(written, None, judge)[0].checks
 
 
 def load_judge(evalfile: Path | None, text: str | None) -> TargetSpec:
@@ -95,15 +85,11 @@ def load_judge(evalfile: Path | None, text: str | None) -> TargetSpec:
 
 
 def _compile(
-    suite: dict[str, Any],
-    case: Any,
-    evalfile: Path | None,
-    judge: str | None,
-    variables: Mapping[str, Any] = {},
+    case: Any, evalfile: Path | None, judge: str | None
 ) -> tuple[Case, dict[str, TargetSpec]]:
     mistakes = Mistakes()
     _, target_reader = open_evalfile(evalfile, judge, mistakes)
-    written = located(suite, Place(""), fields=True)
+    written = located({"cases": [None]}, Place(""), fields=True)
     written["cases"][0] = case
     written["cases"].places[0] = getattr(case, "place", Place("case"))
     if not isinstance(case, Map) or "file" in case:
@@ -115,8 +101,6 @@ def _compile(
     maker = CaseMaker(written, target_reader, target_reader.fingerprints, target_reader.origin)
     found = list(CaseReader(written, target_reader.origin, maker.wanted))
     mistakes.raise_any()
-    if variables:
-        found[0][0]["vars"] = dict(variables)
     made = maker.make(found[0], 0)
     return made, _judged(
         {name for spec in all_checks(made) for name in spec.judges}, target_reader, mistakes

@@ -50,7 +50,7 @@ class Unknown(Exception):
     """Why it cannot be told whether the app has changed."""
 
 
-class Project:
+class ProjectFiles:
     """A plan's files as they are now. They are named from its root, the same on every machine."""
 
     def __init__(self, plan: Plan) -> None:
@@ -205,14 +205,14 @@ class Project:
         )
 
 
-class Watch:
+class FileWatch:
     """Notes the app's files as a run begins, and what the app reads and writes as it goes.
 
     `before` is what an earlier part of the same run noted, and `written` what earlier runs wrote.
     """
 
     def __init__(
-        self, project: Project, pool: Pool, before: AppFiles | None, written: Collection[str]
+        self, project: ProjectFiles, pool: Pool, before: AppFiles | None, written: Collection[str]
     ) -> None:
         self._project, self._pool, self._written_before = project, pool, written
         self._seen: set[Path] = set()

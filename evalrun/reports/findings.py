@@ -1,16 +1,15 @@
-"""Which cases a gate is about, the failures and errors that a report shows, and their causes.
+"""Which cases a gate is about, and the failures and errors that a report shows.
 
 A suite may fail cases and still hold its gates. Reports lead with the cases that turned it red.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from evalrun.analysis.causes import Cause, Causes, Part, why
-from evalrun.analysis.patterns import Pattern
+from evalrun.analysis.causes import Cause, Causes, why
 from evalrun.analysis.records import (
     BaselineChanges,
     Cases,
@@ -21,12 +20,12 @@ from evalrun.analysis.records import (
     Score,
 )
 from evalrun.core.results import CaseInfo, CaseRow, Outcome, Result, RunRows
-from evalrun.core.text import plural, shorten, some
+from evalrun.core.text import plural, some
 from evalrun.gates.rules import RULES
 from evalrun.gates.suite_gates import covers, lifted_by
-from evalrun.reports import cases, formats
+from evalrun.reports import cases
 from evalrun.reports.literal import line
-from evalrun.reports.tables import Column, Row, Table, painted
+from evalrun.reports.tables import painted
 
 WORST_FIRST: tuple[GateStatus, ...] = ("fail", "undecided", "pass", "skipped")
 
@@ -140,72 +139,6 @@ def error_lines(group: Cause) -> Iterator[str]:
     yield f"{painted('ERROR', 'error', bold=True)} {line(error_title(group))}"
     yield f"  error: {cases.remark(group.example)}"
     yield f"  cases: {line(some([*map(cases.case_label, group.cases)], group.case_count, 5))}"
-
-
-def part_title(part: Part) -> str:
-    errors = f", {plural(part.errors, 'error')}" if part.errors else ""
-    where = cases.subject(part.suite, part.target)
-    return f"{where}: {part.failed:,} of {part.total:,} failed{errors}"
-
-
-def cause_table(groups: Sequence[Cause], most: int, width: int = 90) -> Table:
-    """A row for each of the `most` largest, and one for all the rest."""
-    columns = [Column("results", formats.count), *map(Column, ("check", "cause", "such as"))]
-    rows: list[Row] = [
-        [g.count, g.check or "(error)", shorten(g.cause, width), shorten(g.cases[0].id, 24)]
-        for g in groups[:most]
-    ]
-    if rest := groups[most:]:
-        rows.append([sum(g.count for g in rest), "", plural(len(rest), "other cause"), ""])
-    return columns, rows
-
-
-def pattern_table(patterns: Sequence[Pattern]) -> Table:
-    columns = [
-        Column("goes with failing"),
-        Column("failed"),
-        Column("rate", formats.rate),
-        Column("without it", formats.rate),
-        Column("such as"),
-    ]
-    rows: list[Row] = [
-        [
-            f"{p.kind} {shorten(p.value, 50)}",
-            f"{p.failed:,} of {p.total:,}",
-            p.failed / p.total,
-            p.others_failed / p.others_total if p.others_total else None,
-            shorten(", ".join(p.examples[:2]), 30),
-        ]
-        for p in patterns
-    ]
-    return columns, rows
-
-
-def leads(found: Sequence[Pattern]) -> Iterator[str]:
-    if found:
-        yield "These stand out too, but on too few distinct questions to rule out chance:"
-    for lead in found:
-        others = formats.rate(lead.others_failed / lead.others_total)
-        yield f"  tool {lead.value}: {lead.failed:,} of {lead.total:,} failed, {others} without it"
-
-
-def repeated(part: Part) -> Iterator[str]:
-    if not ((found := part.repeated) and (found.always or found.sometimes)):
-        return
-    questions = plural(found.always + found.sometimes + found.never, "question")
-    yield f"Of {questions} asked more than once, {found.never:,} never failed,"
-    for count, how, examples in (
-        (found.always, "failed every time", found.always_examples),
-        (found.sometimes, "failed only sometimes", found.sometimes_examples),
-    ):
-        if count:
-            yield f"  {count:,} {how}: {some(examples, count)}"
-
-
-def no_pattern(part: Part) -> str:
-    if part.failed + part.errors == part.total:
-        return "Nothing passed, so there is nothing to tell the failures from."
-    return "No tag, variable, word or tool goes with failing beyond chance."
 
 
 def failures(report: Report, stored: RunRows, most: int) -> list[Failure]:

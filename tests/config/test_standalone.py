@@ -136,13 +136,9 @@ def test_a_suite_file_becomes_self_contained_and_loads_the_same(project, load):
 
 
 def test_checks_and_cases_compile_on_their_own():
-    specs, judges = config.compile_checks(
-        [{"contains": "{{ a }}"}, {"judge": "Is kind."}, {"python": bool}],
-        {"a": 1},
-        judge="ollama:m",
-    )
-    assert (specs[0].value, specs[1].judges, list(judges)) == ("1", ("ollama:m",), ["ollama:m"])
-    assert config.compile_checks([{"contains": "{{ a }}"}])[0][0].value == "{{ a }}"
+    written = [{"contains": "{{ a }}"}, {"judge": "Is kind."}, {"python": bool}]
+    specs = config.compile_checks(written, judge="ollama:m")
+    assert (specs[0].value, specs[1].judges) == ("{{ a }}", ("ollama:m",))
     case, _ = config.compile_case({"expected": {"strategy": "exact", "value": " a"}, "x": 1})
     assert case.checks[0].value == " a"
 

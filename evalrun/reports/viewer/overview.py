@@ -11,6 +11,7 @@ from evalrun.core.codec import digest
 from evalrun.core.results import RunRows
 from evalrun.core.text import plural
 from evalrun.reports import cases, findings, formats, scores, sweeps, wording
+from evalrun.reports.explanation import cause_table, leads, no_pattern, part_title, pattern_table
 from evalrun.reports.tables import Column, Row
 from evalrun.reports.viewer import details, grid
 from evalrun.store.runs import UNDER_WAY
@@ -73,17 +74,17 @@ def explanation(found: Explanation) -> list[dict[str, Any]]:
     for part in (each for each in found.parts if each.failed):
         groups = [group for group in part.own(found.groups) if group.status == "fail"]
         patterns = part.own(found.patterns)
-        notes = [] if patterns else [findings.no_pattern(part)]
+        notes = [] if patterns else [no_pattern(part)]
         parts.append(
             {
                 "suite": part.suite,
                 "target": part.target,
-                "title": findings.part_title(part),
+                "title": part_title(part),
                 "causes": [*map(_cause, groups[:_MOST_CAUSES])],
-                "causeTable": table(*findings.cause_table(groups, _MOST_CAUSES, _LONGEST_CAUSE)),
+                "causeTable": table(*cause_table(groups, _MOST_CAUSES, _LONGEST_CAUSE)),
                 "patterns": patterns,
-                "patternTable": table(*findings.pattern_table(patterns)),
-                "notes": [*notes, *findings.leads(part.own(found.leads))],
+                "patternTable": table(*pattern_table(patterns)),
+                "notes": [*notes, *leads(part.own(found.leads))],
             }
         )
     return parts
