@@ -60,6 +60,7 @@ class PaidTarget:
         self._caller = caller
         self._context = context
         self._is_code = is_code
+        self._is_function = "function" in spec.settings
         self._is_observed = is_observed(spec)
         self._sample = sample
         self._max_age = max_age(spec, context, is_app=is_code)
@@ -108,7 +109,13 @@ class PaidTarget:
 
         if self._is_code and request.conversation_id and request.shared is not None:
             request = await self._in_a_live_session(request, request.shared)
-        return await self._caller.buy(request, keep)
+        answer = await self._caller.buy(request, keep)
+        if self._is_function:
+            # In one turn of the loop the next call takes the slot, and in another it is sent.
+            # The worker is then busy while this answer is graded.
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+        return answer
 
     async def _in_a_live_session(self, request: Request, shared: dict[str, Any]) -> Request:
         """Where the app remembers a conversation whose earlier turns came from the journal, it
