@@ -17,6 +17,7 @@ from evalrun.core.options import FLAGS, Calling, Selecting
 
 if TYPE_CHECKING:
     from evalrun.api.workspace import Workspace
+    from evalrun.core.results import Run
     from evalrun.engine.session import Observer
 
 
@@ -121,9 +122,20 @@ def shell_word(text: str) -> str:
     return shlex.quote(text)
 
 
-def command_suffix(workspace: "Workspace") -> str:
-    """What ends a suggested command, so that it reaches the same project."""
-    return "".join(f" {shell_word(flag)}" for flag in workspace.flags)
+def command_suffix(workspace: "Workspace", run: "Run | None" = None) -> str:
+    """What ends a suggested command, so that it reaches the same project.
+
+    The evalfiles of a folder share a store, so a command about a `run` names the run's own.
+    """
+    flags = dict(zip(workspace.flags[::2], workspace.flags[1::2], strict=True))
+    if run:
+        from pathlib import Path
+
+        # By its name alone, as the folder may have been moved or copied since.
+        own = workspace.root / Path(run.evalfile).name
+        if own != workspace.evalfile and own.is_file():
+            flags["-f"] = own.name if own.parent == Path.cwd() else str(own)
+    return "".join(f" {flag} {shell_word(value)}" for flag, value in flags.items())
 
 
 @contextmanager

@@ -83,7 +83,7 @@ def get(workspace: "Workspace", ref: str, watch: bool, format: str, **files: Any
             ended = history.follow(workspace, stored.run.id, observer)
         stored = ended.only(stored.picked) if stored.picked else ended
     report = history.report_of(stored)
-    show(render(report, stored, format, command_suffix=command_suffix(workspace)))
+    show(render(report, stored, format, command_suffix=command_suffix(workspace, stored.run)))
     report_files.write(workspace, report, stored, files)
 
 
@@ -269,7 +269,7 @@ def report(
         stored,
         against=compare,
         previous=not no_compare,
-        command_suffix=command_suffix(workspace),
+        command_suffix=command_suffix(workspace, stored.run),
     )
     write_file(output, chunks)
     say(f"Wrote run {stored.run.id} to {output}.")

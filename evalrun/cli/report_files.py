@@ -90,7 +90,7 @@ def write(
         from evalrun.reports import junit
 
         write_file(files["junit"], junit.render(report, stored))
-    suffix = flags.command_suffix(workspace)
+    suffix = flags.command_suffix(workspace, stored.run)
     if files["markdown"]:
         from evalrun.reports import markdown
 

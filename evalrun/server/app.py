@@ -3,6 +3,7 @@
 import socket
 from collections.abc import Callable, Collection
 from contextlib import closing
+from functools import partial
 
 import uvicorn
 from starlette.applications import Starlette
@@ -14,6 +15,7 @@ from starlette.routing import Route
 
 from evalrun.api.workspace import Workspace
 from evalrun.core.errors import UsageError
+from evalrun.core.results import Run
 from evalrun.flags import command_suffix
 from evalrun.server import endpoints, label_routes, run_routes, suite_routes, viewer_routes
 from evalrun.server.endpoints import answer, refuse
@@ -41,7 +43,7 @@ def serve(
     guard = Middleware(Guard, token or None, [host, *allowed_hosts], exposed)
     with _listen(host, port) as listener, closing(RunQueue(project, say)) as queue:
         app = Starlette(
-            routes=_routes(command_suffix(workspace)),
+            routes=_routes(partial(command_suffix, workspace)),
             middleware=[guard],
             exception_handlers=dict.fromkeys((HTTPException, UsageError, Exception), refuse),
         )
@@ -61,7 +63,7 @@ def serve(
         uvicorn.Server(settings).run([listener])
 
 
-def _routes(suffix: str) -> list[Route]:
+def _routes(suffix: Callable[[Run], str]) -> list[Route]:
     paths = dict.fromkeys(operation.path for operation in OPERATIONS)
     description = Route("/openapi.json", lambda _: JSONResponse(endpoints.describe(OPERATIONS)))
     return [*map(_route, paths), description, *viewer_routes.routes(suffix)]

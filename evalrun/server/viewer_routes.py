@@ -1,7 +1,6 @@
 """The viewer's page, and the documents that it asks for."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from starlette.requests import Request
@@ -12,6 +11,7 @@ from evalrun.api import viewing
 from evalrun.api.history import report_of
 from evalrun.core.codec import encode
 from evalrun.core.errors import UsageError
+from evalrun.core.results import Run
 
 MOST_RUNS_LISTED = 200
 _LARGEST_NUMBER = 10**12
@@ -44,12 +44,15 @@ def _document(path: str, make: Callable[..., Any], query: str = "") -> Route:
     return Route(f"/api/viewer/{path}", endpoint)
 
 
-def routes(command_suffix: str) -> list[Route]:
+def routes(command_suffix: Callable[[Run], str]) -> list[Route]:
     return [
         Route("/", _page),
         _document("runs", lambda workspace: viewing.listed_runs(workspace, MOST_RUNS_LISTED)),
         _document("find", viewing.find, query="ref"),
-        _document("runs/{run}", partial(viewing.served_overview, suffix=command_suffix)),
+        _document(
+            "runs/{run}",
+            lambda workspace, run: viewing.served_overview(workspace, run, command_suffix(run.run)),
+        ),
         _document("runs/{run}/grid", lambda _, run: b"".join(viewing.grid_of(run))),
         _document("runs/{run}/cases/{suite:int}/{block:int}", viewing.block_of),
         _document("runs/{run}/causes", lambda _, run: viewing.causes_of(run)),
