@@ -121,7 +121,7 @@ def test_a_case_shows_context_calls_judge_and_each_repeat(page, url):
 def test_two_targets_stand_side_by_side(page, url):
     page.goto(url + "#view=compare")
     expect(page.locator(".lead")).to_contain_text("numbers on right -> odd: B is 50.1 points worse")
-    expect(page.locator("main nav a")).to_have_text(["regressed 225", "errored 1", "all 450"])
+    expect(page.locator("main nav a")).to_have_text(["regressed 225", "no grade 1", "all 450"])
     page.get_by_role("button", name="Show more").click()
     expect(page.locator(".card")).to_have_count(40)
 

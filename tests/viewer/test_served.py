@@ -1,5 +1,9 @@
 """The viewer under `evalrun serve`."""
 
+import signal
+import sys
+
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.project import finish
@@ -68,3 +72,56 @@ def test_a_bad_address_gets_its_cause(quickstart):
             reply = client.get(f"/api/viewer/runs/{path}")
             assert reply.is_client_error
             assert cause in reply.text
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there is no SIGSTOP")
+def test_a_paused_server_leaves_no_old_view_under_a_new_tab(page, quickstart):
+    with serving(quickstart) as client:
+        page.goto(f"{client.base_url}#run=latest")
+        expect(page.locator("h1")).to_be_visible()
+        client.process.send_signal(signal.SIGSTOP)
+        try:
+            page.get_by_role("link", name="Trends").click()
+            expect(page.locator("main")).to_have_text("Loading…")
+            expect(page.get_by_role("alert")).to_contain_text("slow to answer")
+        finally:
+            client.process.send_signal(signal.SIGCONT)
+        expect(page.locator("main")).to_contain_text("Pass rate over time")
+        expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_sweep_in_a_second_evalfile(page, project):
+    project.write("app.py", "def answer(word, params): return word")
+    project.evalfile("suites: {s: {cases: [{input: a, expect: [{exact: a}]}]}}")
+    project.write(
+        "more.yaml",
+        """
+        targets:
+          app:
+            provider: python
+            function: app.py:answer
+            matrix: {params.n: [1, 2, 3, 4, 5, 6, 7, 8, 9]}
+        suites: {s: {repeats: 2, expect: [{exact: a}], cases: [{input: a}, {id: b, input: b}]}}
+        """,
+    )
+    assert project.run("check", "-f", "more.yaml").code == 1
+    with serving(project) as client:
+        assert client.get("/api/viewer/runs/latest").json()["commandSuffix"] == " -f more.yaml"
+        page.goto(f"{client.base_url}#run=latest&view=cases&status=fail")
+        page.get_by_role("link", name="Overview").click()
+        expect(page.locator(".causes").first).to_contain_text("1 failed every time: b")
+
+        page.reload()
+        page.get_by_role("link", name="Cases", exact=True).click()
+        expect(page.locator("#total")).to_have_text("1 of 2 cases")
+
+        page.get_by_role("link", name="Trends").click()
+        swatches = page.locator("figure").first.locator(".swatch")
+        expect(swatches).to_have_count(9)
+        assert len({each.get_attribute("class") for each in swatches.all()}) == 9
+        expect(page.locator("rect.dot")).to_have_count(1)
+
+        page.set_viewport_size({"width": 390, "height": 800})
+        page.get_by_title("All runs").click()
+        expect(page.locator(".runs td").last).to_be_in_viewport(ratio=1)
+    assert " -f more.yaml" in project.run("get", "latest").out

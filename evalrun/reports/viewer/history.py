@@ -182,4 +182,7 @@ def _costs(suite: SuiteInfo, scores: Sequence[Score], stored: RunRows) -> dict[s
     )
     if not cases:
         note = "There is no case that every target has a grade on."
-    return {"costs": points, "costNote": note if cases < suite.total else ""}
+    notes = [note] if cases < suite.total else []
+    if cases > 1 and len(graded) > 1:
+        notes.append("Close targets may rank otherwise in frontier, which splits the cases in two.")
+    return {"costs": points, "costNote": " ".join(notes)}

@@ -11,7 +11,14 @@ from evalrun.core.codec import digest
 from evalrun.core.results import RunRows
 from evalrun.core.text import plural
 from evalrun.reports import cases, findings, formats, scores, sweeps, wording
-from evalrun.reports.explanation import cause_table, leads, no_pattern, part_title, pattern_table
+from evalrun.reports.explanation import (
+    cause_table,
+    leads,
+    no_pattern,
+    part_title,
+    pattern_table,
+    repeated,
+)
 from evalrun.reports.tables import Column, Row
 from evalrun.reports.viewer import details, grid
 from evalrun.store.runs import UNDER_WAY
@@ -84,7 +91,7 @@ def explanation(found: Explanation) -> list[dict[str, Any]]:
                 "causeTable": table(*cause_table(groups, _MOST_CAUSES, _LONGEST_CAUSE)),
                 "patterns": patterns,
                 "patternTable": table(*pattern_table(patterns)),
-                "notes": [*notes, *leads(part.own(found.leads))],
+                "notes": [*notes, *repeated(part), *leads(part.own(found.leads))],
             }
         )
     return parts

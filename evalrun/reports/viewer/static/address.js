@@ -19,10 +19,10 @@ const opening = (suite, id, target) => ({ in: suite, case: id, on: target });
 const CLOSED = opening(null, null, null);
 
 /** What the reader chose last time. A sandboxed page, as some CI systems serve, may keep nothing. */
-function remembered(name, value) {
+function remembered(name, value, storage = "localStorage") {
   try {
-    if (value !== undefined) localStorage.setItem(name, value);
-    return localStorage.getItem(name);
+    if (value !== undefined) window[storage].setItem(name, value);
+    return window[storage].getItem(name);
   } catch {
     return null;
   }

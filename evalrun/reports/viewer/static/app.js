@@ -3,9 +3,11 @@
 const VIEWS = { overview: overviewView, cases: null, compare: compareView, trends: trendsView, ...(served && { label: labelView }) };
 const POLL_PAUSE = { least: 700, most: 5000 };
 const SLOW_REPLY = 4000;
+const SLOW_VIEW = 1500;
 
 const main = byId("view");
-const lastPlaces = new Map(); // Each view of each run as it was left, so that its tab leads back there.
+// Each view of each run as it was left, so that its tab leads back there, also after a reload.
+const lastPlaces = new Map(JSON.parse(remembered("evalrun places", undefined, "sessionStorage")));
 let opened = {}; // {ref, run}; or, for the list of runs, {runs}.
 let drawn = {}; // What `main` holds, and the cases that it lists.
 let drawing = null; // Resolves when the latest address has been drawn, or has failed to be.
@@ -54,11 +56,17 @@ async function drawAddress(state, stale) {
   if (!stale()) await showCase(opened.run, state, (state.case && drawn.cases?.()) || []);
 }
 
+/** A message about a failed try stays, or each new try would make it blink. */
+function showLoading() {
+  if (drawn.view || !main.querySelector(".empty")) put(main, empty("Loading…"));
+  drawn = {};
+}
+
 async function drawView(state, stale) {
   const view = Object.hasOwn(VIEWS, state.view) ? state.view : "overview";
   if (!(opened.run || opened.runs) || opened.ref !== state.run) {
-    if (drawn.view || !main.querySelector(".empty")) put(main, empty("Loading…"));
-    [opened, drawn] = [{}, {}];
+    showLoading();
+    opened = {};
     drawHeader(null);
     const found = await open(state.run);
     if (stale()) return;
@@ -78,7 +86,9 @@ async function drawView(state, stale) {
     const at = state.case && !stale() ? grid.rows.indexOf(run.find(state.in, state.case)) : -1;
     if (at >= 0 && at !== grid.row) grid.moveTo(at);
   } else if (drawn.place !== place || drawn.opened !== opened) {
-    const { content, cases } = run ? await VIEWS[view](run, state) : runsView(runs);
+    // While the server is silent, the last view must not stand under this one's name.
+    const slow = drawn.place !== place && setTimeout(() => stale() || showLoading(), SLOW_VIEW);
+    const { content, cases } = await Promise.resolve(run ? VIEWS[view](run, state) : runsView(runs)).finally(() => clearTimeout(slow));
     if (stale()) return;
     // These two change under the reader's hands while a run goes on.
     if (drawn.place === place && (runs || (view === "overview" && run.live))) patch(main, content);
@@ -89,8 +99,8 @@ async function drawView(state, stale) {
 
 function drawHeader(run, view, place) {
   const facts = run && [run.label, run.id, moment(run.started), run.commit && `commit ${run.commit}`];
-  const keyOf = (name) => JSON.stringify([opened.ref, run.key, name]);
-  if (run) lastPlaces.set(keyOf(view), place);
+  const keyOf = (name) => JSON.stringify([location.pathname, opened.ref, run.key, name]);
+  if (run) remembered("evalrun places", JSON.stringify([...lastPlaces.set(keyOf(view), place)]), "sessionStorage");
   document.title = run ? `${run.verdict.word}: evalrun ${run.label || run.id}` : "evalrun";
   patch(byId("top"),
     served ? h("a.brand", { href: "#", title: "All runs" }, "evalrun") : h("span.brand", null, "evalrun"),

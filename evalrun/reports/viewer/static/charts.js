@@ -4,6 +4,7 @@
 const CHART_WIDTH = innerWidth < 600 ? 370 : 560;
 const CHART = { width: CHART_WIDTH, height: 280, left: 46, right: CHART_WIDTH - 20, top: 14, bottom: 240 };
 const SERIES_COLOURS = 8;
+const SERIES_SHAPES = ["round", "square", "diamond"]; // For when the colours run out.
 const LONGEST_NAME = 16;
 const MOST_NAMED = 6; // With more targets, or longer names, points have numbers that the table explains.
 const LETTER = 7; // About as wide as one is.
@@ -11,7 +12,10 @@ const LETTER = 7; // About as wide as one is.
 async function trendsView(run) {
   if (run.live) return { content: empty("Trends are drawn once the run has ended.") };
   const suites = await run.document("trends");
-  const colour = (target) => `series-${run.column(target) % SERIES_COLOURS}`;
+  const colour = (target) => {
+    const column = run.column(target);
+    return `series-${column % SERIES_COLOURS} ${SERIES_SHAPES[Math.floor(column / SERIES_COLOURS) % SERIES_SHAPES.length]}`;
+  };
   const content = suites.map(({ suite, targets, history, costs, costNote }) => section(suite, h("div.cards", null,
     h("figure.card", null, h("h3", null, "Pass rate over time"), historyChart(history, targets, colour, (other, target) => linkToRun(run, other, suite, target))),
     h("figure.card", null, h("h3", null, "Quality against cost"), costNote && h("p.muted", null, costNote), costChart(costs, colour, (target) => linkTo({ view: "cases", suite, target }))))));
@@ -24,7 +28,9 @@ function linkToRun(run, { id }, suite, target) {
   return served ? hashOf({ run: id }) : run.holds(`against/${id}`) && linkTo({ view: "compare", with: `against/${id}` });
 }
 
-const keyed = (target, colour, number) => h("span.key", null, h(`span.swatch.${colour(target)}`), number && h("strong", null, number), target);
+/** A name from a matrix may break after each of its settings. */
+const keyed = (target, colour, number) => h("span.key", null, h("span", { class: `swatch ${colour(target)}` }), number && h("strong", null, number),
+  h("span", null, target.split(/(?<=[[,])/).map((piece) => [piece, h("wbr")])));
 const tick = (x, text, anchor = "middle", drop = 18) => svg("text", { x, y: CHART.bottom + drop, "text-anchor": anchor }, text);
 const isGraded = (point) => point?.rate != null;
 
@@ -49,11 +55,13 @@ function chart(label, points, marks) {
 }
 
 function dot(x, y, point, colour, title, hollow, href) {
+  const look = hollow ? "dot hollow" : "dot";
   return svg(href ? "a" : "g", { class: colour(point.target), href },
     svg("title", null, `${point.target}: ${point.text}, ${title}`),
     isGraded(point) ? [
       svg("line", { class: "whisker", x1: x, x2: x, y1: y(point.interval[0]), y2: y(point.interval[1]) }),
-      svg("circle", { class: hollow ? "dot hollow" : "dot", cx: x, cy: y(point.rate), r: 4 }),
+      colour(point.target).endsWith("round") ? svg("circle", { class: look, cx: x, cy: y(point.rate), r: 4 })
+        : svg("rect", { class: look, x: x - 3.5, y: y(point.rate) - 3.5, width: 7, height: 7 }),
     ] : svg("text", { class: "name", x, y: CHART.bottom - 4, "text-anchor": "middle" }, "×"));
 }
 

@@ -1,6 +1,7 @@
 // The Compare view: two versions, two runs or two targets side by side.
 
 const CASES_AT_ONCE = 20;
+const KIND_NAMES = { errored: "no grade" }; // It also holds the cases that a stop left unasked.
 
 const runName = ({ id, label, started }) => [label || id, started && moment(started)].filter(Boolean).join(", ");
 const sharesSuite = (run, a, b) => a !== b && run.suites.some(({ targets }) => [a, b].every((column) => targets.includes(run.targets[column].name)));
@@ -50,7 +51,7 @@ async function compareView(run, state) {
       h(`div.verdict.${pair.realDrop ? "fail" : "neutral"}`, null,
         lines(pair.findings),
         pair.figures.length > 0 && h("dl.figures", null, pair.figures.map(([name, text]) => h("div", null, h("dt", null, name), h("dd", null, text.replace("->", "→")))))),
-      h("nav.tabs", { "aria-label": "Kinds of change" }, kinds.map((each) => h("a", { href: linkWith({ ...CLOSED, kind: each }), "aria-current": each === kind && "true" }, `${each} `, h("span.muted", null, count(found(each).count))))),
+      h("nav.tabs", { "aria-label": "Kinds of change" }, kinds.map((each) => h("a", { href: linkWith({ ...CLOSED, kind: each }), "aria-current": each === kind && "true" }, `${KIND_NAMES[each] ?? each} `, h("span.muted", null, count(found(each).count))))),
       h("div.sides.titles", null, places.map((place, side) => h("div", null, h("strong", null, "AB"[side]), ` ${pair.targets[side]} ${place}`))),
       await caseList(found(kind), (id) => sideBySide([other, run], pair, id, kind, chosen === "old")),
     ],

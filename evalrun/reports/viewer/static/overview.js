@@ -105,7 +105,7 @@ function explanation({ suite, target, title, causes, causeTable, patterns, patte
       if (name === "such as") return h("span.line", null, examples.slice(0, 2).map((id) => caseLink(suite, id, target)));
       return name === "failed" && kind === "tag" && h("a", { href: linkTo({ view: "cases", suite, target, tag: value, status: "fail" }) }, text);
     }),
-    notes.map((note) => h("p.muted", null, note))));
+    notes.length > 0 && h("p.muted.notes", null, notes.join("\n"))));
 }
 
 function changeNote({ suite, target, lines: texts, marks }) {
