@@ -123,8 +123,12 @@ class Calls:
         self._send_for_one()
 
     def cancel(self, number: int) -> None:
-        if future := self._awaited.get(number):
-            future.cancel()
+        def stop() -> None:
+            if task := self._awaited.get(number):
+                task.cancel()
+
+        if self.loop:
+            self.loop.call_soon_threadsafe(stop)
 
     def _send_for_one(self) -> None:
         with self._lock:
@@ -189,12 +193,15 @@ class Calls:
             done({"id": number, **reply})
             self._flush()
 
+        def begin() -> None:
+            self._awaited[number] = task = self.loop.create_task(finish())
+            task.add_done_callback(lambda _: self._awaited.pop(number, None))
+
         with self._lock:
             if self.loop is None:
                 self.loop = asyncio.new_event_loop()
                 threading.Thread(target=self._keep_looping, daemon=True).start()
-        self._awaited[number] = future = asyncio.run_coroutine_threadsafe(finish(), self.loop)
-        future.add_done_callback(lambda _: self._awaited.pop(number, None))
+        self.loop.call_soon_threadsafe(begin)
 
     def _keep_looping(self) -> None:
         while True:
