@@ -57,6 +57,7 @@ class Blame:
                 )
                 and selects(gate, row)
                 and is_about(row.case.id)
+                and (not gate.label or _mistakes_class(gate, row))
                 and not (gate.default and not row.case.planted and self._lifted(gate, row))
             ):
                 return gate
@@ -85,6 +86,21 @@ def selects(gate: Gate, row: CaseRow) -> bool:
         return is_variant == (gate.rule == "no_injection")
     is_tagged = not gate.tags or not set(gate.tags).isdisjoint(case.tags)
     return is_tagged and covers(RULES[gate.rule], gate.tags, bool(case.classes), is_variant)
+
+
+def _mistakes_class(gate: Gate, row: CaseRow) -> bool:
+    """Missing its class lowers recall, and claiming it wrongly lowers precision.
+
+    A precision of 0 is also for want of a right answer, so there both count.
+    """
+    label, is_recall = gate.label.casefold(), gate.rule == "min_recall"
+    for outcome in row.outcomes:
+        for check, expected, given in outcome.classes:
+            wanted, claimed = expected.casefold() == label, given.casefold() == label
+            counts = wanted if is_recall else claimed or not gate.value
+            if counts and wanted != claimed and gate.check in ("", check):
+                return True
+    return False
 
 
 def worst(gates: Iterable[Gate]) -> GateStatus | None:

@@ -27,7 +27,7 @@ def row(page, case):
 def test_a_cell_shows_why_it_counts_against_the_run(page, shop):
     page.goto(shop.url + "#view=cases")
     talk = row(page, "talk").get_by_role("gridcell").nth(1)
-    expect(talk.locator(".gist")).to_contain_text("turns 1, 2: expected")
+    expect(talk.locator(".gist")).to_contain_text("turn 1 (also 2): expected")
     expect(talk.locator(".preview")).to_have_text("You said first.")
     expect(row(page, "empty").locator(".fail")).to_contain_text(["known failure"])
     expect(row(page, "empty")).to_contain_text("(empty answer)")

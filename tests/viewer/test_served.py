@@ -125,3 +125,22 @@ def test_a_sweep_in_a_second_evalfile(page, project):
         page.get_by_title("All runs").click()
         expect(page.locator(".runs td").last).to_be_in_viewport(ratio=1)
     assert " -f more.yaml" in project.run("get", "latest").out
+
+
+def test_a_gate_on_one_class_counts_only_its_own_mistakes(page, project):
+    project.write("app.py", "def answer(word): return word")
+    project.write("cases.csv", "id,input,want\nright,a,a\nmissed,b,a\nclaimed,a,b\nother,b,c\n")
+    project.evalfile("""
+        targets: {app: {provider: python, function: "app.py:answer"}}
+        suites: {s: {cases: cases.csv, expect: [{class: "{{ want }}"}]}}
+        thresholds: [{min_recall: {a: 90%}, min_precision: {a: 90%, c: 90%}}]
+    """)
+    assert project.run("check", "--html", "red.html").code == 1
+    for gate, case in {
+        "min_recall (class a)": "missed",
+        "min_precision (class a)": "claimed",
+        "min_precision (class c)": "other",
+    }.items():
+        page.goto((project.folder / "red.html").as_uri())
+        page.locator(".gate", has_text=gate).get_by_role("link").click()
+        expect(page.get_by_role("rowheader").locator("strong")).to_have_text([case])

@@ -4,12 +4,13 @@ const ROW_HEIGHT = 68;
 const TALLEST = 8e6; // Browsers cap an element's height, so past this the scrollbar is scaled.
 const PREVIEW_LENGTH = 240;
 const HASHED_ID = /^[0-9a-f]{16}/; // Not a name that anyone gave it.
+const LONGEST_EXPECTED = 80;
 const BEFORE_A_HIT = 24;
 
-/** What a failed check wanted, in a few words. */
+/** What a failed check wanted, in a few words. Of a long value, the reason says where it differs. */
 function gistOf({ title, name, expected, actual, reason }) {
   const wanted = expected && `expected ${expected}${actual && actual.length < 16 ? `, got ${actual}` : ""}`;
-  return name ? `${name}: ${reason || wanted || "failed"}` : wanted || reason || title;
+  return name ? `${name}: ${reason || wanted || "failed"}` : (expected?.length > LONGEST_EXPECTED && reason) || wanted || reason || title;
 }
 
 /** The start of a text, or the place where `all` has what was searched for. Each line has its own direction. */
@@ -24,8 +25,8 @@ function preview(text, all, sought) {
 function summaryOf(result, name) {
   const faults = faultsOf(result, name);
   const turn = faults[0]?.turn ?? result.turns.at(-1);
-  const numbers = faults.map((fault) => result.turns.indexOf(fault.turn) + 1);
-  const where = result.turns.length > 1 && numbers.length > 0 ? `turn${numbers.length > 1 ? "s" : ""} ${numbers.join(", ")}: ` : "";
+  const [first, ...later] = faults.map((fault) => result.turns.indexOf(fault.turn) + 1);
+  const where = result.turns.length > 1 ? `turn ${first}${later.length ? ` (also ${later.join(", ")})` : ""}: ` : "";
   const call = [...(turn.before ?? []), ...(turn.after ?? [])].find(([kind]) => kind === "call");
   return {
     text: result.error || turn.answer?.trim() || call?.[2] || "(empty answer)",
