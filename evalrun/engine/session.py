@@ -24,6 +24,7 @@ Examine = Callable[[Ask, str], Awaitable[Result]]
 CANCELLED = "it was cancelled"
 _WRITE_AFTER = 0.005  # Seconds of answers that a hard kill can cost.
 _CANCEL_POLL = 0.2
+_FEW_TARGETS = 4
 
 
 class Observer(Protocol):
@@ -60,6 +61,8 @@ class Session:
         self._extra_asks = self._planned = 0
         self._free = {name for name, spec in plan.targets.items() if spec.deterministic}
         self._pending = asyncio.Event()
+        self._crowd = 0  # Results under way, of the cases that go to many targets.
+        self._in_line, self._thinned = asyncio.Lock(), asyncio.Event()
         self._failure: StoreError | None = None
         writer.on_pending, writer.on_failure = self._pending.set, self._fail
 
@@ -108,12 +111,33 @@ class Session:
             results.append(result)
             self.keep(result)
 
-        if len(targets) > 1 and not self._free.issuperset(targets):
-            await together([one(target) for target in targets])
-        else:
+        if len(targets) < 2 or self._free.issuperset(targets):
             for target in targets:
                 await one(target)
+        elif len(targets) <= _FEW_TARGETS:
+            await together([one(target) for target in targets])
+        else:
+            await self._when_there_is_room(one, targets)
         return results
+
+    async def _when_there_is_room(
+        self, ask_of: Callable[[str], Awaitable[None]], targets: Sequence[str]
+    ) -> None:
+        """The width counts calls. As many cases, each put to a whole matrix, would fill memory."""
+
+        def ended(task: asyncio.Future[None]) -> None:
+            self._crowd -= 1
+            self._thinned.set()
+
+        async with self._in_line:
+            while self._crowd >= self.targets.width:
+                self._thinned.clear()
+                await self._thinned.wait()
+        self._crowd += len(targets)
+        tasks = [asyncio.ensure_future(ask_of(target)) for target in targets]
+        for task in tasks:
+            task.add_done_callback(ended)
+        await together(tasks)
 
     def expect(self, extra_asks: int) -> None:
         self._planned = self._extra_asks + extra_asks

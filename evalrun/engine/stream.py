@@ -41,7 +41,8 @@ async def drain(
 
     def hire() -> None:
         nonlocal hired
-        while not exhausted.done() and hired < width():
+        wanted = 0 if exhausted.done() else width()
+        while hired < wanted:
             hired += 1
             group.create_task(worker())
 

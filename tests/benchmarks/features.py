@@ -136,7 +136,9 @@ def import_logs(project, count):
 
 def explain(project, count):
     here = answered(project, count, "c")
-    return Ways("explain", lambda: evalrun.explain(**here), ("GET", "/api/viewer/runs/latest"))
+    return Ways(
+        "explain", lambda: evalrun.explain(**here), ("GET", "/api/viewer/runs/latest/causes")
+    )
 
 
 def label(project, count):
