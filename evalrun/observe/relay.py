@@ -300,9 +300,13 @@ class _Upstream:
             passed = _without(response.headers.multi_items(), _OF_THE_HOP)
             call.reply = reply = Reply(response.status_code, passed)
             visit.start(reply.status, passed)
+            length, received = response.headers.get("content-length"), 0
             async for chunk in response.stream:  # type: ignore[union-attr]
                 visit.write(chunk)
                 reply.chunks.append(chunk)
+                # An app may hang up on the last byte, which ends this call before the stream ends.
+                received += len(chunk)
+                reply.whole = str(received) == length
             reply.whole = True
             visit.end()
 

@@ -1,5 +1,6 @@
 """Observed calls are paid for once, within the limits, and replayed where nothing has changed."""
 
+import asyncio
 import itertools
 import json
 import sys
@@ -8,6 +9,7 @@ import time
 import pytest
 
 import evalrun
+from evalrun.providers import transport
 from tests.observe.model import respond
 from tests.observe.support import PRICE, observed, set_up, story, told, variables
 from tests.support.server import chat
@@ -188,6 +190,22 @@ def test_cases_that_are_asked_again_after_a_crash_are_neither_counted_nor_bought
     assert [told(result) for result in project.json("results")] == [
         story(f"o{n}") for n in range(3)
     ]
+
+
+def test_a_reply_is_kept_when_the_app_hangs_up_on_its_last_byte(project, model, monkeypatch):
+    next_chunk = transport._Body.__anext__
+
+    async def slow_to_end(body):
+        try:
+            return await next_chunk(body)
+        except StopAsyncIteration:
+            await asyncio.sleep(0.5)
+            raise
+
+    monkeypatch.setattr(transport._Body, "__anext__", slow_to_end)
+    set_up(project, {"app": observed("bare.py:answer")})
+    assert len(bought(model)[0]) == 2
+    assert bought(model, cache=True)[0] == []
 
 
 AT_IMPORT = {
