@@ -156,7 +156,7 @@ def test_single_file_executable(tools, clone, folder, tmp_path, serve):
             time.sleep(3)  # Until the process that started this one has gone.
             import tomllib, wave, xml.dom.minidom, logging.handlers, lzma
             assert "_MEI" not in os.environ.get("LD_LIBRARY_PATH", "")
-            return "I do not know: 30 days, or $4.95"
+            return "$4.95" if "cost" in question else "I do not know: 30 days?"
         """,
     )
     detached = run(evalrun, "run", "--detach", cwd=project.folder).strip()
