@@ -12,6 +12,8 @@ from tests.support.project import Project
 
 UNRELEASED = "2"
 FORMATS = Path(__file__).parent / "formats"
+# A run keeps the path of its evalfile, which should say nothing of the machine.
+WRITTEN_AT = Path("/project")
 KEPT = ("app.py", "evalfile.yaml", "suite.json", "baseline.json", "export.jsonl", "runs.db")
 
 APP = """
@@ -61,11 +63,11 @@ def printed(project):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(prefix="project-") as scratch:
-        first, moved = Path(scratch, "shop"), Path(scratch, "moved")
+    with tempfile.TemporaryDirectory() as scratch:
+        first, moved = WRITTEN_AT, Path(scratch, "moved")
         first.mkdir()
         write(Project(first))
-        first.rename(moved)  # Tests read it elsewhere too, where its paths are shown in full.
+        shutil.move(first, moved)  # Tests read it elsewhere too, where its paths are shown in full.
         (folder := FORMATS / UNRELEASED).mkdir(exist_ok=True)
         for name in KEPT:
             shutil.copy(moved / name, folder)
