@@ -17,7 +17,7 @@ from evalrun.checks.injection import names_variant
 from evalrun.core.baselines import Baseline
 from evalrun.core.calls import Record
 from evalrun.core.errors import Mistake, UsageError, shown_path
-from evalrun.core.files import require_writable
+from evalrun.core.files import merge_by_union, require_writable
 from evalrun.core.options import RunOptions
 from evalrun.core.plan import Case, Plan, Suite
 from evalrun.core.text import some
@@ -107,7 +107,7 @@ async def save_baseline(
         )
         _refuse_idle(idle, worse)
     baseline_file.write(path, merged)
-    attributes = baseline_file.merge_by_union(path)
+    attributes = merge_by_union(path)
     kinds = Counter(
         "stable" if case.passed == case.asked else "flaky" if case.passed else "failing"
         for part in new.cases.values()

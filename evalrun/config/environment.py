@@ -11,6 +11,7 @@ from typing import Any
 from evalrun.config.document.nodes import Map, Plain, Seq
 from evalrun.config.document.parsing import read_text
 from evalrun.core.errors import Mistake, Place, UsageError
+from evalrun.core.files import up_to_repository
 from evalrun.core.secrets import MASK, remember_if_secret, remember_in_url, remember_variables
 from evalrun.core.templates import is_template
 from evalrun.providers.urls import is_secret_name
@@ -71,9 +72,7 @@ def read_dotenv(folder: Path) -> None:
 
 def _remember_dotenv_files(folder: Path) -> None:
     """Also those that only the app loads: .env.local and the like, up to the repository's root."""
-    folders = [folder, *folder.parents]
-    top = next((n for n, each in enumerate(folders) if os.path.lexists(each / ".git")), 0)
-    for path in (path for each in folders[: top + 1] for path in each.glob(".env*")):
+    for path in (path for each in up_to_repository(folder) for path in each.glob(".env*")):
         if path.name.partition(".env")[2][:1] not in ("", ".") or path.suffix in _SAMPLES:
             continue
         with suppress(OSError):

@@ -1,6 +1,7 @@
 """Finding the evalfile, and writing a file whole or not at all."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -30,6 +31,13 @@ def absolute(path: str | Path) -> Path:
     return Path(os.path.normpath(Path(path).absolute()))
 
 
+def up_to_repository(folder: Path) -> list[Path]:
+    """`folder` and those above it, as far as its repository's root. Outside one, it alone."""
+    folders = [folder, *folder.parents]
+    top = next((n for n, each in enumerate(folders) if os.path.lexists(each / ".git")), 0)
+    return folders[: top + 1]
+
+
 def require_writable(path: Path) -> None:
     """Refuse a place that `write_file` could not use now, before any call is paid for."""
     if path.is_file() or not path.exists():
@@ -57,3 +65,17 @@ def write_file(path: Path, chunks: Iterable[str | bytes]) -> None:
                 draft.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"cannot write {shown_path(path)}: {error.strerror}") from None
+
+
+def merge_by_union(path: Path) -> Path | None:
+    """Have git keep both sides' lines where they meet. Gives the file edited, if any."""
+    if not path.is_file() or not any((folder / ".git").exists() for folder in path.parents):
+        return None
+    attributes = path.with_name(".gitattributes")
+    pattern = "/" + re.sub(r"[\s\[\]\\*]", "?", path.name)
+    text = attributes.read_bytes() if attributes.is_file() else b""
+    if re.search(rb"^/?%s\s.*merge" % re.escape(pattern[1:].encode()), text, re.MULTILINE):
+        return None
+    gap = b"\n" if text and not text.endswith(b"\n") else b""
+    write_file(attributes, [text, gap, f"{pattern} merge=union\n"])
+    return attributes

@@ -26,6 +26,7 @@ from msgspec.structs import replace
 from evalrun import workers
 from evalrun.core.calls import Answer
 from evalrun.core.errors import TargetError
+from evalrun.core.files import up_to_repository
 from evalrun.core.secrets import remember, remember_in_url
 from evalrun.observe import traces
 from evalrun.observe.calls import GENERATING, Call, Reply
@@ -340,9 +341,8 @@ def in_dotenv_files(folders: Iterable[Path]) -> dict[str, str]:
     keys = {key for vendor in _DEFAULTS.values() for key in vendor.key_variables}
     found: dict[str, str] = {}
     for folder in folders:
-        chain = [folder, *folder.parents]
-        top = next((n for n, each in enumerate(chain) if os.path.lexists(each / ".git")), 0)
-        for path in (each / name for each in chain[: top + 1] for name in (".env", ".env.local")):
+        chain = up_to_repository(folder)
+        for path in (each / name for each in chain for name in (".env", ".env.local")):
             with suppress(OSError, ValueError):
                 # The app may complain of a line that cannot be read, if it loads the file at all.
                 lines = parse_stream(io.StringIO(path.read_text("utf-8-sig")))

@@ -147,20 +147,6 @@ def write(path: Path, baseline: Baseline) -> None:
     write_file(path, _chunks(baseline))
 
 
-def merge_by_union(path: Path) -> Path | None:
-    """Have git keep both sides' lines where they meet. Gives the file edited, if any."""
-    if not path.is_file() or not any((folder / ".git").exists() for folder in path.parents):
-        return None
-    attributes = path.with_name(".gitattributes")
-    pattern = "/" + re.sub(r"[\s\[\]\\*]", "?", path.name)
-    text = attributes.read_bytes() if attributes.is_file() else b""
-    if re.search(rb"^/?%s\s.*merge" % re.escape(pattern[1:].encode()), text, re.MULTILINE):
-        return None
-    gap = b"\n" if text and not text.endswith(b"\n") else b""
-    write_file(attributes, [text, gap, f"{pattern} merge=union\n"])
-    return attributes
-
-
 _Cases = dict[tuple[str, str], Mapping[str, BaselineCase]]
 
 

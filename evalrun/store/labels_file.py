@@ -13,8 +13,8 @@ import msgspec
 
 from evalrun.core.calls import Record
 from evalrun.core.errors import Place, UsageError, shown_path
+from evalrun.core.files import merge_by_union
 from evalrun.core.secrets import encode_masked
-from evalrun.store.baseline_file import merge_by_union
 
 NAME = "evalrun.labels.jsonl"
 
