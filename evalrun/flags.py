@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from datetime import UTC, datetime, timedelta
 from functools import wraps
@@ -104,13 +104,6 @@ def in_workspace(command: Callable[..., None]) -> Callable[..., None]:
             command(workspace, **arguments)
 
     return with_workspace
-
-
-def given(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that are set. A 0 is, and a flag that is off is not."""
-    return {
-        name: value for name, value in options.items() if value is not None and value is not False
-    }
 
 
 def shell_word(text: str) -> str:

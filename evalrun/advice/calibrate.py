@@ -29,7 +29,7 @@ from evalrun.core.errors import (
     did_you_mean,
     shown_path,
 )
-from evalrun.core.options import Calling
+from evalrun.core.options import Calling, given_options
 from evalrun.core.plan import Case, CheckSpec, TargetSpec
 from evalrun.core.results import Spend, Status
 from evalrun.core.secrets import mask
@@ -289,7 +289,7 @@ def _calibrate(
     suite: str | None = None,
     **options: Any,
 ) -> Calibration | PairCalibration:
-    given = flags.given(options)
+    given = given_options(options)
     if file is not None and run is None and suite is None:
         return _of_file(workspace, file, notify, check, **given)
     if file is not None or run is None:

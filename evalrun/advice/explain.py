@@ -14,7 +14,7 @@ from evalrun.api.workspace import Location, Workspace, run_blocking
 from evalrun.core.calls import Message, last_user_text
 from evalrun.core.codec import digest
 from evalrun.core.errors import UsageError
-from evalrun.core.options import Calling
+from evalrun.core.options import Calling, given_options
 from evalrun.core.text import as_text, plural, shorten, some
 from evalrun.reports import cases, explanation, formats, literal, tables
 from evalrun.reports.literal import line
@@ -62,7 +62,7 @@ def _with_themes(
     options: Calling,
 ) -> Explanation:
     if judge is None or judge is False:
-        if flags.given(options):
+        if given_options(options):
             raise UsageError("--budget and --cache apply only with --judge")
         return found
 

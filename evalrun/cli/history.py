@@ -9,6 +9,7 @@ import click
 
 from evalrun import flags
 from evalrun.cli import report_files
+from evalrun.core.options import given_options
 from evalrun.flags import (
     command_suffix,
     format_option,
@@ -214,7 +215,7 @@ def diff(
     from evalrun.api import history
     from evalrun.reports.diff import render
 
-    if rubric is None and flags.given(options):
+    if rubric is None and given_options(options):
         raise click.UsageError("--judge, --budget and --cache apply only with --prefer")
     pairs, rows_a, rows_b = history.diff(workspace, a, b)
     chunks = render(pairs, rows_a, rows_b, format, limit=limit)

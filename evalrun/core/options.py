@@ -168,10 +168,18 @@ def shard_of(options: RunOptions) -> tuple[int, int] | None:
     return (shard[0], shard[1]) if shard and shard[1] > 1 else None
 
 
+def given_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are set. A 0 is, and a flag that is off is not."""
+    return {
+        name: value for name, value in options.items() if value is not None and value is not False
+    }
+
+
 def calling_flags(options: Mapping[str, Any]) -> list[str]:
     """The flags that make another process call as these options say."""
+    given = given_options(options)
     return [
-        FLAGS[name].spelling + (f"={value}" if FLAGS[name].metavar else "")
+        FLAGS[name].spelling + (f"={given[name]}" if FLAGS[name].metavar else "")
         for name in Calling.__annotations__
-        if (value := options.get(name)) is not None and value is not False
+        if name in given
     ]
