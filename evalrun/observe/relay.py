@@ -32,7 +32,7 @@ from evalrun.observe import traces
 from evalrun.observe.calls import GENERATING, Call, Reply
 from evalrun.observe.server import LARGEST_REQUEST, Headers, Server, Visit
 from evalrun.providers import urls
-from evalrun.providers.transport import Transport, httpx
+from evalrun.providers.transport import Transport
 from evalrun.providers.vendors import VENDORS
 
 SETTINGS = "EVALRUN_RELAY"  # The variable from which a worker's hook learns of the relay.
@@ -293,16 +293,14 @@ class _Upstream:
 
     async def forward(self, call: Call, visit: Visit) -> None:
         headers = [*_without(call.headers, _NOT_SENT_ON.union(self._own)), *self._own.items()]
-        request = httpx.Request(
-            call.method, call.url, headers=headers, stream=httpx.ByteStream(call.body)
-        )
         call.began = time.perf_counter()
-        async with aclosing(await self._transport.handle_async_request(request)) as response:
+        response = await self._transport.send(call.method, call.url, call.body, headers)
+        async with aclosing(response):
             passed = _without(response.headers.multi_items(), _OF_THE_HOP)
-            call.reply = reply = Reply(response.status_code, passed)
+            call.reply = reply = Reply(response.status, passed)
             visit.start(reply.status, passed)
             length, received = response.headers.get("content-length"), 0
-            async for chunk in response.stream:  # type: ignore[union-attr]
+            async for chunk in response:
                 visit.write(chunk)
                 reply.chunks.append(chunk)
                 # An app may hang up on the last byte, which ends this call before the stream ends.

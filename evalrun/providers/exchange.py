@@ -15,8 +15,9 @@ from evalrun.core.errors import TargetError
 from evalrun.core.plan import TargetSpec
 from evalrun.providers import faults
 from evalrun.providers.access import Access
-from evalrun.providers.http import Connection, Response
+from evalrun.providers.http import Connection
 from evalrun.providers.replies import amount, finished, load, rate_of
+from evalrun.providers.transport import Response
 from evalrun.providers.vendors import VENDORS
 from evalrun.providers.wires import wire_for
 from evalrun.providers.wires.base import Wire
@@ -127,13 +128,13 @@ class Exchange:
         started = time.perf_counter()
         response = await self.connection.send("POST", url, content, signature)
         # Some servers ignore `stream`, and an error may come as a plain body.
-        if stream and "stream" in response.headers.get("content-type", ""):
+        if stream and "stream" in response.header("content-type"):
             async with aclosing(response):
                 reply, first_token = await self._read_stream(wire, response, started)
         else:
-            reply, first_token = load(await self.connection.read(response)), None
+            reply, first_token = load(await response.read()), None
         try:
-            faults.raise_if_error(reply, response.headers)
+            _raise_if_error(reply, response)
         except faults.Refused as refused:
             refused.billed = _bill(wire, reply) if refused.filtered else None
             raise
@@ -154,9 +155,9 @@ class Exchange:
     ) -> tuple[Any, float | None]:
         """The reply as it would have come whole, and the seconds to its first token."""
         stream, first_token = wire.stream(), None
-        async for chunk in response.stream:  # type: ignore[union-attr]
+        async for chunk in response:
             for event in stream.events(chunk):
-                faults.raise_if_error(event, response.headers)
+                _raise_if_error(event, response)
                 if stream.add(event) and first_token is None:
                     first_token = time.perf_counter() - started
             if stream.ended:
@@ -164,7 +165,7 @@ class Exchange:
                 break
         else:
             for event in stream.events(b""):
-                faults.raise_if_error(event, response.headers)
+                _raise_if_error(event, response)
                 stream.add(event)
         if (reply := stream.reply()) is None:
             raise TargetError("the stream ended before the reply did", retry=True)
@@ -184,10 +185,10 @@ class Exchange:
         """Add who served and at what price, for servers that say so in headers."""
         vendor = self._vendor
         if vendor.tier_header and not answer.rate:
-            answer = replace(answer, rate=rate_of(response.headers.get(vendor.tier_header)))
+            answer = replace(answer, rate=rate_of(response.header(vendor.tier_header)))
         if vendor.served_by_header:
-            answer = replace(answer, served_by=response.headers.get(vendor.served_by_header, ""))
-        if vendor.cost_header and (cost := amount(response.headers.get(vendor.cost_header))):
+            answer = replace(answer, served_by=response.header(vendor.served_by_header))
+        if vendor.cost_header and (cost := amount(response.header(vendor.cost_header))):
             answer = replace(answer, cost=cost)  # A gateway says 0 for a model it has no price for.
         return answer
 
@@ -198,6 +199,11 @@ class Exchange:
         if status == 404 and access.api in ("chat", "responses") and access.root.count("/") == 2:
             return "" if access.own_host else "base_url usually ends in /v1"
         return ""
+
+
+def _raise_if_error(reply: Any, response: Response) -> None:
+    if faults.error_in(reply):  # Only then are all the headers worth reading.
+        faults.raise_if_error(reply, response.headers)
 
 
 def _has_tools(request: Request) -> bool:

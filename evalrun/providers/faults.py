@@ -81,14 +81,16 @@ def from_status(status: int, headers: Mapping[str, str], body: bytes, url: str) 
     return refused
 
 
-def raise_if_error(reply: Any, headers: Mapping[str, str]) -> None:
-    """Raise the error that a 200 reply, or an event of its stream, holds."""
+def error_in(reply: Any) -> Any:
+    """The error that a 200 reply, or an event of its stream, holds."""
     if not isinstance(reply, dict):
-        return
+        return None
     error = reply.get("error") or at(reply, "choices", 0, "error")
-    if not error and "error" in (reply.get("type"), reply.get("object")):
-        error = reply
-    if error:
+    return reply if not error and "error" in (reply.get("type"), reply.get("object")) else error
+
+
+def raise_if_error(reply: Any, headers: Mapping[str, str]) -> None:
+    if error := error_in(reply):
         status = _inner_status(error)
         subject = f"the server reported error {status}" if status else "the server reported"
         raise _refused(subject, status, headers, error)

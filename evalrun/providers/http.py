@@ -3,16 +3,13 @@
 import asyncio
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import lru_cache
 
 from evalrun.core.codec import well_formed
 from evalrun.core.errors import TargetError
 from evalrun.core.secrets import MASK, remember
 from evalrun.core.version import __version__
 from evalrun.providers import faults, urls
-from evalrun.providers.transport import Transport, httpx
-
-Response = httpx.Response
+from evalrun.providers.transport import Response, Transport
 
 _LONGEST_MESSAGE = 600
 _LONGEST_DRAIN = 0.05  # Seconds, about what a new TLS connection costs.
@@ -45,31 +42,21 @@ class Connection:
     async def send(
         self, method: str, url: str, content: bytes, headers: Mapping[str, str] | None = None
     ) -> Response:
-        """The response with its body unread, for the caller to close."""
-        # Given a stream, httpx adds no headers of its own; the transport has the fixed ones.
-        stream = httpx.ByteStream(content)
-        request = httpx.Request(method, _parsed(url), headers=headers, stream=stream)
-        response = await self._transport.handle_async_request(request)
-        if response.is_success:
+        """The response with its body unread, for the caller to read whole or to close."""
+        response = await self._transport.send(method, url, content, headers)
+        if 200 <= response.status < 300:
             return response
         try:
-            body = await self.read(response)
+            body = await response.read()
         except TargetError:
             body = b""  # The status says enough.
-        raise faults.from_status(response.status_code, response.headers, body, url)
-
-    async def read(self, response: Response) -> bytes:
-        """The whole body. Not `aread`, which would decompress what the transport already has."""
-        try:
-            return b"".join([chunk async for chunk in response.stream])  # type: ignore[union-attr]
-        finally:
-            await response.stream.aclose()  # type: ignore[union-attr]
+        raise faults.from_status(response.status, response.headers, body, url)
 
     async def drain(self, response: Response) -> None:
         """Wait a moment for the end of a body, as only then can its connection be used again."""
         with suppress(TargetError, TimeoutError):
             async with asyncio.timeout(_LONGEST_DRAIN):
-                async for _ in response.stream:  # type: ignore[union-attr]
+                async for _ in response:
                     pass
 
     def presentable(self, error: TargetError, hint: str = "") -> TargetError:
@@ -83,11 +70,3 @@ class Connection:
 
     async def aclose(self) -> None:
         await self._transport.aclose()
-
-
-@lru_cache(maxsize=64)
-def _parsed(url: str) -> httpx.URL:
-    try:
-        return httpx.URL(url)
-    except (httpx.InvalidURL, UnicodeError):
-        raise TargetError(f"the address at {urls.shown(url)} is too long or malformed") from None

@@ -28,7 +28,7 @@ from evalrun.workers.commands import program_problem
 from evalrun.workers.services import PORT, StartedService
 
 if TYPE_CHECKING:
-    from evalrun.providers.http import Response
+    from evalrun.providers.transport import Response
 
 _PATHS = ("answer", "tool_calls", "messages", "context", "metadata", "usage", "cost")
 _JSON_START = re.compile(r'\s*(\[\s*\{?|\{)\s*"')
@@ -204,11 +204,10 @@ class Service(Provider):
 
     async def _transformed(self, response: "Response", request: Request, began: float) -> Answer:
         """The user's function reads the whole reply, which may be a stream."""
-        async with aclosing(response):
-            body = b"".join([chunk async for chunk in response.stream])  # type: ignore[union-attr]
+        body = await response.read()
         seconds, reference = time.perf_counter() - began, self.spec.settings["transform"]
         text = self._of_body(body, response)["output"]
-        offered = {"status": response.status_code, "headers": dict(response.headers)}
+        offered = {"status": response.status, "headers": dict(response.headers)}
         call = workers.Call(reference, (text,), offered, self.spec.timeout, strict=True)
         try:
             returned, _ = await workers.current().call(call)
@@ -220,7 +219,7 @@ class Service(Provider):
     async def _read(self, response: "Response", began: float) -> tuple[bytes, events.Reader | None]:
         stream, chunks = events.Reader.declared(response.headers), []
         async with aclosing(response):
-            async for chunk in response.stream:  # type: ignore[union-attr]
+            async for chunk in response:
                 if not stream:
                     chunks.append((chunk, time.perf_counter() - began))
                     continue
@@ -238,7 +237,7 @@ class Service(Provider):
         return body, stream
 
     def _of_body(self, body: bytes, response: "Response") -> dict[str, Any]:
-        text = _text(body, response.encoding)
+        text = _text(body, _as_httpx(response).encoding)
         is_html = "html" in response.headers.get("content-type", "html").lower()
         if is_html and _PAGE.match(text) and "html" not in self._fixed.get("accept", ""):
             words = re.sub(r"<[^<>]*>", " ", text)
@@ -330,18 +329,26 @@ class _Cookies:
 
     def keep(self, url: str, response: "Response") -> None:
         if "set-cookie" in response.headers:
-            from evalrun.providers.transport import httpx
+            from evalrun.providers.transport import load_httpx
 
-            self.jar = self.jar or httpx.Cookies()
-            response.request = _as_browsers_see(url)
-            self.jar.extract_cookies(response)
+            self.jar = self.jar or load_httpx().Cookies()
+            self.jar.extract_cookies(_as_httpx(response, _as_browsers_see(url)))
+
+
+def _as_httpx(response: "Response", request: Any = None) -> Any:
+    """Its status and headers, for httpx to read cookies and a character set from."""
+    from evalrun.providers.transport import load_httpx
+
+    httpx = load_httpx()
+    unread = httpx.ByteStream(b"")
+    return httpx.Response(response.status, headers=response.headers, stream=unread, request=request)
 
 
 def _as_browsers_see(url: str) -> Any:
     """A request to `url`, which counts as secure on this machine."""
-    from evalrun.providers.transport import httpx
+    from evalrun.providers.transport import load_httpx
 
-    return httpx.Request(
+    return load_httpx().Request(
         "GET", re.sub(r"^http(?=://(localhost|127\.0\.0\.1|\[::1\])[:/])", "https", url)
     )
 

@@ -1,39 +1,41 @@
-"""An httpx transport over reqwest, whose cost per call does not grow with the calls in flight."""
+"""HTTP over reqwest, whose cost per call does not grow with the calls in flight."""
 
 import atexit
 import os
 import sys
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from evalrun.core.calls import MAX_ANSWER_BYTES
 from evalrun.core.errors import TargetError
+from evalrun.providers import urls
 
 # reqwest's allocator reads this as it loads. Without it, Linux gives it some 10 MB of huge pages.
 _LEAN = "MIMALLOC_ARENA_EAGER_COMMIT"
 _was_set = _LEAN in os.environ
 os.environ.setdefault(_LEAN, "0")
+from pyreqwest import response as native  # noqa: E402
 from pyreqwest.client import Client, ClientBuilder  # noqa: E402
 from pyreqwest.exceptions import BuilderError, ConnectTimeoutError, PyreqwestError  # noqa: E402
+from pyreqwest.http import Url  # noqa: E402
 from pyreqwest.request import StreamRequest  # noqa: E402
-from pyreqwest.response import Response  # noqa: E402
 
 if not _was_set:
     del os.environ[_LEAN]
 
-# httpx imports its own command line, and with it rich and pygments, unless that import fails.
-sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-import httpx  # noqa: E402
+if TYPE_CHECKING:
+    import httpx
 
-if sys.modules["httpx._main"] is None:
-    del sys.modules["httpx._main"]
+Headers = Mapping[str, str] | Sequence[tuple[str, str]]
 
-__all__ = ["Transport", "httpx"]
-
+_LONGEST_URL = 65_534
 _CONNECT_TIMEOUT = timedelta(seconds=10)
 # Below the 5 s after which uvicorn and Node close an idle connection, perhaps as we write to it.
 _IDLE_TIMEOUT = timedelta(seconds=4)
@@ -41,7 +43,7 @@ _PROXY_VARIABLES = ("HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy")
 _CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
-class Transport(httpx.AsyncBaseTransport):
+class Transport:
     """Sends to one origin and follows no redirect. Bodies arrive decompressed and bounded."""
 
     def __init__(
@@ -60,23 +62,23 @@ class Transport(httpx.AsyncBaseTransport):
         self._headers = headers
         self._client: Client | None = None
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+    async def send(
+        self, method: str, url: str, content: bytes, headers: Headers | None
+    ) -> "Response":
+        """The response with its body unread, for the caller to read whole or to close."""
         try:
             self._client = self._client or self._connect()
-            builder = self._client.request(request.method, str(request.url))
-            if request.headers:
-                builder = builder.headers(request.headers.multi_items())
-            if content := b"".join(request.stream):  # type: ignore[arg-type]
+            builder = self._client.request(method, _parsed(url))
+            if headers:
+                builder = builder.headers(headers)
+            if content:
                 builder = builder.body_bytes(content)
             if self._streams:  # With no buffer, the first token is seen when it arrives.
                 builder = builder.streamed_read_buffer_limit(0)
             call = builder.build_streamed()
-            response = await call.__aenter__()
+            return Response(call, await call.__aenter__(), self._origin)
         except PyreqwestError as error:
             raise _translated(error, self._origin) from None
-        return httpx.Response(
-            response.status, headers=_headers(response), stream=_Body(call, response, self._origin)
-        )
 
     async def aclose(self) -> None:
         if self._client:
@@ -106,19 +108,53 @@ class Transport(httpx.AsyncBaseTransport):
         )
 
 
-class _Body(httpx.AsyncByteStream):
-    def __init__(self, call: StreamRequest, response: Response, origin: str) -> None:
+class Response:
+    """Iterating over it gives the pieces of its body."""
+
+    def __init__(self, call: StreamRequest, response: native.Response, origin: str) -> None:
+        self.status = response.status
         self._call = call
-        self._reader = response.body_reader
+        self._response = response
         self._origin = origin
         self._size = 0
+
+    def header(self, name: str) -> str:
+        try:
+            return self._response.get_header(name) or ""
+        except ValueError:
+            return ""
+
+    @cached_property
+    def headers(self) -> "httpx.Headers":
+        """Those that are ASCII, as all that we read are. reqwest cannot give the others as text."""
+        headers, readable = self._response.headers, []
+        for name in dict.fromkeys(headers):
+            with suppress(ValueError):
+                readable += [(name, value) for value in headers.getall(name)]
+        return load_httpx().Headers(readable)  # type: ignore[no-any-return]
+
+    async def read(self) -> bytes:
+        """The whole body. Nothing is then left to close."""
+        # In one await if it cannot be too large, as each hands the GIL to reqwest's threads.
+        # A body that is decompressed has no length, and one that comes in chunks need not keep it.
+        length = "" if self.header("transfer-encoding") else self.header("content-length")
+        try:
+            if length.isdigit() and int(length) <= MAX_ANSWER_BYTES:
+                return bytes(await self._response.body_reader.bytes())
+            return b"".join([chunk async for chunk in self])
+        except BaseException as error:
+            await self.aclose()
+            if isinstance(error, PyreqwestError):
+                raise _translated(error, self._origin) from None
+            raise
 
     def __aiter__(self) -> AsyncIterator[bytes]:
         return self
 
     async def __anext__(self) -> bytes:
+        reader = self._response.body_reader
         try:
-            while (chunk := await self._reader.read_chunk()) is not None and not len(chunk):
+            while (chunk := await reader.read_chunk()) is not None and not len(chunk):
                 pass  # Readers take an empty chunk for the end.
         except PyreqwestError as error:
             raise _translated(error, self._origin) from None
@@ -131,6 +167,18 @@ class _Body(httpx.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._call.__aexit__(None, None, None)
+
+
+@cache
+def load_httpx() -> Any:
+    """It takes a tenth of a small run to import, and a model's plain reply needs none of it."""
+    # httpx imports its own command line, and with it rich and pygments, unless that import fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    import httpx
+
+    if sys.modules["httpx._main"] is None:
+        del sys.modules["httpx._main"]
+    return httpx
 
 
 @atexit.register
@@ -147,16 +195,12 @@ def _wait_for_native_threads() -> None:
         time.sleep(0.001)
 
 
-def _headers(response: Response) -> list[tuple[bytes, bytes]]:
-    """Those that are ASCII, as all that we read are. reqwest cannot give the others as text."""
-    headers, readable = response.headers, []
-    for name in dict.fromkeys(headers):
-        try:
-            for value in headers.getall(name):
-                readable.append((name.encode(), value.encode()))
-        except ValueError:
-            continue
-    return readable
+@lru_cache(maxsize=64)
+def _parsed(url: str) -> Url:
+    with suppress(ValueError):
+        if len(str(parsed := Url(url))) <= _LONGEST_URL:
+            return parsed
+    raise TargetError(f"the address at {urls.shown(url)} is too long or malformed")
 
 
 def _bypasses_proxy(origin: str) -> bool:

@@ -118,9 +118,14 @@ def test_a_dropped_connection_differs_from_a_dead_server(answering, serve):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_an_endless_reply_is_cut_off(answering, stream):
-    reply = Reply(chunks=itertools.repeat(b"x" * (1 << 20)))
+@pytest.mark.parametrize("headers", [{}, {"content-length": "10"}])
+def test_an_endless_reply_is_cut_off(answering, stream, headers):
+    reply = Reply(chunks=itertools.repeat(b"x" * (1 << 20)), headers=headers)
     assert "over 32 MB" in str(failure(answering(reply, stream=stream)))
+
+
+def test_a_reply_that_states_too_great_a_length_is_cut_off(answering):
+    assert "over 32 MB" in str(failure(answering(Reply(bytes(MAX_ANSWER_BYTES + 1)))))
 
 
 def test_the_size_limit_holds_after_decompression(answering):
