@@ -4,6 +4,7 @@ import re
 import time
 from collections import Counter
 from contextlib import aclosing
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -38,6 +39,7 @@ class Exchange:
         self._schema_refusals: Counter[tuple[str, bytes]] = Counter()  # By model and schema.
         self._may_leave_chat = access.api == "chat" and "api" not in spec.settings
         self._sent_to_responses: set[tuple[str, bool]] = set()  # A model, with or without tools.
+        self._url = lru_cache(maxsize=64)(self._find_url)
         self._signer: Signer | None = None
         if access.signed:
             from evalrun.providers.clouds import AwsSigner, GoogleSigner
@@ -171,7 +173,7 @@ class Exchange:
             raise TargetError("the stream ended before the reply did", retry=True)
         return reply, first_token
 
-    def _url(self, route: str, model: str) -> str:
+    def _find_url(self, route: str, model: str) -> str:
         root, query = self._access.root_for(model), self._access.query
         route, _, route_query = route.partition("?")
         if self._spec.provider == "azure" and (version := self._spec.settings.get("api_version")):

@@ -49,8 +49,7 @@ def answer_from(
     else:
         data = _plain(returned, source)
     if not isinstance(data, dict) or (request.schema and "output" not in data):
-        answer = Answer(text=as_text(data), unreported=_NO_CALLS_REPORTED)
-        return finished(answer, tags=tags)
+        return _of_text(as_text(data), tags)
     if not any(key in data for key in ANSWER_KEYS):
         keys = shorten(", ".join(data), 80) or "none"
         raise TargetError(f"{source} gave a dict with no 'output' (its keys: {keys})")
@@ -60,6 +59,8 @@ def answer_from(
 def answer_from_fields(
     fields: Mapping[str, Any], source: str, request: Request, tags: Tags = None
 ) -> Answer:
+    if len(fields) == 1 and type(output := fields.get("output")) is str:
+        return _of_text(output, tags)
     for key in fields:
         if key not in _KEYS and (meant := _meant(key)) and meant not in fields:
             raise TargetError(f"{source} gave '{key}', which is not read: did you mean '{meant}'?")
@@ -86,6 +87,10 @@ def answer_from_fields(
         why = "'messages' holds no reply" if fields.get("messages") else "'output' is null"
         raise TargetError(f"{source} gave no answer: {why}")
     return finished(answer, tags=tags)
+
+
+def _of_text(text: str, tags: Tags) -> Answer:
+    return finished(Answer(text=text, unreported=_NO_CALLS_REPORTED), None, tags)
 
 
 def _with_reported_steps(

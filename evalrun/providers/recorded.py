@@ -1,7 +1,7 @@
 """Providers that call nothing: `recorded` has its answers, and `echo` repeats the question."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,8 @@ from evalrun.core.calls import Answer, Request, Usage
 from evalrun.core.errors import TargetError, TemplateError
 from evalrun.core.plan import TargetSpec
 from evalrun.core.prompts import target_variables
-from evalrun.core.templates import names_in, render_data, strings_in
-from evalrun.core.text import as_text, shorten
+from evalrun.core.templates import data_renderer, names_in, strings_in
+from evalrun.core.text import Variables, as_text, shorten
 from evalrun.providers.base import Description, Problems, Provider
 from evalrun.providers.outputs import ANSWER_KEYS, answer_from_fields
 from evalrun.providers.replies import json_or_text
@@ -20,7 +20,7 @@ from evalrun.providers.replies import json_or_text
 _LISTS = ("tool_calls", "messages", "context")
 _STRUCTURED = (*_LISTS, "metadata", "usage")
 _TEMPLATES = ("output", *_STRUCTURED, "cost", "latency")
-_OUTPUT_ALONE = {"output"}
+_NO_COST = ("cost",)
 _QUANTITY = re.compile(r"\$? ?(\d+\.?\d*(?:[eE][-+]?\d{1,2})?|\.\d+) ?(ms|s|m)?")
 _DECIMAL_COMMA = re.compile(r"(?<=\b0),|,(?!\d{3}(?!\d))")  # 1,500 could be either.
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, None: 1}
@@ -69,11 +69,11 @@ class Recorded(Provider):
             samples = self.samples(request) or [{}]
             # Only a combo with a live member is asked more often than the suite says.
             fields = _as_record(samples[request.repeat % len(samples)])
+            _require_answer(fields, request)
         else:
             fields = self._fields(request)
-        _require_answer(fields, request)
         latency = None
-        if fields.keys() != _OUTPUT_ALONE:
+        if len(fields) > 1 or "output" not in fields:
             latency = _quantity(fields.pop("latency", None), "latency")
             _read_cells(fields)
         answer = answer_from_fields(fields, "the recording", request, self.reasoning_tags)
@@ -81,12 +81,16 @@ class Recorded(Provider):
             answer = replace(answer, latency=latency)
         if answer.cost is None and not self._is_costed:
             # It costs nothing now, but what it cost then is unknown.
-            return replace(answer, cost=0.0, unreported=(*answer.unreported, "cost"))
+            return replace(answer, cost=0.0, unreported=answer.unreported + _NO_COST)
         return answer
 
     @cached_property
     def _names(self) -> frozenset[str]:
         return frozenset[str]().union(*map(names_in, strings_in(self._templates)))
+
+    @cached_property
+    def _renderers(self) -> list[tuple[str, Callable[[Variables], Any]]]:
+        return [(key, data_renderer(t, keep_types=True)) for key, t in self._templates.items()]
 
     def _fields(self, request: Request) -> dict[str, Any]:
         fields: dict[str, Any] = {}
@@ -96,7 +100,8 @@ class Recorded(Provider):
                 if not variables.keys() >= self._names:
                     # A recording is data, so a column wins over the request's value of its name.
                     variables = target_variables(request) | variables
-                fields = render_data(self._templates, variables, keep_types=True)
+                for key, render in self._renderers:
+                    fields[key] = render(variables)
             except TemplateError as error:
                 raise TargetError(f"no answer is recorded: {error}") from None
         if self._answers is not None:

@@ -90,10 +90,11 @@ def amount(value: Any) -> float | None:
 
 def count(data: Any, *path: str) -> int | None:
     """A count of tokens. An odd one is unknown, and no reason to lose a paid answer."""
-    if (found := at(data, *path)) is None:
-        return None
-    number = amount(found)
-    return int(number) if number is not None and number < _MOST_TOKENS else None
+    for key in path:
+        if not isinstance(data, dict) or (data := data.get(key)) is None:
+            return None
+    number = data if type(data) is int else amount(data)
+    return int(number) if number is not None and 0 <= number < _MOST_TOKENS else None
 
 
 def usage_of(
@@ -193,12 +194,12 @@ def require_shallow(*values: Any) -> None:
 
 def finished(answer: Answer, limit: Any = None, tags: thinking.Tags = None) -> Answer:
     """`answer` with its thinking set apart. Raises TargetError if it never got to answering."""
-    thought, text, unclosed = thinking.split(
-        answer.text, tags, has_reasoning=bool(answer.reasoning)
-    )
-    untagged = text == answer.text
-    if not untagged:
+    text, unclosed = answer.text, ""
+    if tagged := thinking.split(text, tags, answer.reasoning != ""):
+        thought, text, unclosed = tagged
         answer = replace(answer, text=text, reasoning=answer.reasoning + thought)
+    if answer.finish_reason in ("", "stop") and not (unclosed or answer.tool_calls):
+        return answer
     reason, empty = answer.finish_reason.lower(), not (text.strip() or answer.tool_calls)
     if reason in ("length", "max_tokens"):
         limit = limit or (answer.usage and answer.usage.output)
@@ -206,7 +207,7 @@ def finished(answer: Answer, limit: Any = None, tags: thinking.Tags = None) -> A
         if empty or any(isinstance(call.arguments, str) for call in answer.tool_calls):
             raise unusable(f"truncated at {which} with no answer; raise params.max_tokens", answer)
         apart = answer.reasoning or answer.tool_calls or (answer.usage and answer.usage.reasoning)
-        if untagged and not apart and thinking.may_be_thinking(text, tags):
+        if not (tagged or apart) and thinking.may_be_thinking(text, tags):
             advice = "raise params.max_tokens, or set `reasoning_tags: none` if it is the answer"
             raise unusable(f"truncated at {which} in what looks like thinking; {advice}", answer)
     if unclosed and not answer.tool_calls:

@@ -17,7 +17,6 @@ _USUAL = (
     ("<|START_THINKING|>", "<|END_THINKING|>"),
     ("<|begin_of_thought|>", "<|end_of_thought|>"),
 )
-_MAY_HOLD_TAG = re.compile(r"[<◁]|THINK\]")
 _WRAPPERS = {
     "<|START_RESPONSE|>": "<|END_RESPONSE|>",
     "<|begin_of_solution|>": "<|end_of_solution|>",
@@ -42,9 +41,10 @@ class Split(NamedTuple):
     unclosed: str = ""  # The tag of thinking that never ended.
 
 
-def split(text: str, tags: Tags, *, has_reasoning: bool) -> Split:
-    if tags == "none" or not (tags or _MAY_HOLD_TAG.search(text)):
-        return Split("", text)
+def split(text: str, tags: Tags, has_reasoning: bool) -> Split | None:
+    """None for a text that is all answer."""
+    if tags == "none" or not (tags or "<" in text or "◁" in text or "THINK]" in text):
+        return None
     if not tags and _HARMONY.match(text):
         return _channels(text)
     pairs = ((tags[0], tags[1]),) if tags else _USUAL
@@ -68,7 +68,7 @@ def split(text: str, tags: Tags, *, has_reasoning: bool) -> Split:
             or (before.endswith(("`", '"', "'")) and after.startswith(before[-1]))
         ):
             return Split(before.strip(), _unwrapped(after.lstrip()))
-    return Split("", text)
+    return None
 
 
 def may_be_thinking(text: str, tags: Tags) -> bool:

@@ -22,6 +22,7 @@ _LEAN = "MIMALLOC_ARENA_EAGER_COMMIT"
 _was_set = _LEAN in os.environ
 os.environ.setdefault(_LEAN, "0")
 from pyreqwest import response as native  # noqa: E402
+from pyreqwest import runtime  # noqa: E402
 from pyreqwest.client import Client, ClientBuilder  # noqa: E402
 from pyreqwest.exceptions import BuilderError, ConnectTimeoutError, PyreqwestError  # noqa: E402
 from pyreqwest.http import Url  # noqa: E402
@@ -29,6 +30,10 @@ from pyreqwest.request import StreamRequest  # noqa: E402
 
 if not _was_set:
     del os.environ[_LEAN]
+
+# More threads would only queue for the GIL, which each needs to hand over a reply.
+with suppress(RuntimeError):  # The calling program has started them already.
+    runtime.runtime_worker_threads(1)
 
 if TYPE_CHECKING:
     import httpx
@@ -100,7 +105,7 @@ class Transport:
         builder = ClientBuilder().no_proxy() if direct else ClientBuilder()
         return (
             builder.default_headers(self._headers)
-            # A lone thread would send nothing while it waits for the GIL to hand over a reply.
+            # The other runtime takes half as long again to get many calls out.
             .runtime_multithreaded(True)
             .follow_redirects(False)
             .connect_timeout(_CONNECT_TIMEOUT)

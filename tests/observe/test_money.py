@@ -193,7 +193,7 @@ def test_cases_that_are_asked_again_after_a_crash_are_neither_counted_nor_bought
 
 
 def test_a_reply_is_kept_when_the_app_hangs_up_on_its_last_byte(project, model, monkeypatch):
-    next_chunk = transport._Body.__anext__
+    next_chunk = transport.Response.__anext__
 
     async def slow_to_end(body):
         try:
@@ -202,7 +202,7 @@ def test_a_reply_is_kept_when_the_app_hangs_up_on_its_last_byte(project, model, 
             await asyncio.sleep(0.5)
             raise
 
-    monkeypatch.setattr(transport._Body, "__anext__", slow_to_end)
+    monkeypatch.setattr(transport.Response, "__anext__", slow_to_end)
     set_up(project, {"app": observed("bare.py:answer")})
     assert len(bought(model)[0]) == 2
     assert bought(model, cache=True)[0] == []
