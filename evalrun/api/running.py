@@ -90,12 +90,12 @@ class Launch:
             plan = self._begin_watch() if self._asks_app else self.plan
             if self.run.status in UNDER_WAY:
                 self._writer.save(replace(self.run, status="running"))
-            observer.start(self.run, self._writer.tally.total())
+            observer.start(self.run, self._writer.done)
             opened = open_session(plan, self._writer, self._options, observer)
             async with opened as session, self._watching(session):
                 yield session
             # The calls in flight at an early stop may have been the last.
-            whole = session.settled and self._writer.tally.total() >= self.run.expected
+            whole = session.settled and self._writer.done >= self.run.expected
             stopped = "" if whole else session.targets.stopped
             self._end(session, "cancelled" if stopped else "completed", stopped)
         except (asyncio.CancelledError, KeyboardInterrupt):

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -83,11 +84,16 @@ async def all_to_the_end(calls: Iterable[Awaitable[_T]]) -> list[_T]:
 async def _free(spec: CheckSpec, scope: _Scope) -> CheckResult:
     """The result with every paid check left "skipped"."""
     scope = scope.inside(spec)
-    if spec.kind in GROUPS:
-        return _group(spec, [await _free(child, scope) for child in spec.children])
-    if check_for(spec.kind).paid:
-        return _result(spec, _UNASKED, skipped=True)
-    return await _run(spec, scope)
+    check = check_for(spec.kind)
+    if check.run is None:
+        return await _free_group(spec, scope)
+    if check.paid:
+        return _skipped(_result(spec, check, _UNASKED))
+    return await _run(spec, check, scope)
+
+
+async def _free_group(spec: CheckSpec, scope: _Scope) -> CheckResult:
+    return _group(spec, [await _free(child, scope) for child in spec.children])
 
 
 async def _paid(
@@ -108,7 +114,7 @@ async def _paid(
         inner = scope.inside(spec)
         if spec.kind in GROUPS:
             return _group(spec, await _paid(spec.children, result.children, inner, decides, shown))
-        return await _run(spec, inner) if decides or shown else result
+        return await _run(spec, check_for(spec.kind), inner) if decides or shown else result
 
     return await all_to_the_end(map(finish, specs, results))
 
@@ -119,17 +125,15 @@ def _is_unfinished(result: CheckResult) -> bool:
     return any(map(_is_unfinished, result.children)) if result.children else False
 
 
-async def _run(spec: CheckSpec, scope: _Scope) -> CheckResult:
+async def _run(spec: CheckSpec, check: Check, scope: _Scope) -> CheckResult:
     reused: list[float | None] = []
     if spec.judges:
-        known = (name for name in spec.judges if name in scope.judges)
-        scope = replace(scope, judges={n: _Noting(scope.judges[n], reused) for n in known})
+        scope = _noting(spec, scope, reused)
     try:
-        check = check_for(spec.kind)
         if transforms := "transform" in spec.options and spec.kind in KINDS:
             scope = await _transformed(spec, scope)
         verdict, narrowed = _at_once(check, spec, scope) or await deadline.off_loop(
-            lambda: _apply(check, spec, scope)
+            partial(_apply, check, spec, scope)
         )
         if not isinstance(verdict, CheckVerdict):
             verdict = await verdict
@@ -141,8 +145,8 @@ async def _run(spec: CheckSpec, scope: _Scope) -> CheckResult:
         said = str(error) if isinstance(error, EvalrunError) else f"{type(error).__name__}: {error}"
         # The user's code may have failed on something that it calls.
         passing = isinstance(error, UserCodeError) and not _BUG.search(said)
-        return _result(spec, CheckVerdict(None, "", said, lasting=not passing))
-    result = _result(spec, verdict, narrowed)
+        return _result(spec, check, CheckVerdict(None, "", said, lasting=not passing))
+    result = _result(spec, check, verdict, narrowed)
     return replace(result, reused_cost=total_cost(reused)) if reused else result
 
 
@@ -154,6 +158,11 @@ async def _transformed(spec: CheckSpec, scope: _Scope) -> _Scope:
     subject = scope.subject
     answer = replace(subject.answer, text=await transformed(subject, spec))
     return replace(scope, subject=replace(subject, answer=answer))
+
+
+def _noting(spec: CheckSpec, scope: _Scope, reused: list[float | None]) -> _Scope:
+    known = (name for name in spec.judges if name in scope.judges)
+    return replace(scope, judges={name: _Noting(scope.judges[name], reused) for name in known})
 
 
 class _Noting:
@@ -217,47 +226,40 @@ def _apply(check: Check, spec: CheckSpec, scope: _Scope) -> _Applied:
 def _group(spec: CheckSpec, children: Sequence[CheckResult]) -> CheckResult:
     verdict = group_verdict(spec, children)
     skipped = verdict.passed is None and not any(c.gate and c.status == "error" for c in children)
-    return _result(spec, verdict, children=tuple(children), skipped=skipped)
+    result = replace(_result(spec, GROUPS[spec.kind], verdict), children=tuple(children))
+    return _skipped(result) if skipped else result
 
 
 def _result(
-    spec: CheckSpec,
-    verdict: CheckVerdict,
-    narrowed: str | None = None,
-    *,
-    children: tuple[CheckResult, ...] = (),
-    skipped: bool = False,
+    spec: CheckSpec, check: Check, verdict: CheckVerdict, narrowed: str | None = None
 ) -> CheckResult:
     passed, score = verdict.passed, verdict.score
     if passed is None:
         score = None
-    elif score is None and not children:
-        score = float(passed)
-    actual = narrowed if verdict.actual is None else verdict.actual
-    check = check_for(spec.kind)
-    return CheckResult(
+    elif score is None and check.run:
+        score = 1.0 if passed else 0.0
+    result = CheckResult(
         name=spec.name or spec.kind,
         kind=spec.kind,
-        status="skipped"
-        if skipped
-        else "error"
-        if passed is None
-        else "pass"
-        if passed
-        else "fail",
+        status="error" if passed is None else "pass" if passed else "fail",
         score=score,
-        reason=_UNASKED.reason if skipped else verdict.reason,
+        reason=verdict.reason,
         expected=verdict.expected,
         value=spec.value if check.stores_value else "",
-        labels=(check.label(spec), verdict.label) if check.label and passed is not None else None,
-        actual=actual and shorten(actual, _LONGEST_KEPT),
-        named=bool(spec.name),
+        named=spec.name != "",
         gate=spec.gate,
-        weight=spec.weight,
-        children=children,
-        usage=verdict.usage,
-        cost=verdict.cost,
-        replies=verdict.replies,
         place=spec.place,
         lasting=verdict.lasting,
     )
+    # The rest is seldom set, and is not stored if it is left alone.
+    if (actual := narrowed if verdict.actual is None else verdict.actual) is not None:
+        result = replace(result, actual=shorten(actual, _LONGEST_KEPT))
+    if check.label and passed is not None:
+        result = replace(result, labels=(check.label(spec), verdict.label))
+    if verdict.cost != 0 or verdict.usage or verdict.replies:
+        result = replace(result, usage=verdict.usage, cost=verdict.cost, replies=verdict.replies)
+    return result if spec.weight == 1 else replace(result, weight=spec.weight)
+
+
+def _skipped(result: CheckResult) -> CheckResult:
+    return replace(result, status="skipped", reason=_UNASKED.reason)

@@ -1,7 +1,7 @@
 """Which file holds each kind of check, and making a written check ready to run."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +15,7 @@ from evalrun.checks.status import GROUPS
 from evalrun.core.errors import TemplateError, UserCodeError, shown_path
 from evalrun.core.fragments import Fragment, among, defined, mapping, typed
 from evalrun.core.plan import Case, CheckSpec
-from evalrun.core.templates import is_template, render_data, strings_in
+from evalrun.core.templates import data_renderer, is_template, render_data, strings_in
 from evalrun.core.text import Variables, as_text
 
 # Each kind, and the file in kinds/ whose CHECKS declares it. A file is imported when it is used.
@@ -122,21 +122,23 @@ def _first_stating(specs: Iterable[CheckSpec]) -> CheckSpec | None:
         if not spec.gate or spec.field:
             continue
         if not spec.children:
-            reads_as_it_is = spec.kind in _FILES and "transform" not in spec.options
-            if reads_as_it_is and check_for(spec.kind).states:
+            states = spec.kind in _FILES and check_for(spec.kind).states
+            if states and "transform" not in spec.options:
                 return spec
         elif spec.kind != "not" and (child := _first_stating(spec.children)):
             return replace(child, extract=child.extract or spec.extract)
     return None
 
 
-def expected_classes(specs: Iterable[CheckSpec], name: str = "") -> Iterator[tuple[str, str]]:
+def expected_classes(specs: Iterable[CheckSpec], name: str = "") -> tuple[tuple[str, str], ...]:
     """The name and the label of each check that feeds the class metrics."""
+    found: tuple[tuple[str, str], ...] = ()
     for spec in specs:
         if spec.kind == "all":
-            yield from expected_classes(spec.children, spec.name or name)
+            found += expected_classes(spec.children, spec.name or name)
         elif spec.kind in _FILES and (label := check_for(spec.kind).label):
-            yield spec.name or name, label(spec)
+            found += ((spec.name or name, label(spec)),)
+    return found
 
 
 def stated(text: str, check: dict[str, Any], case_extract: Any) -> str | None:
@@ -180,9 +182,19 @@ def _options_of(check: Check) -> dict[str, Fragment]:
 
 def validate(spec: CheckSpec) -> str:
     """Why this rendered check, its children aside, is refused, or ""."""
+    check = check_for(spec.kind)
+    if (spec.extract or spec.field or spec.options) and (problem := _misfit(spec, check)):
+        return problem
+    try:
+        return check.validate(spec)
+    except (Ungradable, UserCodeError) as error:
+        return str(error)
+
+
+def _misfit(spec: CheckSpec, check: Check) -> str:
+    """What is wrong with the options that all kinds share."""
     if spec.extract and (problem := validate_extract(spec.extract)):
         return problem
-    check = check_for(spec.kind)
     if check.reads == "facts" and (spec.field or spec.extract not in (None, "none")):
         option = "field" if spec.field else "extract"
         return f"'{spec.kind}' does not look at text, so '{option}' does not apply"
@@ -193,28 +205,38 @@ def validate(spec: CheckSpec) -> str:
         return f"'{spec.kind}' runs no code of yours, so 'files' does not apply"
     if by_case := [key for key in check.paths if isinstance(spec.options.get(key), dict)]:
         return f"'{by_case[0]}' is a template only in a suite's 'expect'"
-    try:
-        return check.validate(spec)
-    except (Ungradable, UserCodeError) as error:
-        return str(error)
+    return ""
 
 
 def render(spec: CheckSpec, variables: Variables) -> CheckSpec:
     """The check and its children with their templates filled in. Raises TemplateError."""
+    return renderer(spec)(variables)
+
+
+def renderer(spec: CheckSpec) -> Callable[[Variables], CheckSpec]:
+    """`render` for a check that many cases have. Raises TemplateError."""
     check = check_for(spec.kind)
-    keep_types = check.templates == "data"
     value, options, narrowing = _templated(spec)
-    options = spec.options | (options and render_data(options, variables, keep_types=True))
-    for key in check.paths:
-        if isinstance(options.get(key), dict):
-            options[key] = _below(options[key]["folder"], as_text(options[key]["name"]))
-    return replace(
-        spec,
-        value=render_data(value, variables, keep_types=keep_types) if value else spec.value,
-        options=options,
-        extract=narrowing and render_data(narrowing, variables),
-        children=spec.children and tuple([render(child, variables) for child in spec.children]),
-    )
+    fill = data_renderer(value, keep_types=check.templates == "data") if value else None
+    children = [renderer(child) for child in spec.children]
+
+    def rendered(variables: Variables) -> CheckSpec:
+        made = spec
+        if options:
+            filled = spec.options | render_data(options, variables, keep_types=True)
+            for key in check.paths:
+                if isinstance(filled.get(key), dict):
+                    filled[key] = _below(filled[key]["folder"], as_text(filled[key]["name"]))
+            made = replace(made, options=filled)
+        if fill:
+            made = replace(made, value=fill(variables))
+        if narrowing:
+            made = replace(made, extract=render_data(narrowing, variables))
+        if children:
+            made = replace(made, children=tuple([child(variables) for child in children]))
+        return made
+
+    return rendered
 
 
 def _below(folder: str, name: str) -> str:

@@ -22,6 +22,10 @@ NOTHING = "nothing to check: "
 def combine(results: Sequence[CheckResult], pass_score: float | None) -> Grade:
     """A case's status and score from the results of its checks."""
     checks = tuple(results)
+    if len(checks) == 1 and pass_score is None:  # The usual case: a lone check's grade is its own.
+        (only,) = checks
+        if only.gate and not only.children and only.status in ("pass", "fail"):
+            return Grade(only.status, only.score, checks)
     gating = [result for result in checks if result.gate]
     if not gating:
         return Grade("error", None, checks, "no check decides this case")

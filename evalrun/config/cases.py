@@ -1,7 +1,7 @@
 """Making a Case from its own keys and its suite's templates and checks."""
 
-import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from itertools import compress
 from operator import attrgetter
 from pathlib import Path
@@ -24,6 +24,7 @@ from evalrun.config.checks import (
 from evalrun.config.dialect import dialect
 from evalrun.config.document.nodes import Map, Mistakes, entries, row_like
 from evalrun.config.fingerprints import Fingerprints
+from evalrun.config.ids import Ids, Inputs
 from evalrun.config.origin import Origin
 from evalrun.config.prompts import (
     ANY_VARIABLE,
@@ -33,21 +34,22 @@ from evalrun.config.prompts import (
     template_of,
     variables_in,
 )
-from evalrun.config.rows import MARKS, Entry, reason_of, tags_of
+from evalrun.config.rows import Entry, reason_of, tags_of
 from evalrun.config.users import Users
 from evalrun.core.calls import TOKEN_LIMITS, Message
 from evalrun.core.codec import digest
 from evalrun.core.errors import Place, TemplateError, did_you_mean
-from evalrun.core.plan import Case, CheckSpec, Turn, User, every_check, walk
+from evalrun.core.plan import Case, CheckSpec, Turn, User, every_check
 from evalrun.core.prompts import attached
 from evalrun.core.templates import is_template, render_data, strings_in
-from evalrun.core.text import as_text
+from evalrun.core.text import Variables, as_text
 from evalrun.workers import prompts
 
 _GATES = attrgetter("gate")
+_PLAIN_KEYS = frozenset({"id", "input", "vars", "tags"})  # All that most rows have.
 
 
-class _Draft(Struct, frozen=True):
+class _Draft(Struct, frozen=True, gc=False):
     """A case as far as its suite's templates need it."""
 
     id: str
@@ -105,52 +107,6 @@ class Openings:
             return ()
 
 
-class Ids:
-    """Gives cases their ids and input hashes, which must outlast a rewording of the prompt.
-
-    `answer_columns` hold recorded answers, which are no part of a case's input.
-    """
-
-    def __init__(self, names: frozenset[str], answer_columns: frozenset[str]) -> None:
-        import sqlite3
-
-        self._names = names
-        self._no_input = answer_columns | {"name", "tags", *MARKS}
-        self._files: dict[str, int] = {}
-        # There may be millions. SQLite keeps a nameless database in memory until it grows large.
-        self._db = sqlite3.connect("", check_same_thread=False)
-        weakref.finalize(self, self._db.close)
-        self._execute = self._db.cursor().execute
-        self._execute("CREATE TABLE ids (id PRIMARY KEY, file, line, uses) WITHOUT ROWID")
-
-    def input_hash(self, asked: Any, variables: dict[str, Any]) -> str:
-        names = self._names
-        if names and ANY_VARIABLE not in names:
-            return digest(asked, {name: variables[name] for name in names if name in variables})
-        if asked and not names:
-            return digest(asked, {})
-        inputs = {k: v for k, v in variables.items() if k not in self._no_input}
-        return digest(asked, inputs or variables)
-
-    def claim(self, case_id: str, place: Place) -> Place | None:
-        """Take an id; if an earlier case has it, return that case's place."""
-        file = self._files.setdefault(place.file, len(self._files))
-        row = bytearray(case_id, "utf-8", "surrogatepass"), file, place.line
-        if self._execute("INSERT OR IGNORE INTO ids VALUES (?, ?, ?, 1)", row).rowcount:
-            return None
-        file, line = self._execute("SELECT file, line FROM ids WHERE id = ?", row[:1]).fetchone()
-        return Place(list(self._files)[file], line)
-
-    def numbered(self, stem: str, place: Place) -> str:
-        """Take `stem`, or for its second occurrence `stem-2`, and so on."""
-        case_id, key = stem, (stem.encode(),)
-        while self.claim(case_id, place) is not None:
-            self._execute("UPDATE ids SET uses = uses + 1 WHERE id = ?", key)
-            (uses,) = self._execute("SELECT uses FROM ids WHERE id = ?", key).fetchone()
-            case_id = f"{stem}-{uses}"
-        return case_id
-
-
 class CaseMaker:
     def __init__(
         self,
@@ -175,7 +131,7 @@ class CaseMaker:
             )
         )
         asked = self.openings.names | self.users.names | self.result_names
-        self._ids = Ids(asked, answer_columns)
+        self._inputs, self._ids = Inputs(asked, answer_columns), Ids()
         self._templated = [any(checks.templates(check)) for check in self._checks]
         self._tags, self._tag_templates = _split_tags(suite)
         self.wanted = asked.union(
@@ -187,8 +143,12 @@ class CaseMaker:
         fixed = [c for c, varies in zip(self._checks, self._templated, strict=True) if not varies]
         refuse_invalid(fixed, mistakes)
         refuse_idle_options(compress(self._checks, self._templated), mistakes)
-        self._extract = refuse_bad_extract(suite, mistakes)
-        self._pass_score = suite.get("pass_score")
+        self._always_gates = any(map(_GATES, self._checks))
+        extract, pass_score = _extract_of(suite, mistakes), _pass_score_of(suite)
+        # What a case has unless it says otherwise.
+        self._usual = Case(
+            id="", position=0, tags=self._tags, extract=extract, pass_score=pass_score
+        )
         self._limits_tokens = not set(TOKEN_LIMITS).isdisjoint(suite.get("params", ()))
 
     def make(self, entry: Entry, position: int) -> Case:
@@ -212,64 +172,76 @@ class CaseMaker:
         return replace(case, messages=opening, vars=variables, tool_results=results)
 
     def claim(self, case_id: str, place: Place) -> None:
-        self._identify({"id": case_id}, "", place)
+        self._written_id({"id": case_id}, place)
 
     def _of_row(self, entry: Entry, position: int, case_id: str = "") -> Case:
-        written, place, row, _ = entry
+        written, place, openings, mistakes = entry.keys, entry.place, self.openings, self._mistakes
         variables, given = written.get("vars", {}), written.get("input")
         turns = tuple(map(self._turn, written["turns"])) if "turns" in written else ()
-        own = self._own_opening(given, turns, place)
-        uses_prompt = self.openings.uses_prompt(own, written)
+        own = self._own_opening(given, turns, place) if turns or given is not None else ()
+        uses_prompt = openings.uses_prompt(own, written)
         asked = [turn.message for turn in turns] if turns else own
-        input_hash = self._ids.input_hash(asked, variables)
+        input_hash = self._inputs.hash_of(asked, variables)
         if "user" in written:
             input_hash = digest(input_hash, dict(written["user"]))
-        # A blank cell, or an `input` column that the prompt passes over, is not the case's input.
-        has_input = given != "" and asked and (not uses_prompt or self.openings.reads_input)
-        stem = digest(asked, {}) if has_input else input_hash
+        if not (case_id := case_id or self._written_id(written, place)):
+            # A blank cell, or an `input` column that the prompt passes over, is not its input.
+            has_input = given != "" and asked and (not uses_prompt or openings.reads_input)
+            case_id = self._ids.numbered(digest(asked, {}) if has_input else input_hash, place)
         scope = {"input": given, **variables} if isinstance(given, str) else variables
-        draft = _Draft(case_id or self._identify(written, stem, place), place, scope)
+        draft = _Draft(case_id, place, scope)
 
-        before = self._mistakes.count
-        opening = self.openings.build(own, uses_prompt, draft)
-        if self.openings.may_attach and (files := attachments(opening, place, self._origin)):
+        before = mistakes.count
+        opening = openings.build(own, uses_prompt, draft)
+        if openings.may_attach and (files := attachments(opening, place, self._origin)):
             opening, input_hash = attached(opening, files), digest(input_hash, files)
-        user = self._user(written, draft, opening)
-        results = self._tool_results(draft) if self._results else {}
-        specs = self._suite_checks(draft, row) + self._own_checks(written)
-        if self._mistakes.count == before:
-            self._require_a_check(every_check(specs, turns), draft.id, place)
-            if row is not None and opening:
-                self._require_a_question(opening[-1], draft.id, place)
-        extract, pass_score = self._extract_of(written), self._pass_score_of(written)
-        return Case(
-            id=draft.id,
+        case = self._usual
+        if self.users.place or "user" in written:
+            case = replace(case, user=self._user(written, draft, opening))
+        if self._results:
+            case = replace(case, tool_results=self._tool_results(draft))
+        specs = self._suite_checks(draft, entry.row)
+        if has_own_keys := not _PLAIN_KEYS.issuperset(written) or isinstance(given, dict):
+            specs += self._own_checks(written)
+        if mistakes.count == before:
+            if not self._always_gates:
+                self._require_a_check(every_check(specs, turns), case_id, place)
+            if entry.row is not None and opening and not opening[-1].content.strip():
+                self._refuse_if_blank_cell(opening[-1], case_id, place)
+        if has_own_keys:
+            case = self._with_own_keys(replace(case, turns=turns), written)
+        if self._tag_templates or "tags" in written:
+            case = replace(case, tags=self._tags_of(written, draft))
+        return replace(
+            case,
+            id=case_id,
             position=position,
             messages=opening,
-            turns=turns,
             checks=specs,
             vars=variables,
+            input_hash=input_hash,
+            grading_hash=digest(self._grading(specs, case), case.extract, case.pass_score),
+            place=place,
+        )
+
+    def _with_own_keys(self, case: Case, written: dict[str, Any]) -> Case:
+        if isinstance(written, Map) and "extract" in written:
+            case = replace(case, extract=_extract_of(written, self._mistakes))
+        if "pass_score" in written:
+            case = replace(case, pass_score=_pass_score_of(written))
+        return replace(
+            case,
             name=written.get("name", ""),
-            tags=self._tags_of(written, draft),
-            extract=extract,
-            pass_score=pass_score,
             model=written.get("model") or "",
             params=self._params(written),
             trim_reply="expected" in written,
             skip=reason_of(written["skip"]) if "skip" in written else "",
             known_failure=reason_of(written["known_failure"]) if "known_failure" in written else "",
-            input_hash=input_hash,
-            grading_hash=digest(self._grading(specs, turns, user), extract, pass_score),
-            place=place,
-            user=user,
-            tool_results=results,
         )
 
     def _user(
         self, written: dict[str, Any], draft: _Draft, opening: tuple[Message, ...]
     ) -> User | None:
-        if self.users.place is None and "user" not in written:
-            return None
         try:
             return self.users.of(written, draft.scope, draft.place, opening)
         except TemplateError as error:
@@ -296,32 +268,21 @@ class CaseMaker:
             return tuple(map(message_of, given["messages"]))
         return () if given is None else (Message(role="user", content=given),)
 
-    def _identify(self, written: dict[str, Any], stem: str, place: Place) -> str:
-        if not (case_id := written.get("id", "").strip()):
-            return self._ids.numbered(stem, place)
-        if first := self._ids.claim(case_id, place):
+    def _written_id(self, written: dict[str, Any], place: Place) -> str:
+        case_id: str = written.get("id", "").strip()
+        if case_id and (first := self._ids.claim(case_id, place)):
             at = written.where("id") if isinstance(written, Map) else place
             self._mistakes.add(f"duplicate case id '{case_id}'", at, f"the first is at {first}")
-        return str(case_id)
+        return case_id
 
-    def _extract_of(self, written: dict[str, Any]) -> Any:
-        extract = self._extract
-        if isinstance(written, Map) and "extract" in written:
-            extract = refuse_bad_extract(written, self._mistakes)
-        return None if extract == "none" else extract
-
-    def _pass_score_of(self, written: dict[str, Any]) -> float | None:
-        score = written.get("pass_score", self._pass_score)
-        return None if score is None else float(as_number("case", "pass_score", score))
-
-    def _grading(
-        self, specs: tuple[CheckSpec, ...], turns: tuple[Turn, ...], user: User | None
-    ) -> Any:
+    def _grading(self, specs: tuple[CheckSpec, ...], case: Case) -> Any:
         of_check = self._fingerprints.of_check
-        if user:  # Another user is another test, as another judge is.
-            later = [self.users.template, self._fingerprints.of_judge(user.model)]
-            return [of_check(c) for c in specs], later
-        return [*map(of_check, specs)], turns and [[*map(of_check, t.checks)] for t in turns]
+        later: Any = ()
+        if case.user:  # Another user is another test, as another judge is.
+            later = [self.users.template, self._fingerprints.of_judge(case.user.model)]
+        elif case.turns:
+            later = [[*map(of_check, turn.checks)] for turn in case.turns]
+        return [*map(of_check, specs)], later
 
     def _tags_of(self, written: dict[str, Any], draft: _Draft) -> tuple[str, ...]:
         tags = self._tags
@@ -338,24 +299,36 @@ class CaseMaker:
         return tags if tags is self._tags else tuple(dict.fromkeys(tags))
 
     def _suite_checks(self, draft: _Draft, row: dict[str, Any] | None) -> tuple[CheckSpec, ...]:
-        specs = []
-        for spec, varies in zip(self._checks, self._templated, strict=True):
+        specs: tuple[CheckSpec, ...] = ()
+        for written, render in self._renderers:
             try:
-                specs.append(checks.render(spec, draft.scope) if varies else spec)
+                specs += (render(draft.scope) if render else written,)
             except TemplateError as error:
-                draft.report(error, f"the '{spec.kind}' check", spec.place, self._mistakes)
-                continue
-            for part in walk(specs[-1:]) if varies else ():
-                problem, declared = "", checks.check_for(part.kind)
-                for key in part.options.keys() & declared.paths if part.options else ():
-                    self._origin.files.add(Path(part.options[key]))
-                takes_mark = "decimal_mark" in declared.options
-                if row and takes_mark and "decimal_mark" not in part.options:
-                    problem = datasets.number_doubt(row, part.value)
-                if problem := problem or checks.validate(part):
-                    message, hint = f"case '{draft.id}': {problem}", f"the check is at {part.place}"
-                    self._mistakes.add(message, draft.place, hint, like=part.place)
-        return tuple(specs)
+                draft.report(error, f"the '{written.kind}' check", written.place, self._mistakes)
+            else:
+                if render:
+                    self._refuse_if_invalid(specs[-1], draft, row)
+        return specs
+
+    @cached_property
+    def _renderers(self) -> list[tuple[CheckSpec, Callable[[Variables], CheckSpec] | None]]:
+        pairs = zip(self._checks, self._templated, strict=True)
+        return [(spec, checks.renderer(spec) if varies else None) for spec, varies in pairs]
+
+    def _refuse_if_invalid(
+        self, spec: CheckSpec, draft: _Draft, row: dict[str, Any] | None
+    ) -> None:
+        problem, declared = "", checks.check_for(spec.kind)
+        for key in declared.paths:
+            if key in spec.options:
+                self._origin.files.add(Path(spec.options[key]))
+        if row and "decimal_mark" in declared.options and "decimal_mark" not in spec.options:
+            problem = datasets.number_doubt(row, spec.value)
+        if problem := problem or checks.validate(spec):
+            message, hint = f"case '{draft.id}': {problem}", f"the check is at {spec.place}"
+            self._mistakes.add(message, draft.place, hint, like=spec.place)
+        for child in spec.children:
+            self._refuse_if_invalid(child, draft, row)
 
     def _own_checks(self, written: dict[str, Any]) -> tuple[CheckSpec, ...]:
         if "expect" not in written and "expected" not in written:
@@ -371,9 +344,9 @@ class CaseMaker:
         message = Message(role="user", content=turn["input"], images=tuple(turn.get("images", ())))
         return Turn(message=message, checks=self._own_checks(turn))
 
-    def _require_a_question(self, last: Message, case_id: str, place: Place) -> None:
+    def _refuse_if_blank_cell(self, last: Message, case_id: str, place: Place) -> None:
         """In JSON an empty text is written on purpose; in a table it is a cell left blank."""
-        is_blank = last.role == "user" and not last.content.strip() and not last.images
+        is_blank = last.role == "user" and not last.images
         if is_blank and datasets.format_of(place.file) not in (".json", ".jsonl", ".ndjson"):
             hint = "remove this row if it holds totals or notes; write an empty input in YAML"
             self._mistakes.add(
@@ -412,6 +385,16 @@ def report_unrendered(
     else:
         message, hint = f"{user} fails for case '{case_id}': {error}", ""
     mistakes.add(message, place, hint, like=(user, error.undefined))
+
+
+def _extract_of(parent: Map, mistakes: Mistakes) -> Any:
+    extract = refuse_bad_extract(parent, mistakes)
+    return None if extract == "none" else extract
+
+
+def _pass_score_of(parent: dict[str, Any]) -> float | None:
+    score = parent.get("pass_score")
+    return None if score is None else float(as_number("case", "pass_score", score))
 
 
 def _split_tags(suite: Map) -> tuple[tuple[str, ...], list[tuple[str, Place]]]:

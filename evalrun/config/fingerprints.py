@@ -56,30 +56,32 @@ class Fingerprints:
 
     def of_check(self, spec: CheckSpec) -> Any:
         """Data to hash, with all that decides the check's grade."""
-        value, options = spec.value, spec.options
-        declared = check_for(spec.kind)
-        if options.get("ignore_typography") is False:
-            # Baselines of format 1 hold this comparison under the hash that lacks the option.
-            options = {key: item for key, item in options.items() if key != "ignore_typography"}
-        for key in options.keys() & declared.paths if options else ():
-            options = options | {key: self._of_path(Path(options[key]))}
-        if "files" in options and spec.kind in KINDS:
-            options = options | {"files": [self._of_code(Path(name)) for name in options["files"]]}
-        if "transform" in options and spec.kind in KINDS:
-            options = options | {
-                "transform": self._of_function(options["transform"], nearby_only=True)
-            }
-        if declared.code == "function" and isinstance(value, str):
+        value, options = spec.value, spec.options and self._of_options(spec)
+        code = check_for(spec.kind).code
+        if code == "function" and isinstance(value, str):
             # A check may import the application, whose changes are what is under test.
             value = self._of_function(value, nearby_only=True)
-        elif declared.code == "command":
+        elif code == "command":
             value = self._of_command(value, options["folder"])
             options = {key: item for key, item in options.items() if key != "folder"}
         return (
             (spec.kind, value, options, spec.weight, spec.gate, spec.extract, spec.field),
-            spec.children and [self.of_check(child) for child in spec.children],
+            spec.children and [*map(self.of_check, spec.children)],
             spec.judges and [self._judges[n].fingerprint for n in spec.judges if n in self._judges],
         )
+
+    def _of_options(self, spec: CheckSpec) -> dict[str, Any]:
+        options = dict(spec.options)
+        if options.get("ignore_typography") is False:
+            # Baselines of format 1 hold this comparison under the hash that lacks the option.
+            del options["ignore_typography"]
+        for key in options.keys() & check_for(spec.kind).paths:
+            options[key] = self._of_path(Path(options[key]))
+        if "files" in options and spec.kind in KINDS:
+            options["files"] = [self._of_code(Path(name)) for name in options["files"]]
+        if "transform" in options and spec.kind in KINDS:
+            options["transform"] = self._of_function(options["transform"], nearby_only=True)
+        return options
 
     def _of_function(self, reference: str, *, nearby_only: bool = False) -> str:
         if (key := (reference, nearby_only)) not in self._code:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -25,6 +26,7 @@ from evalrun.workers.prompts import build
 
 SUITE_DEFAULT = "suite-default"
 
+_ROLE = attrgetter("role")
 _OWN_CODE = ("python", "javascript", "exec", "http")
 _LABELS = frozenset({"id", "name", "tags", *MARKS})
 _OF_THE_REQUEST = frozenset({"prompt", "messages", "case_id", "conversation_id"})
@@ -80,7 +82,7 @@ class TargetFit:
         """The case, with the files that the targets' own prompts take from it."""
         if self._modelless and not case.model:
             self._report_no_model(self._modelless[0], case)
-        if self._promptless and not case.user and all(m.role == "system" for m in case.messages):
+        if self._promptless and not case.user and _has_no_question(case.messages):
             message = f"case '{case.id}' has nothing to ask target '{self._promptless[0]}'"
             hint = "give the case an input, or its suite a prompt"
             self._mistakes.add(
@@ -89,8 +91,8 @@ class TargetFit:
         if self._blind and any(m.images for m in (*case.messages, *_later_turns(case))):
             message = f"target '{self._blind[0]}' would not get the images of case '{case.id}'"
             self._mistakes.add(message, case.place, HOW_TO_RECEIVE["messages"], like="images")
-        for name in self._traps.keys() & case.vars.keys() if self._traps else ():
-            self._mistakes.extend([self._traps.pop(name)])
+        if self._traps:
+            self._mistakes.extend(map(self._traps.pop, self._traps.keys() & case.vars.keys()))
         if self._fixed:
             self._refuse_fixed_prompts(case)
         if self._templates or self._unproven or self._accepts:
@@ -310,6 +312,10 @@ def _is_recording(part: TargetSpec, template: Template) -> bool:
 
 def _is_prompt(part: TargetSpec, template: Template) -> bool:
     return template.prompt in (part.system, part.prompt)
+
+
+def _has_no_question(messages: tuple[Message, ...]) -> bool:
+    return {*map(_ROLE, messages)} <= {"system"}
 
 
 def _later_turns(case: Case) -> list[Message]:

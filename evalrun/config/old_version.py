@@ -436,7 +436,7 @@ class _Reader:
             entry = next(entry for position, entry in rows if position == case.position)
             old = by_id(case) or renamed(case)
             keys, before = {**entry.keys, "vars": lent(case, old)}, slips.count
-            made = asker.make(entry._replace(keys=keys), case.position)
+            made = asker.make(replace(entry, keys=keys), case.position)
             # An input, and an id that is made from it, go by the variables that the prompt reads.
             old = old or by_id(made) or renamed(made)
             unmatched.pop(old.position if old else -1, None)

@@ -6,7 +6,10 @@ from contextlib import closing
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from evalrun import datasets
 from evalrun.config.dialect import dialect
@@ -25,7 +28,7 @@ _CHECK_KEYS = ("expect", "assert", "assertions", "checks")
 _WRITTEN_CHECK = re.compile(r"\s*(?:[-\[{]\W*)?(?:not[-_])?([a-z_-]+)\W?:")
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True, gc=False):
     keys: dict[str, Any]  # Those of a case.
     place: Place
     row: dict[str, Any] | None = None  # If it comes from a data set.
@@ -121,19 +124,24 @@ class CaseReader:
     def _from_data_set(self, path: Path, options: dict[str, Any]) -> Iterator[Entry]:
         origin = self._origin.beside(path, "row")
         columns, doubtful = frozenset[str](), False
+        labels: list[str] = []
         marks: dict[str, str] = {}
         for row, place in datasets.read_rows(path, **options):
             if row.keys() != columns:
                 columns = frozenset(row)
                 doubtful = any(map(_may_shape_a_case, columns - {"input"}))
+                labels = [key for key in _LABELS if key in columns]
                 marks = {
                     column: mark
                     for column in columns - self._wanted
                     if (mark := "_".join(column.lower().replace("-", " ").split())) in MARKS
                 }
-            case = _labels_of(row)
-            for column, mark in marks.items():
-                case[mark] = row[column]
+            case: dict[str, Any] = {"vars": row}
+            for key in labels:
+                if (value := row[key]) is not None:
+                    case[key] = value if key == "tags" else as_text(value)
+            for column in marks:
+                case[marks[column]] = row[column]
             if doubtful or not isinstance(row.get("input", ""), str):
                 before = self._mistakes.count
                 with self._mistakes.gathering():
@@ -214,7 +222,7 @@ def _grouped(rows: Iterator[Entry], column: str) -> Iterator[Entry]:
         query = "SELECT min(rowid) OVER (PARTITION BY value), entry FROM rows ORDER BY 1, rowid"
         for _, group in groupby(db.execute(query), key=lambda found: found[0]):
             first, *later = (pickle.loads(entry) for _, entry in group)
-            yield first._replace(later=tuple(later))
+            yield replace(first, later=tuple(later))
 
 
 def tags_of(value: Any) -> tuple[str, ...]:
@@ -227,14 +235,6 @@ def reason_of(mark: Any) -> str:
     """Why a case is marked. A column of yes and no marks only the rows that say yes."""
     reason = as_text(mark).strip()
     return "" if reason.lower() in _NOT_MARKED else reason
-
-
-def _labels_of(row: dict[str, Any]) -> dict[str, Any]:
-    case: dict[str, Any] = {"vars": row}
-    for key in _LABELS:
-        if (value := row.get(key)) is not None:
-            case[key] = value if key == "tags" else as_text(value)
-    return case
 
 
 def _listed(

@@ -6,6 +6,7 @@ import weakref
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import IO, overload
 
 import msgspec
@@ -15,7 +16,7 @@ from evalrun.core.errors import UsageError
 from evalrun.core.plan import Case
 
 _IN_MEMORY_BYTES = 1 << 20
-_READ_AT_ONCE = 1 << 14  # Bytes.
+_AT_ONCE = 1 << 14  # Bytes.
 
 _decode = msgspec.json.Decoder(Case).decode_lines
 
@@ -26,12 +27,21 @@ class Spool(Sequence[Case]):
     def __init__(self) -> None:
         self._file: IO[bytes] = io.BytesIO()
         self._ends = array("Q", [0])
+        self._unwritten = bytearray()
         self._kept: Sequence[int] | None = None
         self._lock = threading.Lock()
 
     def append(self, case: Case) -> None:
+        data = encode(case)
+        self._ends.append(self._ends[-1] + len(data))
+        self._unwritten += data
+        if len(self._unwritten) > _AT_ONCE:
+            self._write()
+
+    def _write(self) -> None:
         try:
-            self._ends.append(self._ends[-1] + self._file.write(encode(case) + b"\n"))
+            self._file.write(self._unwritten)
+            self._unwritten.clear()
             if self._ends[-1] > _IN_MEMORY_BYTES and isinstance(self._file, io.BytesIO):
                 import tempfile
 
@@ -50,13 +60,13 @@ class Spool(Sequence[Case]):
         return len(self._ends) - 1 if self._kept is None else len(self._kept)
 
     def __iter__(self) -> Iterator[Case]:
-        if self._kept is not None:
-            yield from super().__iter__()
-            return
+        return chain.from_iterable(self._blocks()) if self._kept is None else super().__iter__()
+
+    def _blocks(self) -> Iterator[list[Case]]:
         first, ends = 0, self._ends
         while first < len(ends) - 1:
-            count = max(1, bisect_right(ends, ends[first] + _READ_AT_ONCE) - 1 - first)
-            yield from self._read(first, count)
+            count = max(1, bisect_right(ends, ends[first] + _AT_ONCE) - 1 - first)
+            yield self._read(first, count)
             first += count
 
     @overload
@@ -74,5 +84,7 @@ class Spool(Sequence[Case]):
     def _read(self, number: int, count: int = 1) -> list[Case]:
         start = self._ends[number]
         with self._lock:
+            if self._unwritten:
+                self._write()
             self._file.seek(start)
             return _decode(self._file.read(self._ends[number + count] - start))

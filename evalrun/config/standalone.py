@@ -141,8 +141,8 @@ def _self_contained(document: SuiteDocument) -> dict[str, Any]:
             raise UsageError("a stored suite cannot hold rows as repeats", entry.place, hint)
         if any(image.startswith("data:") for message in made.messages for image in message.images):
             _inline_files(entry, maker, origin)
-        case = {key: value for key, value in entry[0].items() if key not in ("id", "tags")}
-        tags = {"tags": list(made.tags)} if "tags" in entry[0] else {}
+        case = {key: value for key, value in entry.keys.items() if key not in ("id", "tags")}
+        tags = {"tags": list(made.tags)} if "tags" in entry.keys else {}
         cases.append({"id": made.id, **case, **tags})
     mistakes.raise_any()
     # An inline judge is typed only when it is built, so its scalars are still plain.

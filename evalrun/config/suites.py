@@ -85,6 +85,7 @@ def read_suite(
     repeating = Repeats(stated and int(stated), targets, mistakes)
     census, total, own_settings = _Census(facts), 0, 0
     hashes, gradings, draws = array("Q"), array("Q"), array("Q")
+    is_filtered = bool(selection.tags or selection.cases or selection.exclude_tags)
     tags, ids = frozenset(selection.tags), frozenset(selection.cases)
     skipped: dict[str, str] = {}
     excluded = frozenset(selection.exclude_tags)
@@ -97,14 +98,15 @@ def read_suite(
             break
         for answers in unclaimed:
             answers.pop(case.id, None)
-        if named := ids and ids.intersection((case.id, case.name, _original(case))):
+        is_kept = True
+        if is_filtered:
+            named = ids.intersection((case.id, case.name, _original(case)))
             facts.found_ids.update(named)
-        is_kept = bool(named or not ids) and (not tags or not tags.isdisjoint(case.tags))
-        is_kept = is_kept and excluded.isdisjoint(case.tags)
+            is_kept = bool(named or not ids) and (not tags or not tags.isdisjoint(case.tags))
+            is_kept = is_kept and excluded.isdisjoint(case.tags)
         if case.skip:
             skipped[case.id], is_kept = case.skip, False
-        for row in (case, *case.later):
-            census.count(row, is_kept)
+        census.count(case, is_kept)
         if is_kept and not mistakes.count:
             spool.append(case)
             hashes.append(int(_content(case), 16))
@@ -189,15 +191,19 @@ class _Census:
     def count(self, case: Case, is_kept: bool) -> None:
         roles = []
         for check in all_checks(case):
-            roles.append((check.name, check.judges))
+            if check.name or check.judges:
+                roles.append((check.name, check.judges))
             if check.kind == "latency" and is_kept:
                 self._facts.latency_limit = min(check.value, self._facts.latency_limit or inf)
             elif check.kind == "run_tests" and is_kept:
                 self._facts.sandboxed[check.options.get("language", "python")] = check.place
-        kind = (case.tags, is_kept, bool(case.user), roles)
-        if kind == self._last:
-            return
-        self._last = kind
+        if (kind := (case.tags, is_kept, case.user is None, roles)) != self._last:
+            self._last = kind
+            self._note(case, roles, is_kept)
+        for row in case.later:
+            self.count(row, is_kept)
+
+    def _note(self, case: Case, roles: list[tuple[str, tuple[str, ...]]], is_kept: bool) -> None:
         names = {name for name, _ in roles if name}
         for tag in ("", *case.tags):
             self._facts.checks_by_tag.setdefault(tag, set()).update(names)

@@ -194,7 +194,8 @@ class Journal(Protocol):
 
     resumed: bool
 
-    def record(self, key: str, answer: Answer) -> None: ...
+    def record(self, key: str, answer: Answer) -> None:
+        """It is kept as it is, so it must hold no secret."""
 
     def recall(self, key: str, max_age: float | None, *, own: bool = False) -> Answer | None:
         """This run's answer (if resumed, or with `own`), else an earlier run's, marked `cached`.

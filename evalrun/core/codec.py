@@ -6,19 +6,21 @@ from typing import Any
 
 import msgspec
 
-_encoder = msgspec.json.Encoder(enc_hook=str)
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+_encode_sorted = msgspec.json.Encoder(enc_hook=str, order="deterministic").encode
+_new_hash = hashlib.blake2b(digest_size=8).copy
 
 
 def encode(value: Any) -> bytes:
     """Compact UTF-8 JSON. Lone surrogates become U+FFFD, and unknown objects their `str`."""
     try:
-        return _encoder.encode(value)
+        return _encode(value)
     except (UnicodeEncodeError, TypeError):
         # TypeError: a user's dict has keys that are not text.
         text = json.dumps(
             msgspec.to_builtins(value, enc_hook=str), ensure_ascii=False, skipkeys=True
         )
-        return _encoder.encode(json.loads(well_formed(text)))
+        return _encode(json.loads(well_formed(text)))
 
 
 def well_formed(text: str) -> str:
@@ -31,10 +33,9 @@ def well_formed(text: str) -> str:
 def digest(*values: Any) -> str:
     """A 16-digit hash of JSON-like values or records. Baselines store it, so it never changes."""
     try:
-        data = _sorted_encoder.encode(values)
+        data = _encode_sorted(values)
     except (UnicodeEncodeError, TypeError):
-        data = _sorted_encoder.encode(msgspec.json.decode(encode(values)))
-    return hashlib.blake2b(data, digest_size=8).hexdigest()
-
-
-_sorted_encoder = msgspec.json.Encoder(enc_hook=str, order="deterministic")
+        data = _encode_sorted(msgspec.json.decode(encode(values)))
+    hashed = _new_hash()
+    hashed.update(data)
+    return hashed.hexdigest()

@@ -1,6 +1,6 @@
 """A plan: the evalfile checked, resolved and narrowed to what one run will do."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -72,15 +72,17 @@ def every_check(specs: tuple[CheckSpec, ...], turns: tuple[Turn, ...]) -> tuple[
     return specs + tuple(check for turn in turns for check in turn.checks) if turns else specs
 
 
-def walk(specs: Iterable[CheckSpec]) -> Iterator[CheckSpec]:
+def walk(specs: Iterable[CheckSpec]) -> list[CheckSpec]:
     """Each check, and each check inside one."""
+    found = []
     for spec in specs:
-        yield spec
+        found.append(spec)
         if spec.children:
-            yield from walk(spec.children)
+            found += walk(spec.children)
+    return found
 
 
-def all_checks(case: Case) -> Iterator[CheckSpec]:
+def all_checks(case: Case) -> list[CheckSpec]:
     """The checks of a case and of its turns, at any depth."""
     return walk(every_check(case.checks, case.turns))
 

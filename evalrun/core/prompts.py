@@ -6,7 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from evalrun.core.calls import Message, Record, Request
-from evalrun.core.templates import render
+from evalrun.core.templates import render, render_data
 from evalrun.core.text import Variables
 
 
@@ -21,9 +21,10 @@ def rendered(prompt: Prompt, variables: Variables) -> tuple[Message, ...]:
     """The messages of a prompt that has no function. Raises TemplateError."""
     messages = []
     for message in prompt.messages:
-        content, images = render(message.content, variables), message.images
-        images = images and tuple(render(image, variables) for image in images)
-        messages.append(replace(message, content=content, images=images))
+        made = replace(message, content=render(message.content, variables))
+        if message.images:
+            made = replace(made, images=tuple(render_data(message.images, variables)))
+        messages.append(made)
     return tuple(messages)
 
 

@@ -70,6 +70,9 @@ _UNLISTED = re.compile(
 )
 
 _PIECE = 10  # Characters of a key that are masked in a message, though the rest is missing.
+# A longer anchor is sought only in data that has so many letters and digits in a row, as few have.
+_LONG_RUN = b"a" * 12
+_AS_RUNS = bytes(ord("a" if bytes([byte]).isalnum() else " ") for byte in range(256))
 _RUN = re.compile(rf"[\w+/=-]{{{_PIECE},}}", re.ASCII)
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos", "/": "sol", "+": "plus"}
 _ESCAPES = {"\n": r"\\+n", "\r": r"\\+r", "\t": r"\\+t", " ": r"\+"}
@@ -159,6 +162,7 @@ class _Known:
         self.forms: tuple[_Form, ...] = ()
         self.words: tuple[_Form, ...] = ()  # Masked in messages alone.
         self.anchors: tuple[bytes, ...] = ()
+        self.short_anchors: tuple[bytes, ...] = ()
         self.pieces: frozenset[str] = frozenset()
 
     def add(self, value: str, *, wordlike: bool) -> None:
@@ -181,6 +185,7 @@ class _Known:
                 self.pieces |= {p for p in pieces if len(p) == _PIECE and not _in_words(p, value)}
             self.forms += tuple(forms)
             self.anchors = tuple({form.anchor.encode() for form in self.forms})
+            self.short_anchors = tuple(a for a in self.anchors if len(a) < len(_LONG_RUN))
 
 
 def _in_words(piece: str, value: str) -> bool:
@@ -309,7 +314,7 @@ def _without(text: str, spans: list[tuple[int, int]]) -> str:
 def encode_masked(record: object) -> bytes:
     """A record as JSON, masked in all but its names, ids and tags."""
     data = encode(record)
-    return encode(_masked(record)) if _may_hold_one(data) else data
+    return encode(_masked(record)) if may_hold_secret(data) else data
 
 
 def masked(record: T) -> T:
@@ -321,11 +326,17 @@ def holds_secret(record: object) -> bool:
     if not _known.anchors:
         return False
     data = encode(record)
-    return _may_hold_one(data) and encode(_masked(record)) != data
+    return may_hold_secret(data) and encode(_masked(record)) != data
 
 
-def _may_hold_one(data: bytes) -> bool:
-    for anchor in _known.anchors:  # noqa: SIM110  Several times a result, and `any` is slower.
+def may_hold_secret(data: bytes) -> bool:
+    """Of a record's JSON. False is sure."""
+    if not _known.anchors:
+        return False
+    anchors = (
+        _known.short_anchors if data.translate(_AS_RUNS).find(_LONG_RUN) < 0 else _known.anchors
+    )
+    for anchor in anchors:  # noqa: SIM110  Several times a result, and `any` is slower.
         if data.find(anchor) >= 0:
             return True
     return False

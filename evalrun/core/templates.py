@@ -34,13 +34,19 @@ def render_data(data: Any, variables: Variables, *, keep_types: bool = False) ->
     With `keep_types`, a string that is one `{{ expression }}` gives its value, not its text.
     """
     if isinstance(data, str):
-        evaluate = _evaluator(data) if keep_types else None
-        return (evaluate or _renderer(data))(variables)
+        return data_renderer(data, keep_types=keep_types)(variables)
     if isinstance(data, dict):
         return {k: render_data(v, variables, keep_types=keep_types) for k, v in data.items()}
     if isinstance(data, list | tuple):
         return [render_data(item, variables, keep_types=keep_types) for item in data]
     return data
+
+
+def data_renderer(data: Any, *, keep_types: bool = False) -> Callable[[Variables], Any]:
+    """`render_data` for data that is rendered many times. Raises TemplateError."""
+    if isinstance(data, str):
+        return (_evaluator(data) if keep_types else None) or _renderer(data)
+    return partial(render_data, data, keep_types=keep_types)
 
 
 def strings_in(data: Any) -> Iterator[str]:
@@ -89,7 +95,8 @@ def _renderer(source: str) -> Callable[[Variables], str]:
     def fill(variables: Variables) -> str:
         text = head
         for name, tail in pairs:
-            text += as_text(_look_up(name, variables)) + tail
+            value = _look_up(name, variables)
+            text += (value if type(value) is str else as_text(value)) + tail
             if len(text) > MAX_OUTPUT:
                 raise too_long()
         return text

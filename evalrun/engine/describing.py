@@ -1,6 +1,7 @@
 """What a run keeps of its plan, and whether a later plan is still the same one."""
 
 from collections.abc import Iterable, Iterator
+from itertools import repeat
 
 from msgspec.structs import replace
 
@@ -44,16 +45,18 @@ def new_run(plan: Plan) -> Run:
 
 def stored_cases(suite: Suite) -> Iterator[tuple[CaseInfo, CaseInput]]:
     no_traits = suite.answer_columns | {"id", "name", "tags", "input"}
-    return (_stored_case(case, no_traits) for case in suite.cases)
+    return map(_stored_case, suite.cases, repeat(no_traits))
 
 
 def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseInput]:
-    specs, names, judged = every_check(case.checks, case.turns), {}, bool(case.user)
+    specs, judged = every_check(case.checks, case.turns), case.user is not None
+    names: tuple[str, ...] = ()
     for spec in walk(specs):
-        judged = judged or bool(spec.judges)
-        if spec.name:
-            names[spec.name] = True
-    classes = tuple(expected_classes(specs))
+        if spec.judges:
+            judged = True
+        if spec.name and spec.name not in names:
+            names += (spec.name,)
+    classes = expected_classes(specs)
     info = CaseInfo(
         case.id,
         case.position,
@@ -61,24 +64,23 @@ def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseI
         case.grading_hash,
         case.name,
         case.tags,
-        tuple(names),
+        names,
         case.place,
         case.known_failure,
-        judged=judged,
-        classes=classes,
-        planted=case.planted,
-        beyond_class=bool(classes) and _is_beyond_class(specs),
+        judged,
+        classes,
+        case.planted,
+        _is_beyond_class(specs) if classes else False,
     )
-    variables = {} if case.messages else case.vars
-    traits = {
-        name: value
-        for name, value in case.vars.items()
-        if name not in no_traits
-        and (len(value) <= _LONGEST_TRAIT if type(value) is str else isinstance(value, int | float))
-    }
+    traits = {}
+    for name, value in case.vars.items():
+        if name not in no_traits and (
+            len(value) <= _LONGEST_TRAIT if type(value) is str else isinstance(value, (int, float))
+        ):
+            traits[name] = value
     return info, CaseInput(
         messages=case.messages,
-        vars=variables,
+        vars={} if case.messages else case.vars,
         traits=traits,
         extract=case.extract,
         votes_on=votes_on(case),
@@ -88,7 +90,7 @@ def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseI
 
 def _is_beyond_class(specs: Iterable[CheckSpec]) -> bool:
     return any(
-        _is_beyond_class(spec.children) if spec.kind == "all" else not any(expected_classes([spec]))
+        _is_beyond_class(spec.children) if spec.kind == "all" else not expected_classes([spec])
         for spec in specs
         if spec.gate
     )

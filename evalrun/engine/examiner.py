@@ -1,5 +1,6 @@
 """From one case and one target to one result: ask, then grade."""
 
+from collections.abc import Awaitable
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -7,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import force_setattr, replace
 
 from evalrun import checks, workers
-from evalrun.core.calls import Answer, Message, Request
+from evalrun.core.calls import Answer, Message, Request, Tool
 from evalrun.core.codec import encode
 from evalrun.core.plan import Case, CheckSpec, Plan, Suite, TargetSpec
 from evalrun.core.results import CheckResult, Result
@@ -28,26 +29,25 @@ class Ask(Struct, frozen=True):
     shared: dict[str, Any] = {}
     old: bool = False  # To the old version of each target.
     full_round: bool = False
+    # Worked out from those:
+    extra: bool = False
     is_reworded: bool = False  # Whether its row asks something else than the case's first.
 
     def __post_init__(self) -> None:
+        if self.repeat >= self.suite.repeats:
+            force_setattr(self, "extra", True)
         if (first := self.case).later:
             row = (first, *first.later)[self.repeat % (len(first.later) + 1)]
             force_setattr(self, "case", row)
             force_setattr(self, "is_reworded", row.messages != first.messages)
 
-    @property
-    def extra(self) -> bool:
-        return self.repeat >= self.suite.repeats
-
     def request(self, run_id: str = "") -> Request:
         suite, case = self.suite, self.case
-        tools = suite.tools
-        if results := case.tool_results:
-            tools = tuple(replace(t, result=results.get(t.name, t.result)) for t in tools)
-        return Request(
+        request = Request(
             messages=case.messages,
-            tools=tools,
+            tools=_with_results(suite.tools, case.tool_results)
+            if case.tool_results
+            else suite.tools,
             model=case.model,
             params=suite.params | case.params,
             suite=suite.name,
@@ -58,13 +58,16 @@ class Ask(Struct, frozen=True):
             files=case.files,
             tags=case.tags,
             extract=case.extract,
-            votes_on=checks.votes_on(case),
-            conversation_id=f"{run_id}-{suite.fingerprint[:6]}-{case.position}-{self.repeat}"
-            + "-old" * self.old,
-            old=self.old,
-            fresh=self.extra,
+            conversation_id=f"{run_id}-{suite.fingerprint[:6]}-{case.position}-{self.repeat}",
             shared=self.shared,
         )
+        if self.old:
+            request = replace(request, old=True, conversation_id=f"{request.conversation_id}-old")
+        return replace(request, fresh=True) if self.extra else request
+
+
+def _with_results(tools: tuple[Tool, ...], results: dict[str, str]) -> tuple[Tool, ...]:
+    return tuple(replace(tool, result=results.get(tool.name, tool.result)) for tool in tools)
 
 
 class _UserCalls(dict[str, Any]):
@@ -78,26 +81,33 @@ class Examiner:
         self._old = {name: targets.get(spec) for name, spec in olds.items()}
         self._recorded = {name for name, s in plan.targets.items() if s.provider == "recorded"}
         self._fixed = {name for name, spec in plan.targets.items() if spec.deterministic}
+        self._has_combos = any(spec.combo for spec in plan.asked)
         self._judges = targets.judges
         self._scores_matter = any(RULES[each.rule].needs_scores for each in plan.thresholds)
         self._run_id = run_id
         self._specs = {False: plan.targets, True: olds}
         self._user_calls = WeakValueDictionary[tuple[str, int, int], _UserCalls]()
 
-    async def examine(self, ask: Ask, target: str) -> Result:
+    def examine(self, ask: Ask, target: str) -> Awaitable[Result]:
         """Raises Stopped when the run ends before the result is whole."""
-        request = ask.request(self._run_id)
+        if target in self._fixed and not ask.old:  # It holds no conversation in a worker.
+            return self._examine(ask, target)
+        return self._examine_as_one_case(ask, target)
+
+    async def _examine_as_one_case(self, ask: Ask, target: str) -> Result:
         with workers.one_case():
-            held = await converse(
-                (self._old if ask.old else self._targets)[target],
-                ask.suite,
-                ask.case,
-                request,
-                self._user_for(ask, target, request),
-            )
-            if ask.case.trim_reply and held.answer and target not in self._recorded:
-                held = replace(held, answer=replace(held.answer, text=held.answer.text.strip()))
-            return await self._graded(ask, target, held)
+            return await self._examine(ask, target)
+
+    async def _examine(self, ask: Ask, target: str) -> Result:
+        case, request = ask.case, ask.request(self._run_id)
+        if self._has_combos:
+            request = replace(request, votes_on=checks.votes_on(case))
+        user = self._user_for(ask, target, request) if case.user else None
+        asked = (self._old if ask.old else self._targets)[target]
+        held = await converse(asked, ask.suite, case, request, user)
+        if case.trim_reply and held.answer and target not in self._recorded:
+            held = replace(held, answer=replace(held.answer, text=held.answer.text.strip()))
+        return await self._graded(ask, target, held)
 
     def _user_for(self, ask: Ask, target: str, opening: Request) -> SimulatedUser | None:
         """Targets and versions that say the same hear the same, so it adds no noise to a pair."""
@@ -134,15 +144,12 @@ class Examiner:
                 ask, case.checks, held.answer, messages, held.earlier, case.pass_score
             )
         grade = grade if held.error or case.planted else _failed_if_endless(grade, held, ask)
-        return Result(
+        result = Result(
             suite=ask.suite.name,
             target=target,
             case=case.id,
             position=case.position,
             repeat=ask.repeat,
-            extra=ask.extra or ask.old,
-            old=ask.old,
-            full_round=ask.full_round,
             status=grade.status,
             score=grade.score,
             error=grade.error,
@@ -150,10 +157,14 @@ class Examiner:
             transcript=messages if ask.is_reworded else held.transcript,
             earlier=held.earlier,
             checks=grade.checks,
-            lasting=grade.status == "error"
-            and _is_lasting(held, grade, target in self._fixed and not held.user),
             user=held.user,
         )
+        if ask.extra or ask.old:
+            result = replace(result, extra=True, old=ask.old, full_round=ask.full_round)
+        if grade.status == "error":
+            is_fixed = target in self._fixed and not held.user
+            result = replace(result, lasting=_is_lasting(held, grade, is_fixed))
+        return result
 
     async def _grade_turns(
         self,
@@ -174,7 +185,7 @@ class Examiner:
             results += (await self._grade(ask, case.checks, whole, messages, earlier)).checks
         return checks.combine(results, case.pass_score)
 
-    async def _grade(
+    def _grade(
         self,
         ask: Ask,
         specs: tuple[CheckSpec, ...],
@@ -182,13 +193,13 @@ class Examiner:
         messages: tuple[Message, ...],
         earlier: tuple[tuple[int, Answer], ...] = (),
         pass_score: float | None = None,
-    ) -> checks.Grade:
+    ) -> Awaitable[checks.Grade]:
         replies = tuple([each.text for _, each in earlier]) if earlier else ()
         subject = checks.Subject(
             answer, messages, ask.case, ask.shared, ask.suite.name, ask.repeat, ask.extra, replies
         )
         matter = self._scores_matter or ask.case.pass_score is not None
-        return await checks.grade(
+        return checks.grade(
             specs, subject, self._judges, pass_score=pass_score, scores_matter=matter
         )
 

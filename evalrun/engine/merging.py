@@ -1,6 +1,5 @@
 """Bringing exported runs into a store: one as it was, or the shards of a run as one."""
 
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import closing
 from itertools import groupby
@@ -97,7 +96,6 @@ def _copy(
 
 def _copy_part(path: Path, part: Run, writer: RunWriter, *, with_cases: bool) -> None:
     shares = {suite.name: share_of(part.shard, n) for n, suite in enumerate(part.suites)}
-    listed: Counter[str] = Counter()
     for suite, lines in groupby(export_file.read_lines(path, part), lambda line: line.suite):
         if not suite:
             for line in lines:
@@ -105,6 +103,6 @@ def _copy_part(path: Path, part: Run, writer: RunWriter, *, with_cases: bool) ->
                     writer.add(line.result)
         elif with_cases:
             cases = ((line.case, line.input) for line in lines if line.case)
-            listed[suite] += writer.add_cases(suite, cases)
-    if with_cases and any(listed[suite.name] != suite.cases for suite in part.suites):
+            writer.add_cases(suite, cases)
+    if with_cases and any(writer.stored.case_count(s.name) != s.cases for s in part.suites):
         raise UsageError("the export lacks some of its run's cases", Place(str(path)))

@@ -4,6 +4,7 @@ import random
 from array import array
 from bisect import bisect_right
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
 from itertools import accumulate, islice
 
 from msgspec.structs import replace
@@ -26,10 +27,10 @@ async def ask_all(session: Session) -> None:
         Ask(suite, case, repeat)
         for suite, is_ours in zip(suites, shares, strict=True)
         for case in suite.cases
-        if is_ours(case.position)
+        if not shard or is_ours(case.position)
         for repeat in range(suite.repeats)
     )
-    await session.work_through(asks, lambda ask: _complete(session, ask))
+    await session.work_through(asks, partial(_complete, session))
 
 
 async def ask_until_settled(
@@ -106,17 +107,20 @@ def _reused(user: UserPart) -> UserPart:
     return replace(user, usage=None, cost=0.0, reused_cost=cost)
 
 
-async def _complete(session: Session, ask: Ask) -> None:
+def _complete(session: Session, ask: Ask) -> Awaitable[list[Result]]:
     if not session.writer.resumed:
-        await session.put(ask, ask.suite.targets, session.examiner.examine)
-        return
+        return session.put(ask, ask.suite.targets, session.examiner.examine)
+    return session.put(ask, *_lacking(session, ask))
+
+
+def _lacking(session: Session, ask: Ask) -> tuple[list[str], Examine]:
     stored, suite = session.writer.stored, ask.suite
     before = {t: stored.result(suite.name, t, ask.case.position, ask.repeat) for t in suite.targets}
     lacking = [name for name, old in before.items() if old is None or old.status == "error"]
     answered = {
         name: old for name, old in before.items() if old and old.checks and not is_masked(old)
     }
-    await session.put(ask, lacking, _regrading(session, answered))
+    return lacking, _regrading(session, answered)
 
 
 def _regrading(session: Session, answered: dict[str, Result]) -> Examine:

@@ -1,7 +1,7 @@
 """What stays open while a run calls anything: its targets, its writer and its watch for cancels."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import takewhile
 from typing import Protocol, TypeVar
@@ -64,23 +64,18 @@ class Session:
         self._crowd = 0  # Results under way, of the cases that go to many targets.
         self._in_line, self._thinned = asyncio.Lock(), asyncio.Event()
         self._failure: StoreError | None = None
-        writer.on_pending, writer.on_failure = self._pending.set, self._fail
+        writer.batch.on_pending, writer.batch.on_failure = self._pending.set, self._fail
 
     async def work_through(
-        self, jobs: Iterable[Job], work: Callable[[Job], Awaitable[None]]
+        self, jobs: Iterable[Job], work: Callable[[Job], Awaitable[object]]
     ) -> None:
         """Do the jobs until they run out or the run is stopped, storing all that they yield."""
-        remaining: Iterator[Job] = takewhile(lambda _: not self.targets.stopped, jobs)
+        targets = self.targets
+        remaining = takewhile(lambda _: not targets.stopped, jobs)
         if not all(spec.deterministic for spec in self.plan.called):
             self.writer.reserve_space()
 
-        async def do(job: Job) -> None:
-            try:
-                await work(job)
-            except StoreError as error:
-                self._fail(error)
-
-        working = asyncio.create_task(drain(remaining, do, lambda: self.targets.width))
+        working = asyncio.create_task(drain(remaining, work, targets, self._goes_on_after))
         watching = asyncio.create_task(self._watch_store())
         writing = asyncio.create_task(self._keep_writing())
         try:
@@ -97,24 +92,32 @@ class Session:
                 task.result()
         if self._failure:
             raise self._failure
+        self._tell_progress()
         self.writer.flush()
 
     async def put(self, ask: Ask, targets: Sequence[str], examine: Examine) -> list[Result]:
         """Put one ask to several targets, and store each result as it comes."""
-        results: list[Result] = []
-
-        async def one(target: str) -> None:
+        if len(targets) > 1 and not self._free.issuperset(targets):
+            return await self._put_at_once(ask, targets, examine)
+        results = []
+        for target in targets:
             try:
                 result = await examine(ask, target)
             except Stopped:
-                return
+                continue
             results.append(result)
             self.keep(result)
+        return results
 
-        if len(targets) < 2 or self._free.issuperset(targets):
-            for target in targets:
-                await one(target)
-        elif len(targets) <= _FEW_TARGETS:
+    async def _put_at_once(
+        self, ask: Ask, targets: Sequence[str], examine: Examine
+    ) -> list[Result]:
+        results: list[Result] = []
+
+        async def one(target: str) -> None:
+            results.extend(await self.put(ask, (target,), examine))
+
+        if len(targets) <= _FEW_TARGETS:
             await together([one(target) for target in targets])
         else:
             await self._when_there_is_room(one, targets)
@@ -151,6 +154,8 @@ class Session:
         if result.extra:
             self._extra_asks += 1
             self._observer.extra_asks(self._extra_asks, max(self._planned, self._extra_asks))
+
+    def _tell_progress(self) -> None:
         tally = self.writer.tally
         passed, failed, errors = tally["pass"], tally["fail"], tally["error"]
         self._observer.update(passed + failed + errors, passed, failed, errors)
@@ -159,6 +164,7 @@ class Session:
         while await self._pending.wait():
             await asyncio.sleep(_WRITE_AFTER)
             self._pending.clear()
+            self._tell_progress()
             try:
                 self.writer.flush()
             except StoreError as error:
@@ -170,6 +176,11 @@ class Session:
         while not (self._failure or self.writer.cancel_requested()):
             await asyncio.sleep(_CANCEL_POLL)
         self.targets.stop(CANCELLED)
+
+    def _goes_on_after(self, error: Exception) -> bool:
+        if isinstance(error, StoreError):
+            self._fail(error)
+        return isinstance(error, StoreError)
 
     def _fail(self, error: StoreError) -> None:
         """No call starts whose answer could not be stored."""

@@ -14,6 +14,9 @@ Job = TypeVar("Job")
 
 # Work that never waits, such as recorded answers, must still let timers and signals in.
 _LONGEST_TURN = 0.02
+# So many workers may queue for few slots, which are then taken again while answers are graded.
+# For many slots, a queue only costs time and memory.
+_FEW = 16
 
 INTERRUPTED = "it was interrupted"
 GRACE = 5.0  # Seconds. Docker kills 10 after its signal, and GitHub Actions sends a second at 7.5.
@@ -21,18 +24,27 @@ _LAST_GRADING = 0.25
 
 
 async def drain(
-    jobs: Iterable[Job], work: Callable[[Job], Awaitable[None]], width: Callable[[], int]
+    jobs: Iterable[Job],
+    work: Callable[[Job], Awaitable[object]],
+    targets: Targets,
+    goes_on_after: Callable[[Exception], bool],
 ) -> None:
-    """Do every job, with as many under way as `width` says at the time."""
+    """Do every job, with enough under way to leave no slot idle, up to the targets' `width`."""
     pending = iter(jobs)
-    hired, rested = 0, time.monotonic()
+    hired, started, rested = 0, 0, time.monotonic()
     exhausted = asyncio.get_running_loop().create_future()
 
     async def worker() -> None:
-        nonlocal rested
+        nonlocal started, rested
+        started += 1
         for job in pending:
-            await work(job)
-            hire()
+            try:
+                await work(job)
+            except Exception as error:
+                if not goes_on_after(error):
+                    raise
+            if targets.idle > 1:  # One is this worker's own.
+                hire()
             if (now := time.monotonic()) - rested > _LONGEST_TURN:
                 rested = now
                 await asyncio.sleep(0)
@@ -41,7 +53,8 @@ async def drain(
 
     def hire() -> None:
         nonlocal hired
-        wanted = 0 if exhausted.done() else width()
+        needed = max(_FEW, started + targets.idle)
+        wanted = 0 if exhausted.done() else min(needed, targets.width)
         while hired < wanted:
             hired += 1
             group.create_task(worker())
@@ -61,16 +74,10 @@ async def drain_with(
     targets: Targets, jobs: Iterable[Job], work: Callable[[Job], Awaitable[None]]
 ) -> None:
     """`drain` for jobs that call `targets`. When it is cancelled, calls in flight may finish."""
-
-    async def do(job: Job) -> None:
-        try:
-            await work(job)
-        except Exception:
-            if targets.stopped != INTERRUPTED:
-                raise
-
     remaining = takewhile(lambda _: targets.stopped != INTERRUPTED, jobs)
-    working = asyncio.create_task(drain(remaining, do, lambda: targets.width))
+    working = asyncio.create_task(
+        drain(remaining, work, targets, lambda _: targets.stopped == INTERRUPTED)
+    )
     try:
         await asyncio.shield(working)
     finally:

@@ -1,6 +1,6 @@
 """The gates of one suite on one target, gathered a row at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from evalrun.analysis.counting import Counts, counted, narrowed
@@ -14,6 +14,8 @@ from evalrun.gates.rule import Judgement, Rule, ungraded
 from evalrun.gates.rules import RULES
 from evalrun.gates.rules.rates import ADDED_MUST_PASS, MUST_PASS
 from evalrun.gates.tally import Meter, Selected, Tally
+
+_Entering = Callable[[Tally, CaseRow, Counts, float, Before | None, bool], None]
 
 # The defaults: for a case with no other side, two for one that has, and one for a variant.
 _DEFAULTS = (
@@ -67,19 +69,11 @@ class SuiteGates:
 
     def add(self, row: CaseRow, counts: Counts, score: float) -> None:
         """Takes the row with what `counted` gives for it."""
-        case = row.case
-        for tally, seen, seen_counts, seen_score, before in self._entries(row, counts, score):
-            tally.cases[seen_counts, before is not None].add(case.position, case.id)
-            tally.score += seen_score
-            for meter in tally.meters.values():
-                meter.add(seen, before, self.random or case.judged)
+        self._enter(Tally.add, row, counts, score)
 
     def withdraw(self, unanswered: CaseRow) -> None:
         """Takes back a row that was added with no outcomes, now that it has some."""
-        for tally, seen, counts, _, before in self._entries(unanswered, *counted(unanswered)):
-            tally.cases[counts, before is not None].count -= 1
-            for meter in tally.meters.values():
-                meter.withdraw(seen, before, self.random or seen.case.judged)
+        self._enter(Tally.withdraw, unanswered, *counted(unanswered))
 
     def selecting(self, row: CaseRow) -> tuple[int, ...]:
         return self._of_case(row.case, bool(self.pairing and self.pairing.before(row.case)))
@@ -89,10 +83,10 @@ class SuiteGates:
             case.tags,
             case.check_names,
             paired,
-            bool(case.known_failure),
-            bool(case.classes),
+            case.known_failure != "",
+            case.classes != (),
             case.beyond_class,
-            bool(case.planted),
+            case.planted != "",
         )
 
     def indexes(self) -> list[int]:
@@ -155,19 +149,17 @@ class SuiteGates:
             if self.rules[index].tolerates_errors and self.thresholds[index].check in ("", check)
         ]
 
-    def _entries(
-        self, row: CaseRow, counts: Counts, score: float
-    ) -> Iterator[tuple[Tally, CaseRow, Counts, float, Before | None]]:
-        """Each tally that the row enters, with the row as that tally sees it."""
+    def _enter(self, enter: _Entering, row: CaseRow, counts: Counts, score: float) -> None:
+        """In each tally that the row belongs to, as that tally sees it."""
         case, pairing = row.case, self.pairing
         before = pairing.before(case) if pairing else None
-        indexes = self._of_case(case, before is not None)
+        indexes, random = self._of_case(case, before is not None), self.random or case.judged
         for check, tally in self._tallies[indexes].items():
             if check:
-                seen = narrowed(row, check)
-                yield tally, seen, *counted(seen), pairing.before(case, check) if pairing else None
+                seen, other = narrowed(row, check), pairing.before(case, check) if pairing else None
+                enter(tally, seen, *counted(seen), other, random)
             else:
-                yield tally, row, counts, score, before
+                enter(tally, row, counts, score, before, random)
 
     def _find_selecting(
         self,

@@ -33,6 +33,21 @@ class Tally:
         self.score = 0.0
         self.meters = {kind: kind() for kind in meters}
 
+    def add(
+        self, row: CaseRow, counts: Counts, score: float, before: Before | None, random: bool
+    ) -> None:
+        self.cases[counts, before is not None].add(row.case.position, row.case.id)
+        self.score += score
+        for meter in self.meters.values():
+            meter.add(row, before, random)
+
+    def withdraw(
+        self, row: CaseRow, counts: Counts, score: float, before: Before | None, random: bool
+    ) -> None:
+        self.cases[counts, before is not None].count -= 1
+        for meter in self.meters.values():
+            meter.withdraw(row, before, random)
+
 
 class CaseGroup(NamedTuple):
     """Cases that came out the same way. The counts are those of each one."""

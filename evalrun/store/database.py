@@ -6,9 +6,12 @@ A released migration is never edited: add the next one.
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -79,6 +82,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 
 APPLICATION_ID = 0x45565255  # "EVRU"
 _LOCK_WAIT = 60.0
+_ROWS_AT_ONCE = 64  # Older versions of SQLite bind at most 999 values.
 _HINTS = {
     "SQLITE_FULL": "free some disk space; `evalrun prune` drops old runs",
     "SQLITE_IOERR_SHMSIZE": "free some disk space: even reading needs a little",
@@ -128,6 +132,22 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
     connection.execute("BEGIN IMMEDIATE")
     with connection:
         yield
+
+
+def insert(connection: sqlite3.Connection, head: str, rows: Sequence[tuple[Any, ...]]) -> None:
+    """`head` is a statement up to its VALUES. `executemany` would give up the GIL at every row."""
+    done, count = 0, _ROWS_AT_ONCE
+    while done < len(rows):
+        while count > len(rows) - done:  # By halves, so that few statements are ever compiled.
+            count //= 2
+        values = [*chain.from_iterable(rows[done : done + count])]
+        connection.execute(_with_values(head, count, len(rows[0])), values)
+        done += count
+
+
+@cache
+def _with_values(head: str, rows: int, columns: int) -> str:
+    return f"{head} VALUES " + ",".join([f"({','.join('?' * columns)})"] * rows)
 
 
 @contextmanager

@@ -14,11 +14,11 @@ from msgspec.structs import replace
 
 from evalrun.core.calls import Answer
 from evalrun.core.codec import encode
-from evalrun.store.database import connect, explained, transaction
+from evalrun.store.database import connect, explained, insert, transaction
 
-INSERT = "INSERT INTO answers VALUES (?, ?, ?, ?)"
+INSERT = "INSERT INTO answers"
 NO_RUN = 0
-Row = tuple[int, str, float, bytes]
+Row = tuple[int, str, float, bytes | bytearray]
 
 _RESERVE = 2 << 20  # Bytes: compressed, some 30 KB for each of 200 calls in flight.
 
@@ -77,7 +77,7 @@ def take_in(connection: sqlite3.Connection, path: Path) -> None:
             data = zlib.decompressobj().decompress(file.read_bytes())
             while at < len(data):
                 start, at = at + 4, at + 4 + int.from_bytes(data[at : at + 4])
-                rows.append(msgpack.decode(data[start:at], type=Row))
+                rows.append(msgpack.decode(data[start:at], type=tuple[int, str, float, bytes]))
         with transaction(connection):
             of_stored_run = "INSERT INTO answers SELECT key, ?, ?, ? FROM runs WHERE key = ?"
             connection.executemany(of_stored_run, [(*row[1:], row[0]) for row in rows])
@@ -94,7 +94,7 @@ class LooseJournal:
 
     def record(self, key: str, answer: Answer) -> None:
         with explained(self._path):
-            self._connection.execute(INSERT, (NO_RUN, key, time.time(), encode(answer)))
+            insert(self._connection, INSERT, [(NO_RUN, key, time.time(), encode(answer))])
 
     def recall(self, key: str, max_age: float | None, *, own: bool = False) -> Answer | None:
         with explained(self._path):

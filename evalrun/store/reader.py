@@ -3,8 +3,7 @@
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 from copy import copy
-from itertools import groupby
-from operator import itemgetter
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,9 @@ _case_info = Decoder(CaseInfo).decode
 _case_input = Decoder(CaseInput).decode
 _outcome = Decoder(Outcome).decode
 _result = Decoder(Result).decode
+
+_NONE: tuple[Outcome, ...] = ()
+_END: Any = (None, None, None)
 
 
 class StoredRun:
@@ -76,29 +78,26 @@ class StoredRun:
         repeats = self.run.suites[number].repeats
         with explained(self.path):
             found = self._connection.execute(
-                "SELECT c.info, r.extra, r.repeat, r.outcome FROM cases c LEFT JOIN results r"
+                "SELECT c.info, CASE WHEN r.repeat < 0 THEN 2 ELSE r.extra END, r.outcome"
+                " FROM cases c LEFT JOIN results r"
                 " ON (r.run, r.suite, r.position, r.target) = (c.run, c.suite, c.position, ?)"
                 f" WHERE c.run = ? AND c.suite = ? {tail}",
                 (self._target(target), self.key, number, *values),
             )
-            for info, group in groupby(found, itemgetter(0)):
-                outcomes: list[Outcome] = []
-                extras: list[Outcome] = []
-                old: list[Outcome] = []
-                for _, extra, repeat, outcome in group:
-                    if outcome is not None:
-                        (old if repeat < 0 else extras if extra else outcomes).append(
-                            _outcome(outcome)
+            last, outcomes, extras, old = b"", _NONE, _NONE, _NONE
+            for info, kind, outcome in chain(found, [_END]):
+                if info != last:
+                    if last:
+                        yield CaseRow(
+                            suite, target, _case_info(last), repeats, outcomes, extras, old
                         )
-                yield CaseRow(
-                    suite,
-                    target,
-                    _case_info(info),
-                    repeats,
-                    (*outcomes,),
-                    (*extras,),
-                    (*old[::-1],),
-                )
+                    last, outcomes, extras, old = info, _NONE, _NONE, _NONE
+                if kind == 0:
+                    outcomes += (_outcome(outcome),)
+                elif kind == 1:
+                    extras += (_outcome(outcome),)
+                elif kind == 2:
+                    old = (_outcome(outcome), *old)
 
     def last_repeat(self) -> int:
         """The highest repeat number of any result, of either version."""
@@ -164,6 +163,12 @@ class StoredRun:
                 (self.key, self._suite(suite)),
             ):
                 yield _case_info(info), _case_input(asked)
+
+    def case_count(self, suite: str) -> int:
+        """How many are stored, which is fewer than the record says if storing them broke off."""
+        with explained(self.path):
+            query = "SELECT count(*) FROM cases WHERE run = ? AND suite = ?"
+            return int(self._one(query, (self.key, self._suite(suite))))
 
     def case_input(self, suite: str, position: int) -> CaseInput:
         with explained(self.path):

@@ -13,6 +13,7 @@ from evalrun.core.calls import Answer, Request, Usage
 from evalrun.core.errors import TargetError
 from evalrun.core.plan import TargetSpec
 from evalrun.core.steps import joined
+from evalrun.targets.deadlines import Deadlines
 from evalrun.targets.failures import Breaker, Failure, Overdue
 from evalrun.targets.ledger import Context
 from evalrun.targets.pace import Pace
@@ -43,6 +44,7 @@ class Caller:
         self._provider: providers.Provider | None = None
         # By model, since cases may name their own.
         self._breakers: defaultdict[str, Breaker] = defaultdict(Breaker)
+        self._deadlines = Deadlines(spec.timeout)
         self._usual_output = 0
         self._ready = False
         self._observed = None
@@ -52,6 +54,7 @@ class Caller:
             self._observed = ObservedApp(spec, pace, context)
 
     async def aclose(self) -> None:
+        self._deadlines.close()
         if self._provider:
             await self._provider.aclose()
 
@@ -118,7 +121,8 @@ class Caller:
         pace, ledger = self._pace, self._context.ledger
         self._check(breaker)
         tokens = input_tokens(request) + self._usual_output if pace.tpm else 0
-        await pace.wait_turn(tokens, ledger)
+        if pace.is_spaced:
+            await pace.wait_turn(tokens, ledger)
         reserved = None
         if ledger.budget is not None:
             least = await self.prices.expected(Usage(input=input_tokens(request)), request)
@@ -173,8 +177,12 @@ class Caller:
             if self._provider.keeps_time:
                 ending = await self._provider.ask(request)
             else:
-                async with asyncio.timeout(timeout):
-                    ending = await self._provider.ask(request)
+                async with asyncio.timeout(None) as limit:
+                    self._deadlines.set(limit, began)
+                    try:
+                        ending = await self._provider.ask(request)
+                    finally:
+                        self._deadlines.clear(limit)
         except TimeoutError:
             ending = Overdue(f"timed out after {timeout:g}s", retry=self._is_api)
         except TargetError as error:

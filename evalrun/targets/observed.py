@@ -242,7 +242,7 @@ class _Payer:
             metadata={"headers": headers, "added": added},
             latency=call.ended - call.began,
         )
-        # The store masks secrets, and the app must get what the model said.
+        # No secret is stored, and the app must get what the model said.
         if not holds_secret(record):
             self._context.journal.record(key, record)
         elif self._context.paired:

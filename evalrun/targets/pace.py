@@ -271,6 +271,7 @@ class Pace:
         self._throughput = Unqueued(timing) if timing else None if cap else Throughput()
         self._rpm = rpm
         self.tpm = tpm
+        self.is_spaced = bool(rpm or tpm)
         self._taken = 0
         self.in_flight = 0
         self._queue: list[tuple[int, asyncio.Future[None]]] = []
@@ -284,8 +285,10 @@ class Pace:
         return min(accepted, self._throughput.limit) if self._throughput else accepted
 
     @property
-    def is_spaced(self) -> bool:
-        return bool(self._rpm or self.tpm)
+    def idle(self) -> int:
+        """The slots that nobody has, or waits for."""
+        idle = self.slots - self._taken - len(self._queue)
+        return idle if idle > 0 else 0
 
     async def acquire(self, number: int) -> None:
         """Take a slot. The lowest `number` goes first, so a retry never waits behind new calls."""

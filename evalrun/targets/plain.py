@@ -103,7 +103,7 @@ class PaidTarget:
             raise Failure(f"offline, and no answer of {self._spec.name} to this request is stored")
 
         def keep(answer: Answer) -> None:
-            # The store masks secrets, and a masked answer could earn another grade.
+            # No secret is stored, and a masked answer could earn another grade.
             if not holds_secret(answer) and _is_usable(answer, request):
                 context.journal.record(key, answer)
 
@@ -141,13 +141,15 @@ async def _once(
     obtain: Callable[[str, Request], Awaitable[Answer]],
 ) -> Answer:
     """The first to ask obtains the answer, or the failure, for all who ask the same."""
-    while isinstance(entry := shared.get(key), asyncio.Event):
-        await entry.wait()
+    while type(entry := shared.get(key)) is list:
+        entry.append(done := asyncio.Event())
+        await done.wait()
     if isinstance(entry, Answer):
         return entry
     if entry:
         raise entry
-    shared[key] = done = asyncio.Event()
+    waiting: list[asyncio.Event] = []
+    shared[key] = waiting
     try:
         answer = await obtain(key, request)
         if _is_usable(answer, request):
@@ -157,9 +159,10 @@ async def _once(
         shared[key] = failure
         raise
     finally:
-        if shared[key] is done:
+        if shared[key] is waiting:
             del shared[key]
-        done.set()
+        for done in waiting:
+            done.set()
 
 
 def _is_usable(answer: Answer, request: Request) -> bool:

@@ -77,6 +77,13 @@ class Targets:
         return max(START, 2 * slots) + min(self._context.resting, MOST)
 
     @property
+    def idle(self) -> int:
+        slots = 0
+        for pace in self._paces.values():
+            slots += pace.idle
+        return slots
+
+    @property
     def in_flight(self) -> int:
         return sum(pace.in_flight for pace in self._paces.values())
 

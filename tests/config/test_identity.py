@@ -1,9 +1,9 @@
-from evalrun.config.cases import Ids
+from evalrun.config.ids import Ids
 from evalrun.core.errors import Place
 
 
 def test_every_repeated_id_is_found_among_thousands():
-    ids = Ids(frozenset(), frozenset())
+    ids = Ids()
     places = {"x" * (n % 7) + str(n): Place(f"{n % 3}.csv", n) for n in range(5000)}
     places[""] = Place("empty.csv")
     assert [ids.claim(*each) for each in places.items()] == [None] * len(places)

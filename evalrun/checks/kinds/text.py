@@ -1,6 +1,5 @@
 """Checks that compare text."""
 
-from collections.abc import Iterator
 from itertools import compress
 from operator import not_
 from unicodedata import normalize
@@ -106,17 +105,21 @@ def plain_punctuation(text: str) -> str:
     return text if text.isascii() else normalize("NFC", text).translate(_TYPOGRAPHY)
 
 
-def _loosely(text: str, values: list[str], spec: CheckSpec) -> Iterator[tuple[str, str]]:
+def _loosely(text: str, values: list[str], spec: CheckSpec) -> list[tuple[str, str]]:
     """The answer and each of `values`, in the forms that are compared."""
-    text = _cased(text, spec)
-    folds = spec.options.get("ignore_typography", spec.options.get("ignore_case", True))
-    plain = plain_punctuation(text) if folds else text
+    lowers = spec.options.get("ignore_case", True)
+    folds = spec.options.get("ignore_typography", lowers)
+    text = text.lower() if lowers else text
+    plain, pairs = plain_punctuation(text) if folds else text, []
     for value in values:
-        # Whoever looks for a curly quote or a long dash alone means that very mark.
-        if folds and (value.isascii() or any(map(str.isalnum, value))):
-            yield plain, plain_punctuation(_cased(value, spec))
-        else:
-            yield text, _cased(value, spec)
+        cased = value.lower() if lowers else value
+        if value.isascii() or not folds:
+            pairs.append((plain, cased))
+        elif any(map(str.isalnum, value)):
+            pairs.append((plain, plain_punctuation(cased)))
+        else:  # Whoever looks for a curly quote or a long dash alone means that very mark.
+            pairs.append((text, cased))
+    return pairs
 
 
 def _near_miss(seen: CheckInput, spec: CheckSpec) -> str:
@@ -144,12 +147,9 @@ def _held(text: str, values: list[str], spec: CheckSpec) -> list[bool]:
 
 def comparable(text: str, spec: CheckSpec, ignore_case: bool) -> str:
     """`text` after the check's `trim` and `ignore_case`, the latter with this default."""
-    return _cased(text, spec, ignore_case).strip(_trimmed(spec))
-
-
-def _cased(text: str, spec: CheckSpec, ignore_case: bool = True) -> str:
     # Not casefold, by which "Straße" would hold "ss".
-    return text.lower() if spec.options.get("ignore_case", ignore_case) else text
+    cased = text.lower() if spec.options.get("ignore_case", ignore_case) else text
+    return cased.strip(_trimmed(spec))
 
 
 def _trimmed(spec: CheckSpec) -> str | None:

@@ -36,16 +36,19 @@ class _Rounds(Meter):
         raise NotImplementedError
 
     def add(self, row: CaseRow, before: Before | None, random: bool) -> None:
-        in_rounds = row.extras and [
-            self.value(o) for o in row.extras if o.full_round and o.status != "error"
-        ]
-        first = [self.value(each) for each in row.outcomes if each.status != "error"]
+        first = []
+        for outcome in row.outcomes:
+            if outcome.status != "error":
+                first.append(self.value(outcome))
         if not first:
             return
         if not random:
             self.fixed_total += sum(first) / len(first)
             self.fixed_cases += 1
             return
+        in_rounds = row.extras and [
+            *map(self.value, (o for o in row.extras if o.full_round and o.status != "error"))
+        ]
         self.depths.positions[len(in_rounds)].append(row.case.position)
         if in_rounds:
             self.total += sum(in_rounds)

@@ -1,0 +1,97 @@
+"""The ids and input hashes of cases, which must outlast a rewording of the prompt."""
+
+import sqlite3
+import weakref
+from functools import cached_property
+from typing import Any
+
+from evalrun.config.prompts import ANY_VARIABLE
+from evalrun.config.rows import MARKS
+from evalrun.core.codec import digest
+from evalrun.core.errors import Place
+from evalrun.store.database import insert
+
+_IN_MEMORY = 1024
+_OFTEN = 8
+_SLOTS = 1 << 19
+
+
+class Inputs:
+    """`names` are the variables that a suite asks with.
+
+    `answer_columns` hold recorded answers, which are no part of a case's input.
+    """
+
+    def __init__(self, names: frozenset[str], answer_columns: frozenset[str]) -> None:
+        self._names = names
+        self._are_known = bool(names) and ANY_VARIABLE not in names
+        self._no_input = answer_columns | {"name", "tags", *MARKS}
+
+    def hash_of(self, asked: Any, variables: dict[str, Any]) -> str:
+        inputs = {}
+        if self._are_known:
+            for name in self._names:
+                if name in variables:
+                    inputs[name] = variables[name]
+        elif self._names or not asked:
+            inputs = {k: v for k, v in variables.items() if k not in self._no_input} or variables
+        return digest(asked, inputs)
+
+
+class Ids:
+    """Those that are taken. There may be millions, so all but the latest lie in SQLite."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, Place] = {}
+        self._files: dict[str, int] = {}
+        self._marks = bytearray(1)  # By hash: an id whose slot is clear is not in SQLite.
+        self._last_number: dict[str, int] = {}  # Of the stems that come often.
+
+    def claim(self, case_id: str, place: Place) -> Place | None:
+        """Take an id; if an earlier case has it, return that case's place."""
+        latest, marks = self._latest, self._marks
+        if first := latest.get(case_id):
+            return Place(first.file, first.line)
+        if marks[hash(case_id) % len(marks)] and (first := self._stored(case_id)):
+            return first
+        latest[case_id] = place
+        if len(latest) == _IN_MEMORY:
+            self._store_latest()
+        return None
+
+    def numbered(self, stem: str, place: Place) -> str:
+        """Take `stem`, or for its second occurrence `stem-2`, and so on."""
+        case_id, number = stem, self._last_number.get(stem, 1)
+        while self.claim(case_id, place) is not None:
+            number += 1
+            case_id = f"{stem}-{number}"
+        if number >= _OFTEN:
+            self._last_number[stem] = number
+        return case_id
+
+    def _stored(self, case_id: str) -> Place | None:
+        query = "SELECT file, line FROM ids WHERE id = ?"
+        found = self._db.execute(query, (_key(case_id),)).fetchone()
+        return found and Place(list(self._files)[found[0]], found[1])
+
+    def _store_latest(self) -> None:
+        if len(self._marks) < _SLOTS:
+            self._marks = bytearray(_SLOTS)
+        marks, files, rows = self._marks, self._files, []
+        for case_id, place in self._latest.items():
+            marks[hash(case_id) % _SLOTS] = 1
+            rows.append((_key(case_id), files.setdefault(place.file, len(files)), place.line))
+        insert(self._db, "INSERT INTO ids", rows)
+        self._latest.clear()
+
+    @cached_property
+    def _db(self) -> sqlite3.Connection:
+        # SQLite keeps a nameless database in memory until it grows large.
+        db = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, db.close)
+        db.execute("CREATE TABLE ids (id PRIMARY KEY, file, line) WITHOUT ROWID")
+        return db
+
+
+def _key(case_id: str) -> bytearray:
+    return bytearray(case_id, "utf-8", "surrogatepass")
