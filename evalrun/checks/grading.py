@@ -62,7 +62,8 @@ async def grade(
     results, unfinished = [], False
     for spec in specs:
         results.append(result := await _free(spec, scope))
-        unfinished = unfinished or _is_unfinished(result)
+        if result.children or result.status == "skipped":
+            unfinished = unfinished or _is_unfinished(result)
     so_far = combine(results, pass_score)
     if not unfinished:
         return so_far
@@ -81,15 +82,17 @@ async def all_to_the_end(calls: Iterable[Awaitable[_T]]) -> list[_T]:
     return results
 
 
-async def _free(spec: CheckSpec, scope: _Scope) -> CheckResult:
+def _free(spec: CheckSpec, scope: _Scope) -> Awaitable[CheckResult]:
     """The result with every paid check left "skipped"."""
     scope = scope.inside(spec)
     check = check_for(spec.kind)
     if check.run is None:
-        return await _free_group(spec, scope)
-    if check.paid:
-        return _skipped(_result(spec, check, _UNASKED))
-    return await _run(spec, check, scope)
+        return _free_group(spec, scope)
+    return _unasked(spec, check) if check.paid else _run(spec, check, scope)
+
+
+async def _unasked(spec: CheckSpec, check: Check) -> CheckResult:
+    return _skipped(_result(spec, check, _UNASKED))
 
 
 async def _free_group(spec: CheckSpec, scope: _Scope) -> CheckResult:

@@ -33,7 +33,7 @@ class Subject(Struct, frozen=True):
     replies: tuple[str, ...] = ()  # Those of the earlier turns, when all are graded as one.
 
 
-class Grade(Struct, frozen=True):
+class Grade(Struct, frozen=True, gc=False):
     status: Status
     score: float | None  # None when a check that it depends on is an error.
     checks: tuple[CheckResult, ...]
@@ -49,7 +49,7 @@ class CheckInput(Struct, frozen=True):
     judges: Mapping[str, Target]
 
 
-class CheckVerdict(Struct, frozen=True):
+class CheckVerdict(Struct, frozen=True, gc=False):
     passed: bool | None  # None: no grade could be had, and `reason` says why.
     expected: str
     reason: str = ""

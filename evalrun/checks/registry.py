@@ -111,6 +111,19 @@ def needs(kind: str) -> Literal["judge", "embedder"] | None:
     return check_for(kind).needs if kind in _FILES else None
 
 
+def are_plain(specs: Iterable[CheckSpec]) -> bool:
+    """Whether they give no more than a status: no name, judge, class or reading for votes."""
+    for spec in specs:
+        if spec.name or spec.judges or spec.children or _reads_answers(spec.kind):
+            return False
+    return True
+
+
+@cache
+def _reads_answers(kind: str) -> bool:
+    return kind in _FILES and bool(check_for(kind).label or check_for(kind).states)
+
+
 def votes_on(case: Case) -> dict[str, Any] | None:
     """The check whose reading of an answer votes compare, without its right answer."""
     spec = _first_stating(case.checks or (case.turns[-1].checks if case.turns else ()))

@@ -1,8 +1,8 @@
 """Making a Case from its own keys and its suite's templates and checks."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import compress
+from itertools import compress, repeat
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -45,7 +45,7 @@ from evalrun.core.templates import is_template, render_data, strings_in
 from evalrun.core.text import Variables, as_text
 from evalrun.workers import prompts
 
-_GATES = attrgetter("gate")
+_GATES, _CHECKS = attrgetter("gate"), attrgetter("checks")
 _PLAIN_KEYS = frozenset({"id", "input", "vars", "tags"})  # All that most rows have.
 
 
@@ -86,9 +86,9 @@ class Openings:
         self, own: tuple[Message, ...], uses_prompt: bool, draft: _Draft
     ) -> tuple[Message, ...]:
         opening = own
-        if self.prompt and uses_prompt:
+        if uses_prompt and (prompt := self.prompt):
             self._prompt_is_used = True
-            opening = self._render(self.prompt, "user", draft) + (() if self.prompt.names else own)
+            opening = self._render(prompt, "user", draft) + (() if prompt.names else own)
         if self.system and (uses_prompt or not own or own[0].role != "system"):
             opening = self._render(self.system, "system", draft) + opening
         return opening
@@ -156,7 +156,7 @@ class CaseMaker:
         case = self._of_row(entry, position)
         if not entry.later:
             return case
-        return _joined([case, *(self._of_row(row, position, case.id) for row in entry.later)])
+        return _joined([case, *map(self._of_row, entry.later, repeat(position), repeat(case.id))])
 
     def asked_with(self, case: Case, keys: dict[str, Any]) -> Case:
         """`case` as it is asked under these keys, which differ from its own in a variable."""
@@ -220,7 +220,7 @@ class CaseMaker:
             checks=specs,
             vars=variables,
             input_hash=input_hash,
-            grading_hash=digest(self._grading(specs, case), case.extract, case.pass_score),
+            grading_hash=self._grading_hash(specs, case),
             place=place,
         )
 
@@ -275,14 +275,14 @@ class CaseMaker:
             self._mistakes.add(f"duplicate case id '{case_id}'", at, f"the first is at {first}")
         return case_id
 
-    def _grading(self, specs: tuple[CheckSpec, ...], case: Case) -> Any:
-        of_check = self._fingerprints.of_check
-        later: Any = ()
+    def _grading_hash(self, specs: tuple[CheckSpec, ...], case: Case) -> str:
+        fingerprints = self._fingerprints
+        later: Sequence[Any] = ()
         if case.user:  # Another user is another test, as another judge is.
-            later = [self.users.template, self._fingerprints.of_judge(case.user.model)]
+            later = [self.users.template, fingerprints.of_judge(case.user.model)]
         elif case.turns:
-            later = [[*map(of_check, turn.checks)] for turn in case.turns]
-        return [*map(of_check, specs)], later
+            later = [*map(fingerprints.of_checks, map(_CHECKS, case.turns))]
+        return digest((fingerprints.of_checks(specs), later), case.extract, case.pass_score)
 
     def _tags_of(self, written: dict[str, Any], draft: _Draft) -> tuple[str, ...]:
         tags = self._tags

@@ -52,7 +52,7 @@ def _check_spec(check: Map, judges: Judges) -> CheckSpec:
     if role := checks.needs(kind):
         named = entries(check, "by") or [(None, place)]
         panel = tuple(judges.judge(role, written, at) for written, at in named)
-    return CheckSpec(
+    spec = CheckSpec(
         kind=kind,
         value=as_number("check", kind, bare(value)),
         options={
@@ -62,13 +62,13 @@ def _check_spec(check: Map, judges: Judges) -> CheckSpec:
         },
         children=children,
         name=check.get("name", ""),
-        weight=float(check.get("weight", 1)),
         gate=check.get("gate", True),
         extract=bare(check.get("extract")),
         field=check.get("field", ""),
         judges=panel,
         place=place,
     )
+    return replace(spec, weight=float(check["weight"])) if "weight" in check else spec
 
 
 def check_variables(spec: CheckSpec, mistakes: Mistakes) -> frozenset[str]:

@@ -1,6 +1,6 @@
 """Hashes of targets and checks that are the same on every machine: no paths, places or keys."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ class Fingerprints:
             members = [member.fingerprint for member in combo.members]
             if combo.strategy == "cost-optimized":  # Prices decide who answers.
                 members += [digest(member.price) for member in combo.members]
-            accept = [self.of_check(check) for check in combo.accept]
+            accept = self.of_checks(combo.accept)
             fuser = combo.fuser and combo.fuser.fingerprint
             routing = (combo.strategy, combo.weights, accept, combo.extract, combo.quorum, fuser)
             return digest(own, members, (*routing, *combo.routes.items()))
@@ -54,21 +54,24 @@ class Fingerprints:
     def of_judge(self, name: str) -> str:
         return self._judges[name].fingerprint if name in self._judges else ""
 
-    def of_check(self, spec: CheckSpec) -> Any:
-        """Data to hash, with all that decides the check's grade."""
-        value, options = spec.value, spec.options and self._of_options(spec)
-        code = check_for(spec.kind).code
-        if code == "function" and isinstance(value, str):
-            # A check may import the application, whose changes are what is under test.
-            value = self._of_function(value, nearby_only=True)
-        elif code == "command":
-            value = self._of_command(value, options["folder"])
-            options = {key: item for key, item in options.items() if key != "folder"}
-        return (
-            (spec.kind, value, options, spec.weight, spec.gate, spec.extract, spec.field),
-            spec.children and [*map(self.of_check, spec.children)],
-            spec.judges and [self._judges[n].fingerprint for n in spec.judges if n in self._judges],
-        )
+    def of_checks(self, specs: Iterable[CheckSpec]) -> list[Any]:
+        """Data to hash, with all that decides each check's grade."""
+        found = []
+        for spec in specs:
+            value, options = spec.value, spec.options and self._of_options(spec)
+            code = check_for(spec.kind).code
+            if code == "function" and isinstance(value, str):
+                # A check may import the application, whose changes are what is under test.
+                value = self._of_function(value, nearby_only=True)
+            elif code == "command":
+                value = self._of_command(value, options.pop("folder"))
+            own = spec.kind, value, options, spec.weight, spec.gate, spec.extract, spec.field
+            children = spec.children and self.of_checks(spec.children)
+            found.append((own, children, spec.judges and self._of_panel(spec.judges)))
+        return found
+
+    def _of_panel(self, names: tuple[str, ...]) -> list[str]:
+        return [self._judges[name].fingerprint for name in names if name in self._judges]
 
     def _of_options(self, spec: CheckSpec) -> dict[str, Any]:
         options = dict(spec.options)

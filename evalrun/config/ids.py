@@ -11,9 +11,9 @@ from evalrun.core.codec import digest
 from evalrun.core.errors import Place
 from evalrun.store.database import insert
 
-_IN_MEMORY = 1024
+_IN_MEMORY = 4096
 _OFTEN = 8
-_SLOTS = 1 << 19
+_MARKS = 1 << 21
 
 
 class Inputs:
@@ -44,15 +44,15 @@ class Ids:
     def __init__(self) -> None:
         self._latest: dict[str, Place] = {}
         self._files: dict[str, int] = {}
-        self._marks = bytearray(1)  # By hash: an id whose slot is clear is not in SQLite.
+        self._marks = bytearray()  # By hash: an id that is not marked here is not in SQLite.
         self._last_number: dict[str, int] = {}  # Of the stems that come often.
 
     def claim(self, case_id: str, place: Place) -> Place | None:
         """Take an id; if an earlier case has it, return that case's place."""
         latest, marks = self._latest, self._marks
-        if first := latest.get(case_id):
-            return Place(first.file, first.line)
-        if marks[hash(case_id) % len(marks)] and (first := self._stored(case_id)):
+        if case_id in latest:
+            return Place(latest[case_id].file, latest[case_id].line)
+        if marks and marks[hash(case_id) % _MARKS] and (first := self._stored(case_id)):
             return first
         latest[case_id] = place
         if len(latest) == _IN_MEMORY:
@@ -75,12 +75,13 @@ class Ids:
         return found and Place(list(self._files)[found[0]], found[1])
 
     def _store_latest(self) -> None:
-        if len(self._marks) < _SLOTS:
-            self._marks = bytearray(_SLOTS)
-        marks, files, rows = self._marks, self._files, []
+        marks = self._marks = self._marks or bytearray(_MARKS)
+        files, rows = self._files, []
         for case_id, place in self._latest.items():
-            marks[hash(case_id) % _SLOTS] = 1
-            rows.append((_key(case_id), files.setdefault(place.file, len(files)), place.line))
+            marks[hash(case_id) % _MARKS] = 1
+            if place.file not in files:
+                files[place.file] = len(files)
+            rows.append((_key(case_id), files[place.file], place.line))
         insert(self._db, "INSERT INTO ids", rows)
         self._latest.clear()
 
@@ -93,5 +94,6 @@ class Ids:
         return db
 
 
-def _key(case_id: str) -> bytearray:
-    return bytearray(case_id, "utf-8", "surrogatepass")
+def _key(case_id: str) -> str | bytes:
+    """SQLite's text cannot hold a lone surrogate."""
+    return case_id if case_id.isascii() else case_id.encode("utf-8", "surrogatepass")

@@ -12,16 +12,19 @@ MAX_ANSWER_BYTES = 32 * 1024 * 1024
 
 
 class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Frozen data that is stored as JSON, without the fields left at their defaults."""
+    """Frozen data that is stored as JSON, without the fields left at their defaults.
+
+    Those that every case makes have `gc=False`, so nothing that they hold may lead back to them.
+    """
 
 
-class ToolCall(Record, frozen=True, kw_only=True):
+class ToolCall(Record, frozen=True, kw_only=True, gc=False):
     name: str
     arguments: Any = None  # Parsed JSON, or the text as sent when that is not JSON.
     id: str = ""
 
 
-class Message(Record, frozen=True, kw_only=True):
+class Message(Record, frozen=True, kw_only=True, gc=False):
     role: str  # system, user, assistant or tool
     content: str = ""
     images: tuple[str, ...] = ()  # https: or data: URLs
@@ -40,7 +43,7 @@ class Tool(Record, frozen=True, kw_only=True):
     # conversation ends at the call.
 
 
-class Usage(Record, frozen=True, kw_only=True):
+class Usage(Record, frozen=True, kw_only=True, gc=False):
     """Token counts. `input` includes the cached ones, and `output` the reasoning ones."""
 
     input: int = 0
@@ -69,7 +72,7 @@ class Rate(Record, frozen=True, kw_only=True):
     hour_writes: int = 0  # Of `Usage.cache_write`, the tokens that are kept for an hour.
 
 
-class MemberCall(Record, frozen=True, kw_only=True):
+class MemberCall(Record, frozen=True, kw_only=True, gc=False):
     """What one member of a combo did for one request."""
 
     name: str
@@ -79,7 +82,7 @@ class MemberCall(Record, frozen=True, kw_only=True):
     outage: bool = False  # Its error is of a kind that passes: overload, a timeout, no connection.
 
 
-class Step(Record, frozen=True, kw_only=True):
+class Step(Record, frozen=True, kw_only=True, gc=False):
     """One thing that was done on the way to an answer. None is unknown throughout."""
 
     kind: Literal["model", "tool", "retrieval"]
@@ -93,7 +96,7 @@ class Step(Record, frozen=True, kw_only=True):
     cost: float | None = None
 
 
-class Answer(Record, frozen=True, kw_only=True):
+class Answer(Record, frozen=True, kw_only=True, gc=False):
     """A reply. A provider fills in what the server said; `targets` adds time and price."""
 
     text: str = ""

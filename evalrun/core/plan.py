@@ -9,7 +9,7 @@ from evalrun.core.errors import Place
 from evalrun.core.prompts import Prompt
 
 
-class CheckSpec(Record, frozen=True, kw_only=True):
+class CheckSpec(Record, frozen=True, kw_only=True, gc=False):
     """One check of one case, with its templates rendered and its paths made absolute."""
 
     kind: str
@@ -40,7 +40,7 @@ class User(Record, frozen=True, kw_only=True):
     model: str  # A key of Plan.judges.
 
 
-class Case(Record, frozen=True, kw_only=True):
+class Case(Record, frozen=True, kw_only=True, gc=False):
     id: str
     position: int  # In the unfiltered suite, from 0.
     # The opening of the conversation, with the suite's templates rendered. In a scripted
@@ -82,8 +82,14 @@ def walk(specs: Iterable[CheckSpec]) -> list[CheckSpec]:
     return found
 
 
-def all_checks(case: Case) -> list[CheckSpec]:
+def all_checks(case: Case) -> Sequence[CheckSpec]:
     """The checks of a case and of its turns, at any depth."""
+    if not case.turns:
+        for spec in case.checks:
+            if spec.children:
+                break
+        else:
+            return case.checks
     return walk(every_check(case.checks, case.turns))
 
 

@@ -19,13 +19,13 @@ class Prompt(Record, frozen=True, kw_only=True):
 
 def rendered(prompt: Prompt, variables: Variables) -> tuple[Message, ...]:
     """The messages of a prompt that has no function. Raises TemplateError."""
-    messages = []
+    messages: tuple[Message, ...] = ()
     for message in prompt.messages:
         made = replace(message, content=render(message.content, variables))
         if message.images:
             made = replace(made, images=tuple(render_data(message.images, variables)))
-        messages.append(made)
-    return tuple(messages)
+        messages += (made,)
+    return messages
 
 
 def reprompt(

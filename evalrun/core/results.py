@@ -17,7 +17,7 @@ RunStatus = Literal["queued", "running", "completed", "cancelled", "interrupted"
 SETTLED = "the verdict was settled"  # Starts the `stopped` of a run that --early-stop ended.
 
 
-class CheckResult(Record, frozen=True, kw_only=True):
+class CheckResult(Record, frozen=True, kw_only=True, gc=False):
     name: str  # The user's name for it, else its kind.
     kind: str
     # "skipped": a judge that was not paid, as cheaper checks had settled the case.
@@ -62,7 +62,7 @@ class UserPart(Record, frozen=True, kw_only=True):
 _NO_USER = UserPart()
 
 
-class Result(Record, frozen=True, kw_only=True):
+class Result(Record, frozen=True, kw_only=True, gc=False):
     """One case, asked of one target once, and graded."""
 
     suite: str
@@ -234,7 +234,7 @@ class CaseInfo(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fals
     beyond_class: bool = False  # Beside a class check, it has others that can fail it.
 
 
-class CaseInput(Record, frozen=True, kw_only=True):
+class CaseInput(Record, frozen=True, kw_only=True, gc=False):
     """What a stored case asked."""
 
     messages: tuple[Message, ...] = ()

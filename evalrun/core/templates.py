@@ -95,7 +95,9 @@ def _renderer(source: str) -> Callable[[Variables], str]:
     def fill(variables: Variables) -> str:
         text = head
         for name, tail in pairs:
-            value = _look_up(name, variables)
+            if name not in variables:
+                raise _undefined(name)
+            value = variables[name]
             text += (value if type(value) is str else as_text(value)) + tail
             if len(text) > MAX_OUTPUT:
                 raise too_long()
@@ -119,4 +121,8 @@ def _look_up(name: str, variables: Variables) -> Any:
     try:
         return variables[name]
     except KeyError:
-        raise TemplateError(f"'{name}' is undefined", undefined=name) from None
+        raise _undefined(name) from None
+
+
+def _undefined(name: str) -> TemplateError:
+    return TemplateError(f"'{name}' is undefined", undefined=name)

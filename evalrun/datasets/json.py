@@ -160,18 +160,16 @@ def read_lines(source: CaseFile) -> Rows:
                 continue
             row = _parse(line, place)
         else:
-            if _may_repeat_a_key(line, row) or _may_be_too_deep(line):
+            if _is_doubtful(line, row):
                 row = _parse(line, place)
         yield rename(row, place), place
 
 
-def _may_repeat_a_key(line: str, row: Row) -> bool:
-    """Each key has its colon, so a key that was overwritten leaves the row a colon short."""
+def _is_doubtful(line: str, row: Row) -> bool:
+    """Whether it may repeat a key, which leaves the row a colon short, or may nest too deep."""
     colons = line.count(":")
-    return colons != len(row) and colons != msgspec.json.encode(row).count(b":")
-
-
-def _may_be_too_deep(line: str) -> bool:
+    if colons != len(row) and colons != msgspec.json.encode(row).count(b":"):
+        return True
     return len(line) > 2 * MAX_DEPTH and line.count("[") + line.count("{") > MAX_DEPTH
 
 

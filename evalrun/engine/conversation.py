@@ -20,7 +20,7 @@ from evalrun.targets import will_run
 TOOL_TIMEOUT = 300.0
 
 
-class Conversation(Struct, frozen=True):
+class Conversation(Struct, frozen=True, gc=False):
     """The fields of a Result that a target fills. With an `error`, `answer` is only its bill."""
 
     answer: Answer | None
@@ -42,7 +42,10 @@ async def converse(
     try:
         if user and user.opens and (first := await user.reply_to(None)):
             opening = replace(opening, messages=(*opening.messages, first))
-        await _take_turn(target, suite, opening, followups, answers)
+        if opening.tools:
+            await _take_turn(target, suite, opening, followups, answers)
+        else:
+            answers.append(await target.ask(opening))
         turn_start = 0
         while (user or case.turns) and (
             message := await _next_message(case, user, len(earlier) + 1, answers[-1])
@@ -59,19 +62,24 @@ async def converse(
     part = user.part if user else None
     if not answers:
         return Conversation(None, opening.messages if user else (), (), error, lasting, part)
-    if followups and any(message.role == "tool" for message in followups):
+    if not (followups or user or answers[0].asked):
+        return Conversation(_as_one(answers), (), (), error, lasting)
+    whole, transcript, turns = _put_together(opening, followups, answers, earlier)
+    return Conversation(whole, transcript, turns, error, lasting, part)
+
+
+def _put_together(
+    opening: Request,
+    followups: list[Message],
+    answers: list[Answer],
+    earlier: list[tuple[int, Answer]],
+) -> tuple[Answer, tuple[Message, ...], tuple[tuple[int, Answer], ...]]:
+    if any(message.role == "tool" for message in followups):
         answers = [*map(_with_calls_known, answers)]
         earlier = [(before, _with_calls_known(answer)) for before, answer in earlier]
-    asked = answers[0].asked
-    start = asked or opening.messages
-    return Conversation(
-        _as_one(answers),
-        (*start, *followups) if asked or followups or user else (),
-        tuple((len(start) + before, answer) for before, answer in earlier) if earlier else (),
-        error,
-        lasting,
-        part,
-    )
+    start = answers[0].asked or opening.messages
+    turns = tuple((len(start) + before, answer) for before, answer in earlier)
+    return _as_one(answers), (*start, *followups), turns
 
 
 async def _next_message(

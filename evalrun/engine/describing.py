@@ -6,7 +6,7 @@ from itertools import repeat
 from msgspec.structs import replace
 
 from evalrun.checks import votes_on
-from evalrun.checks.registry import expected_classes
+from evalrun.checks.registry import are_plain, expected_classes
 from evalrun.core.git import head_commit
 from evalrun.core.plan import (
     Case,
@@ -49,14 +49,6 @@ def stored_cases(suite: Suite) -> Iterator[tuple[CaseInfo, CaseInput]]:
 
 
 def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseInput]:
-    specs, judged = every_check(case.checks, case.turns), case.user is not None
-    names: tuple[str, ...] = ()
-    for spec in walk(specs):
-        if spec.judges:
-            judged = True
-        if spec.name and spec.name not in names:
-            names += (spec.name,)
-    classes = expected_classes(specs)
     info = CaseInfo(
         case.id,
         case.position,
@@ -64,13 +56,7 @@ def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseI
         case.grading_hash,
         case.name,
         case.tags,
-        names,
-        case.place,
-        case.known_failure,
-        judged,
-        classes,
-        case.planted,
-        _is_beyond_class(specs) if classes else False,
+        place=case.place,
     )
     traits = {}
     for name, value in case.vars.items():
@@ -78,13 +64,28 @@ def _stored_case(case: Case, no_traits: frozenset[str]) -> tuple[CaseInfo, CaseI
             len(value) <= _LONGEST_TRAIT if type(value) is str else isinstance(value, (int, float))
         ):
             traits[name] = value
-    return info, CaseInput(
+    asked = CaseInput(
         messages=case.messages,
         vars={} if case.messages else case.vars,
         traits=traits,
         extract=case.extract,
-        votes_on=votes_on(case),
-        user=case.user,
+    )
+    if case.known_failure or case.planted:
+        info = replace(info, known_failure=case.known_failure, planted=case.planted)
+    if case.user or case.turns or not are_plain(case.checks):
+        return _with_checks(info, case), replace(asked, votes_on=votes_on(case), user=case.user)
+    return info, asked
+
+
+def _with_checks(info: CaseInfo, case: Case) -> CaseInfo:
+    specs = every_check(case.checks, case.turns)
+    inner, classes = walk(specs), expected_classes(specs)
+    return replace(
+        info,
+        check_names=tuple(dict.fromkeys([spec.name for spec in inner if spec.name])),
+        judged=bool(case.user or [spec for spec in inner if spec.judges]),
+        classes=classes,
+        beyond_class=bool(classes) and _is_beyond_class(specs),
     )
 
 

@@ -108,19 +108,19 @@ def _reused(user: UserPart) -> UserPart:
 
 
 def _complete(session: Session, ask: Ask) -> Awaitable[list[Result]]:
-    if not session.writer.resumed:
-        return session.put(ask, ask.suite.targets, session.examiner.examine)
-    return session.put(ask, *_lacking(session, ask))
+    if session.writer.resumed:
+        return _resume(session, ask)
+    return session.put(ask, ask.suite.targets, session.examiner.examine)
 
 
-def _lacking(session: Session, ask: Ask) -> tuple[list[str], Examine]:
+async def _resume(session: Session, ask: Ask) -> list[Result]:
     stored, suite = session.writer.stored, ask.suite
     before = {t: stored.result(suite.name, t, ask.case.position, ask.repeat) for t in suite.targets}
     lacking = [name for name, old in before.items() if old is None or old.status == "error"]
     answered = {
         name: old for name, old in before.items() if old and old.checks and not is_masked(old)
     }
-    return lacking, _regrading(session, answered)
+    return await session.put(ask, lacking, _regrading(session, answered))
 
 
 def _regrading(session: Session, answered: dict[str, Result]) -> Examine:

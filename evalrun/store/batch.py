@@ -7,11 +7,13 @@ from typing import Any
 
 from evalrun.core.errors import StoreError
 from evalrun.store import journal
+from evalrun.store.checkpoints import Checkpoints
 from evalrun.store.database import explained, insert, transaction
 
 # A batch is written when it is this large, so that other runs on the store never wait long.
 _ROWS = 512
 _BYTES = 1 << 20
+_PAGE, _ROW_OVERHEAD = 4096, 100  # Bytes.
 
 
 class Batch:
@@ -29,6 +31,7 @@ class Batch:
         self.on_pending: Callable[[], object] = lambda: None  # It has its first row.
         self.on_failure: Callable[[StoreError], object] | None = None  # In place of raising.
         self._connection, self._path, self._with_each = connection, path, with_each
+        self.checkpoints = Checkpoints(connection, path)
         self._rows = self._bytes = 0
         self._failed = False
 
@@ -56,5 +59,8 @@ class Batch:
             insert(connection, journal.INSERT, self.answers)
             insert(connection, "INSERT OR REPLACE INTO results", self.results)
             self._with_each()
+        # Each answer changes a page of the journal's index, and each commit a few more.
+        size = self._bytes + _ROW_OVERHEAD * self._rows + _PAGE * (len(self.answers) + 4)
         self.cases, self.answers, self.results = [], [], []
         self._rows = self._bytes = 0
+        self.checkpoints.committed(size)

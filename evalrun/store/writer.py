@@ -124,6 +124,7 @@ class RunWriter:
         self.stored.run = run
 
     def close(self) -> None:
+        self.batch.checkpoints.finish()
         self._connection.close()
         if self._reserve:
             self._reserve.close()

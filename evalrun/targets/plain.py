@@ -33,7 +33,8 @@ class FreeTarget:
 
     async def ask(self, request: Request) -> Answer:
         self._context.ledger.check()
-        own = await with_own_prompt(self._spec, request)
+        spec = self._spec
+        own = await with_own_prompt(spec, request) if spec.system or spec.prompt else request
         try:
             answer = await self._provider.ask(own)
         except TargetError as error:
@@ -67,7 +68,7 @@ class PaidTarget:
 
     async def ask(self, request: Request) -> Answer:
         spec = self._spec
-        own = await with_own_prompt(spec, request)
+        own = await with_own_prompt(spec, request) if spec.system or spec.prompt else request
         sent = with_own_settings(spec, own)
         if self._is_code and sent.conversation_id:
             # Two targets may be one service, which must not take them for one conversation.
