@@ -1,7 +1,8 @@
 """What stays open while a run calls anything: its targets, its writer and its watch for cancels."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+import random
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import takewhile
 from typing import Protocol, TypeVar
@@ -16,7 +17,7 @@ from evalrun.engine.examiner import Ask, Examiner
 from evalrun.engine.stream import INTERRUPTED, drain, together, wind_down
 from evalrun.store import RunWriter
 from evalrun.targets import Targets
-from evalrun.targets.pace import timing_of
+from evalrun.targets.pace import MOST, timing_of
 
 Job = TypeVar("Job")
 Examine = Callable[[Ask, str], Awaitable[Result]]
@@ -24,7 +25,7 @@ Examine = Callable[[Ask, str], Awaitable[Result]]
 CANCELLED = "it was cancelled"
 _WRITE_AFTER = 0.005  # Seconds of answers that a hard kill can cost.
 _CANCEL_POLL = 0.2
-_FEW_TARGETS = 4
+_FEW_TARGETS, _MANY_TARGETS = 4, 32
 
 
 class Observer(Protocol):
@@ -62,6 +63,8 @@ class Session:
         self._free = {name for name, spec in plan.targets.items() if spec.deterministic}
         self._pending = asyncio.Event()
         self._crowd = 0  # Results under way, of the cases that go to many targets.
+        # Each function of a matrix has slots of its own, and thousands of calls crowd out all work.
+        self._most_of_many = 2 * max(MOST, targets.most_slots)
         self._in_line, self._thinned = asyncio.Lock(), asyncio.Event()
         self._failure: StoreError | None = None
         writer.batch.on_pending, writer.batch.on_failure = self._pending.set, self._fail
@@ -132,12 +135,23 @@ class Session:
             self._crowd -= 1
             self._thinned.set()
 
+        def room() -> int:
+            width = self.targets.width
+            return width if len(targets) <= _MANY_TARGETS else min(width, self._most_of_many)
+
+        async def lane(left: Iterator[str]) -> None:
+            for target in left:
+                await ask_of(target)
+
         async with self._in_line:
-            while self._crowd >= self.targets.width:
+            while self._crowd >= room():
                 self._thinned.clear()
                 await self._thinned.wait()
-        self._crowd += len(targets)
-        tasks = [asyncio.ensure_future(ask_of(target)) for target in targets]
+        lanes, left = min(len(targets), max(_MANY_TARGETS, room())), iter(targets)
+        if lanes < len(targets):  # Neighbours share an endpoint, and the others would stand idle.
+            left = iter(random.Random(0).sample(targets, len(targets)))
+        self._crowd += lanes
+        tasks = [asyncio.ensure_future(lane(left)) for _ in range(lanes)]
         for task in tasks:
             task.add_done_callback(ended)
         await together(tasks)

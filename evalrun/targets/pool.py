@@ -77,6 +77,11 @@ class Targets:
         return max(START, 2 * slots) + min(self._context.resting, MOST)
 
     @property
+    def most_slots(self) -> int:
+        """Of any one endpoint, now."""
+        return max((pace.slots for pace in self._paces.values()), default=0)
+
+    @property
     def idle(self) -> int:
         slots = 0
         for pace in self._paces.values():

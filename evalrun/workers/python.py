@@ -116,6 +116,7 @@ class Calls:
         self._idle = 0
         self._one_is_coming = False
         self._awaited: dict[int, Any] = {}
+        self._to_begin: list[tuple[int, Any, contextvars.Context]] = []
         self._lock = threading.Lock()
 
     def start(self, function: Function, call: Message, done: Callable[[Message], None]) -> None:
@@ -193,15 +194,22 @@ class Calls:
             done({"id": number, **reply})
             self._flush()
 
-        def begin() -> None:
-            self._awaited[number] = task = self.loop.create_task(finish())
-            task.add_done_callback(lambda _: self._awaited.pop(number, None))
-
         with self._lock:
             if self.loop is None:
                 self.loop = asyncio.new_event_loop()
                 threading.Thread(target=self._keep_looping, daemon=True).start()
-        self.loop.call_soon_threadsafe(begin)
+            self._to_begin.append((number, finish(), contextvars.copy_context()))
+            is_first = len(self._to_begin) == 1
+        if is_first:
+            self.loop.call_soon_threadsafe(self._begin)
+
+    def _begin(self) -> None:
+        """All the calls that have come since the loop was woken."""
+        with self._lock:
+            calls, self._to_begin = self._to_begin, []
+        for number, call, context in calls:
+            self._awaited[number] = task = context.run(self.loop.create_task, call)
+            task.add_done_callback(functools.partial(self._awaited.pop, number))
 
     def _keep_looping(self) -> None:
         while True:
