@@ -124,7 +124,7 @@ class PaidTarget:
         """
         key, messages = f"session of {request.conversation_id}", request.messages
         if key not in shared:
-            if any(message.echo == IN_SESSION for message in messages):
+            if request.followups and any(message.echo == IN_SESSION for message in messages):
                 request = replace(request, conversation_id=secrets.token_hex(8))
                 start = len(messages) - request.followups
                 for end in range(start, len(messages)):
