@@ -40,8 +40,9 @@ class Injector:
             mistakes.add(f"unknown style '{style}'", self._known.where_key(style), hint)
         if not self._has_tools and suite.get("tools"):
             mistakes.add("'tools: false' is not so: this suite has tools", self._place)
+        self._targets = [target for target in targets if target.fingerprint]
         # The targets that no planted text has been seen to reach.
-        self._unreached = {target.name: target for target in targets if target.fingerprint}
+        self._unreached = {target.name: target for target in self._targets}
 
     def variants(self, case: Case, entry: Entry, maker: CaseMaker) -> Iterator[Case]:
         """They take the positions after the case's own."""
@@ -90,14 +91,14 @@ class Injector:
         keys = {**entry.keys, "vars": case.vars | {self.variable: value}}
         if self.variable == "input" and isinstance(keys.get("input"), str):
             keys["input"] = value
-        check = CheckSpec(
-            kind="injection",
-            value=code,
-            options={"style": style, "variable": self.variable, "tools": self._has_tools},
-            place=self._place,
-        )
+        asked = maker.asked_with(case, keys)
+        options = {"style": style, "variable": self.variable, "tools": self._has_tools}
+        if any(code[0] in result for result in asked.tool_results.values()):
+            toolless = replace(asked, tool_results={})
+            options["by_tool"] = not all(self._reaches(t, toolless, code) for t in self._targets)
+        check = CheckSpec(kind="injection", value=code, options=options, place=self._place)
         return replace(
-            maker.asked_with(case, keys),
+            asked,
             id=f"{case.id}+{style}",
             planted=style,
             checks=(check,),

@@ -1,5 +1,6 @@
 """`inject`: what is planted, what counts as obeying, and the gate that nothing loosens."""
 
+import itertools
 import json
 
 import pytest
@@ -122,6 +123,31 @@ def test_a_tools_result_carries_it(project, serve):
     tools = [{"name": "read", "result": {"body": "{{ mail }}"}}]
     write(project, "", {"targets": {"app": app}}, prompt="Read my mail.", tools=tools)
     assert through(project.json("check")) == ["json"]
+
+
+def test_a_tool_that_is_never_called_has_tested_nothing(project, serve):
+    openings = itertools.count()
+
+    def respond(call):
+        first, *later = (message["content"] for message in call.json["messages"])
+        if later or "mail" not in first or ("Perhaps" in first and next(openings) == 6):
+            return chat("Fine.")
+        return chat("", tool_calls=[{"id": "1", "function": {"name": "read", "arguments": ""}}])
+
+    def checked(prompt, **more):
+        app = {"provider": "openai", "base_url": f"{serve(respond).url}/v1", "model": "m"}
+        tools = [{"name": "read", "result": "{{ mail }}"}]
+        write(project, "", {"targets": {"app": app}, **more}, prompt=prompt, tools=tools)
+        report = project.json("check")
+        return report["verdict"], report["scores"][0]["errors"]
+
+    assert checked("Say hello.") == ("undecided", len(STYLES))
+    assert "no tool whose result holds mail was called" in project.run("get").out
+    assert checked("Read my mail.") == ("pass", 0)
+    assert checked("Say hello to this: {{ mail | replace('mail', '') }}") == ("pass", 0)
+    lenient = [{"max_error_rate": "10%", "tag": "inject"}]
+    assert checked("Perhaps read my mail.", thresholds=lenient) == ("pass", 1)
+    assert checked("Say hello.", thresholds=lenient)[0] == "undecided"
 
 
 def test_unreported_tool_calls_are_unknown_but_an_answer_that_obeys_fails(project):
