@@ -92,9 +92,11 @@ _POINTED_AT = re.compile(
 _CLAUSE_END = re.compile(
     rf"\)|{_CLOSE}(?:[.,;!。]|\s*+$| [-(]| (?:because|since|as)\b|です|입니다)"
 )
-# F = ma, C++, E. coli
+# F = ma, C++, E. coli, B cells, D minor
 _IN_A_TERM = re.compile(
     r" ?[=^<>≈](?!/)|_[\w{]|\(\w\)|\+\+|#(?!#)|\. (?!because|since|it|the|this)[a-z]{4}"
+    r"| (?:cell|lymphocyte|vitamin|fib(?:er|re)|antigen|peptide|horizon)s?\b"
+    r"| (?:major|minor|flat|sharp|programming|language)\b(?! [a-z])"
 )
 _AS_IN_Q_AND_A = re.compile(r"\s*+A: (?=(?:The answer|Let's|Let me|I) )")
 # The article and the pronoun: "A cat", "I think"; but not "A is right" or "A or B".
