@@ -29,10 +29,8 @@ from evalrun.reports import formats, literal, tables
 from evalrun.reports.formats import plain
 from evalrun.reports.literal import line, quoted
 from evalrun.reports.tables import Column, painted, paragraphs
-from evalrun.stats.intervals import wilson
+from evalrun.stats.intervals import CHANCE, wilson
 from evalrun.stats.paired import mcnemar
-
-_CHANCE = 0.05
 
 _WINNERS = ("first", "second", "tie")
 _REPLY = (
@@ -117,7 +115,7 @@ def preference(
         # Halves vary less than wins and losses do, so with ties this errs on the wide side.
         interval=wilson(won + ties / 2, compared) if compared else None,
         p_value=p_value if compared else None,
-        winner="" if p_value >= _CHANCE else "B" if won > lost else "A",
+        winner="" if p_value >= CHANCE else "B" if won > lost else "A",
         examples=examples,
     )
 

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from evalrun.advice.simulated_combos import Answers, Candidate, Kind, Played, candidates
 from evalrun.core.errors import UsageError
 from evalrun.core.plan import CheckSpec
-from evalrun.stats.intervals import clustered
+from evalrun.stats.intervals import CHANCE, clustered
 from evalrun.stats.paired import (
     Pairs,
     difference_interval,
@@ -26,7 +26,7 @@ from evalrun.stats.paired import (
     standard_errors_for,
 )
 
-_CHANCE = 0.025  # On one side of a 95% interval.
+_ONE_SIDED = CHANCE / 2  # On one side of a 95% interval.
 _SAME_SPEED = 1.1, 0.02  # Latencies within this factor, plus these seconds, count as equal.
 _CAUTIONS = (0, 1, 2)  # Standard errors to spare; each puts its cheapest on the shortlist.
 _ROUNDING = 1e-9
@@ -163,7 +163,7 @@ class Weighing:
 
     def _beaten(self, point: Point, dearer: Iterable[Point]) -> bool:
         """Whether one of them passes more, beyond what chance gives the luckiest of all tried."""
-        needed = standard_errors_for(_CHANCE / (len(self.points) - 1))
+        needed = standard_errors_for(_ONE_SIDED / (len(self.points) - 1))
         for other in dearer:
             is_fitted = "by-tag" in (point.kind, other.kind)
             pairs = self._pairs(point, other, halves=(1,) if is_fitted else (0, 1))
@@ -175,7 +175,7 @@ class Weighing:
 
     def _choice(self, point: Point, of: Point, shortlist: int) -> Choice:
         pairs = self._pairs(of, point, halves=(1,))
-        width = standard_errors_for(_CHANCE / max(1, shortlist))
+        width = standard_errors_for(_ONE_SIDED / max(1, shortlist))
         ours, theirs = self._expense(point.held_out), self._expense(of.held_out)
         return Choice(
             name=point.name,

@@ -14,11 +14,11 @@ from evalrun.analysis.selecting import suites_and_targets
 from evalrun.core.calls import Record
 from evalrun.core.results import CaseInfo, CheckResult, Result, Spend, Status, with_children
 from evalrun.core.text import shorten
+from evalrun.stats.intervals import CHANCE
 from evalrun.store import StoredRun
 
 MOST_CASES_KEPT = 20
 
-_CHANCE = 0.05
 _LONGEST_CAUSE = 600
 _MOST_GROUPS = 2000  # Free text, such as a judge's reasons, would make one for every result.
 _MOST_LONERS = 3
@@ -176,7 +176,7 @@ def explained(stored: StoredRun, suite: str | None, target: str | None) -> Expla
             sought[len(parts) - 1] = patterns
     found = []
     for n, each in sought.items():
-        found += each.find(partial(stored.cases, parts[n].suite), _CHANCE / len(sought))
+        found += each.find(partial(stored.cases, parts[n].suite), CHANCE / len(sought))
         parts[n] = replace(parts[n], repeated=each.repeated)
     return Explanation(
         run=stored.run.id,

@@ -10,8 +10,7 @@ from math import comb, erfc, prod, sqrt
 from evalrun.analysis.records import Factor, Level, Sweep
 from evalrun.analysis.selecting import graded_by_all
 from evalrun.core.results import RunRows, SuiteInfo, TargetInfo
-
-_CHANCE = 0.05  # That any key of a sweep is said to matter when none does.
+from evalrun.stats.intervals import CHANCE
 
 
 def sweeps(rows: RunRows) -> tuple[Sweep, ...]:
@@ -88,12 +87,12 @@ class _Key:
         return Factor(
             name=self.name,
             levels=tuple(
-                Level(value=value, pass_rate=passed / each, worse=p_values[value] < _CHANCE)
+                Level(value=value, pass_rate=passed / each, worse=p_values[value] < CHANCE)
                 for value, passed in sorted(self._passed.items(), key=lambda item: -item[1])
             ),
             spread=(most - min(self._passed.values())) / each,
             p_value=min(p_values.values()),
-            matters=min(p_values.values()) < _CHANCE,
+            matters=min(p_values.values()) < CHANCE,
         )
 
     def _by_value(self, passes: Sequence[int]) -> dict[str, int]:

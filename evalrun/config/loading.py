@@ -116,9 +116,6 @@ class _Loading:
     ) -> None:
         self._evalfile = absolute(evalfile) if evalfile else None
         self._selection, self._mistakes = selection, Mistakes()
-        for option, count in (("sample", selection.sample), ("repeats", selection.repeats)):
-            if count is not None and count < 1:
-                self._mistakes.add(f"--{option} must be at least 1")
         self._written, self._target_reader = open_evalfile(
             evalfile, selection.judge, self._mistakes
         )

@@ -15,9 +15,9 @@ from evalrun.reports import cases, formats, literal, tables, timeline
 from evalrun.reports.formats import plain
 from evalrun.reports.literal import line
 from evalrun.reports.tables import Column, painted, paragraphs
+from evalrun.stats.intervals import CHANCE
 
 CHANGE_KINDS = ("regressed", "fixed", "added", "removed", "changed", "errored")
-_CHANCE = 0.05
 # Each mean's name, its format, and up to where it is as good as nothing.
 _MEANS: dict[str, tuple[str, Callable[[float], str], float]] = {
     "cost": ("cost", formats.dollars, 0),
@@ -147,9 +147,9 @@ def _meaning(pair: Pair) -> str:
     if pair.p_value is None:
         return f"{moved}."
     p = p_value(pair.p_value)
-    if pair.real_drop or (pair.delta > 0 and pair.p_value < _CHANCE):
+    if pair.real_drop or (pair.delta > 0 and pair.p_value < CHANCE):
         return f"{moved}, more than chance explains ({p})."
-    if pair.p_value < _CHANCE:
+    if pair.p_value < CHANCE:
         return f"{moved} ({p}), short of the evidence needed to call it a real drop."
     return f"{moved}, which chance alone could explain ({p})."
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from math import sqrt
 
+CHANCE = 0.05  # A finding that gates nothing is told if chance gives one less often than this.
 Z_95 = 1.959963984540054
 
 

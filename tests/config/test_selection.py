@@ -69,12 +69,17 @@ def test_filters_narrow_the_plan_and_keep_skipped_suites(load, selection, expect
         ({"cases": ("c1",), "tags": ("even",)}, "no case is left"),
         ({"exclude_tags": ("od",)}, "--exclude-tag: no case has the tag"),
         ({"exclude_tags": ("odd", "even", "rare")}, "no case is left"),
-        ({"sample": 0}, "--sample must be at least 1"),
         ({"outputs": {}}, "there are no answers"),
     ],
 )
 def test_selecting_nothing_is_refused(refused, selection, said):
     assert said in refused(**selection)
+
+
+@pytest.mark.parametrize("flag", ["--sample", "--repeats"])
+def test_a_count_of_none_is_refused(project, flag):
+    ran = project.run("check", "--model", "echo", flag, 0)
+    assert (ran.code, f"{flag} must be a number" in ran.err) == (2, True)
 
 
 def test_command_line_models(load):
