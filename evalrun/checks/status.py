@@ -24,7 +24,8 @@ def combine(results: Sequence[CheckResult], pass_score: float | None) -> Grade:
     checks = tuple(results)
     if len(checks) == 1 and pass_score is None:  # The usual case: a lone check's grade is its own.
         (only,) = checks
-        if only.gate and not only.children and only.status in ("pass", "fail"):
+        is_plain = only.gate and not only.children and only.kind != "todo"
+        if is_plain and only.status in ("pass", "fail"):
             return Grade(only.status, only.score, checks)
     gating = [result for result in checks if result.gate]
     if not gating:

@@ -62,6 +62,10 @@ def test_status_and_score(written, pass_score, status, score):
     assert bool(graded.error) is (status == "error")
 
 
+def test_a_lone_unwritten_check_is_an_error_though_its_extract_finds_nothing():
+    assert grade([{"todo": "port it", "extract": "last_number"}], "a").status == "error"
+
+
 trees = st.recursive(
     st.sampled_from([PASS, FAIL, ERROR]),
     lambda inner: (
