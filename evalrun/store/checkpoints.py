@@ -5,11 +5,15 @@ Left to SQLite, that holds up the event loop for the disk, and so lengthens ever
 
 import sqlite3
 import threading
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+
+from evalrun.store.database import CHECKPOINT_BY_ITSELF
 
 _EVERY = 8 << 20  # Bytes of log, roughly.
 _CHECKPOINT = "PRAGMA wal_checkpoint(PASSIVE)"
+_NOT_BY_ITSELF = "PRAGMA wal_autocheckpoint = 0"
 
 
 class Checkpoints:
@@ -19,7 +23,7 @@ class Checkpoints:
         self._connection, self._path = connection, path
         self._logged = 0
         self._thread: threading.Thread | None = None
-        connection.execute("PRAGMA wal_autocheckpoint = 0")
+        connection.execute(_NOT_BY_ITSELF)
 
     def committed(self, size: int) -> None:
         """A checkpoint starts only here, on a log that has new pages. SQLite before 3.51.3 can
@@ -35,6 +39,17 @@ class Checkpoints:
             with suppress(sqlite3.OperationalError):
                 self._connection.executescript(_CHECKPOINT)
             self._logged = 0
+
+    @contextmanager
+    def left_to_sqlite(self) -> Iterator[None]:
+        """For a rare commit. SQLite counts the whole log, to which runs that are too small for a
+        checkpoint of their own add for as long as anyone has the store open."""
+        self.finish()
+        self._connection.execute(CHECKPOINT_BY_ITSELF)
+        try:
+            yield
+        finally:
+            self._connection.execute(_NOT_BY_ITSELF)
 
     def finish(self) -> None:
         if self._thread:

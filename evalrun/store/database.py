@@ -81,6 +81,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 )
 
 APPLICATION_ID = 0x45565255  # "EVRU"
+# Each checkpoint holds up its writer for the disk, so there is one for every 16 MB.
+CHECKPOINT_BY_ITSELF = "PRAGMA wal_autocheckpoint = 4096"
 _LOCK_WAIT = 60.0
 _ROWS_AT_ONCE = 64  # Older versions of SQLite bind at most 999 values.
 _HINTS = {
@@ -116,8 +118,7 @@ def connect(path: Path, *, write: bool) -> sqlite3.Connection:
             # With a write-ahead log this survives a killed process; only a power cut can cost the
             # last commits, and none corrupts the file.
             connection.execute("PRAGMA synchronous = NORMAL")
-            # Each checkpoint holds up the run for the disk, so there is one for every 16 MB.
-            connection.execute("PRAGMA wal_autocheckpoint = 4096")
+            connection.execute(CHECKPOINT_BY_ITSELF)
             connection.execute("PRAGMA cache_size = -512")  # KB: rows come and go in order.
             if version < len(MIGRATIONS):
                 _migrate(connection, path)

@@ -117,7 +117,8 @@ class RunWriter:
     def save(self, run: Run, report: object = None, verdict: str | None = None) -> None:
         """Write what is pending, then the run's record and, once it has ended, its report."""
         self.flush()
-        with explained(self._path), transaction(self._connection):
+        checkpoints = self.batch.checkpoints
+        with explained(self._path), checkpoints.left_to_sqlite(), transaction(self._connection):
             if self.resumed and run.finished:
                 self._count(self.stored.key)
             self._save(run, report, verdict)

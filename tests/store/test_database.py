@@ -118,3 +118,13 @@ def test_a_full_disk_gives_no_verdict_and_the_run_can_be_resumed(project, serve)
     assert project.json("list")[0]["status"] in ("failed", "interrupted")
     assert counts(project.json("check", "--resume", "latest")) == (60, 0, 0)
     assert len(server.calls) < 120
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 3, 63, 64, 65, 127, 128, 513])
+def test_any_number_of_rows_is_inserted_in_order_within_the_oldest_limit_on_values(count):
+    rows = [tuple(range(n, n + 9)) for n in range(count)]
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.setlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER, 999)
+        connection.execute("CREATE TABLE t (a, b, c, d, e, f, g, h, i)")
+        database.insert(connection, "INSERT INTO t", rows)
+        assert connection.execute("SELECT * FROM t ORDER BY rowid").fetchall() == rows
