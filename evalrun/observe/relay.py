@@ -296,7 +296,7 @@ class _Upstream:
         call.began = time.perf_counter()
         response = await self._transport.send(call.method, call.url, call.body, headers)
         async with aclosing(response):
-            passed = _without(response.headers.multi_items(), _OF_THE_HOP)
+            passed = _without(response.header_lines, _OF_THE_HOP)
             call.reply = reply = Reply(response.status, passed)
             visit.start(reply.status, passed)
             length, received = response.headers.get("content-length"), 0

@@ -187,10 +187,10 @@ class Exchange:
         """Add who served and at what price, for servers that say so in headers."""
         vendor = self._vendor
         if vendor.tier_header and not answer.rate:
-            answer = replace(answer, rate=rate_of(response.header(vendor.tier_header)))
+            answer = replace(answer, rate=rate_of(response.headers.get(vendor.tier_header)))
         if vendor.served_by_header:
-            answer = replace(answer, served_by=response.header(vendor.served_by_header))
-        if vendor.cost_header and (cost := amount(response.header(vendor.cost_header))):
+            answer = replace(answer, served_by=response.headers.get(vendor.served_by_header, ""))
+        if vendor.cost_header and (cost := amount(response.headers.get(vendor.cost_header))):
             answer = replace(answer, cost=cost)  # A gateway says 0 for a model it has no price for.
         return answer
 

@@ -52,7 +52,9 @@ class Service(Provider):
 
     def __init__(self, spec: TargetSpec) -> None:
         from evalrun.providers.http import Connection
+        from evalrun.providers.transport import load_httpx
 
+        load_httpx()  # Later, its import would count in the time of every call in flight.
         self._started: StartedService | None = None
         self._starting: asyncio.Task[None] | None = None
         if "start" in spec.settings:
@@ -341,7 +343,8 @@ def _as_httpx(response: "Response", request: Any = None) -> Any:
 
     httpx = load_httpx()
     unread = httpx.ByteStream(b"")
-    return httpx.Response(response.status, headers=response.headers, stream=unread, request=request)
+    lines = response.header_lines
+    return httpx.Response(response.status, headers=lines, stream=unread, request=request)
 
 
 def _as_browsers_see(url: str) -> Any:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from evalrun.core.calls import MAX_ANSWER_BYTES
@@ -34,9 +34,6 @@ if not _was_set:
 # More threads would only queue for the GIL, which each needs to hand over a reply.
 with suppress(RuntimeError):  # The calling program has started them already.
     runtime.runtime_worker_threads(1)
-
-if TYPE_CHECKING:
-    import httpx
 
 Headers = Mapping[str, str] | Sequence[tuple[str, str]]
 
@@ -124,19 +121,28 @@ class Response:
         self._size = 0
 
     def header(self, name: str) -> str:
+        """Its first value, which is quicker to get than `headers`."""
         try:
             return self._response.get_header(name) or ""
         except ValueError:
             return ""
 
     @cached_property
-    def headers(self) -> "httpx.Headers":
+    def header_lines(self) -> list[tuple[str, str]]:
         """Those that are ASCII, as all that we read are. reqwest cannot give the others as text."""
         headers, readable = self._response.headers, []
         for name in dict.fromkeys(headers):
             with suppress(ValueError):
                 readable += [(name, value) for value in headers.getall(name)]
-        return load_httpx().Headers(readable)  # type: ignore[no-any-return]
+        return readable
+
+    @cached_property
+    def headers(self) -> dict[str, str]:
+        """By their names in lower case, with the values of a repeated one joined."""
+        joined: dict[str, str] = {}
+        for name, value in self.header_lines:
+            joined[name] = f"{joined[name]}, {value}" if name in joined else value
+        return joined
 
     async def read(self) -> bytes:
         """The whole body. Nothing is then left to close."""
@@ -176,7 +182,7 @@ class Response:
 
 @cache
 def load_httpx() -> Any:
-    """It takes a tenth of a small run to import, and a model's plain reply needs none of it."""
+    """It takes a tenth of a small run to import, and only the `http` provider needs it."""
     # httpx imports its own command line, and with it rich and pygments, unless that import fails.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     import httpx

@@ -148,6 +148,42 @@ def test_missing_usage_is_unknown_not_zero(answering):
     assert ask(answering(chat("a", usage=None))).usage is None
 
 
+def test_the_values_of_a_repeated_header_are_all_read(serve):
+    headers = {"X-OmniRoute-Model": "small", "x-omniroute-model": "large"}
+    server = serve(lambda call: Reply(chat("a").body, headers=headers))
+    assert ask(target("omniroute", base_url=server.url)).served_by == "small, large"
+
+
+_FIRST_CALL = """
+import asyncio, sys
+from evalrun import providers
+from evalrun.core.calls import Message, Request
+from evalrun.core.errors import TargetError
+from evalrun.core.plan import TargetSpec
+
+async def main(name, url):
+    settings = {"url": url, "body": "?"} if name == "http" else {"base_url": url}
+    provider = providers.create(TargetSpec(name="t", provider=name, model="m", settings=settings))
+    had = "httpx" in sys.modules
+    try:
+        await provider.ask(Request(model="m", messages=(Message(role="user", content="?"),)))
+    except TargetError:
+        pass
+    await provider.aclose()
+    print(had == ("httpx" in sys.modules))
+
+asyncio.run(main(*sys.argv[1:]))
+"""
+
+
+@pytest.mark.parametrize(("provider", "status"), [("http", 200), ("openai", 429)])
+def test_no_call_is_timed_with_the_import_of_httpx(serve, provider, status):
+    server = serve(lambda call: Reply('"a"', status))
+    command = [sys.executable, "-c", _FIRST_CALL, provider, server.url]
+    assert subprocess.check_output(command, text=True).strip() == "True"
+    assert len(server.calls) == 1
+
+
 def test_omniroute_is_told_not_to_cache_and_says_who_served(serve):
     headers = {"X-OmniRoute-Model": "small", "X-OmniRoute-Response-Cost": "0.25"}
     server = serve(lambda call: Reply(chat("a").body, headers=headers))
