@@ -6,6 +6,7 @@ import weakref
 from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import IO, overload
 
@@ -40,14 +41,16 @@ class Spool(Sequence[Case]):
 
     def _write(self) -> None:
         try:
+            self._file.seek(self._ends[-1] - len(self._unwritten))  # A read may have moved it.
             self._file.write(self._unwritten)
-            self._unwritten.clear()
             if self._ends[-1] > _IN_MEMORY_BYTES and isinstance(self._file, io.BytesIO):
                 import tempfile
 
                 written, self._file = self._file.getvalue(), tempfile.TemporaryFile()  # noqa: SIM115
-                weakref.finalize(self, self._file.close)
+                weakref.finalize(self, _discard, self._file)
                 self._file.write(written)
+            self._file.flush()  # Or a full disk would show only at the next read.
+            self._unwritten.clear()
         except OSError as error:
             hint = "free some space, or point TMPDIR elsewhere"
             message = f"the cases do not fit in a temporary file: {error.strerror}"
@@ -88,3 +91,8 @@ class Spool(Sequence[Case]):
                 self._write()
             self._file.seek(start)
             return _decode(self._file.read(self._ends[number + count] - start))
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # Closing tries again to write what did not fit.
+        file.close()
