@@ -6,11 +6,12 @@ from itertools import pairwise
 from urllib.parse import quote, quote_plus
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalrun.core import secrets
 from evalrun.core.calls import Answer, Step, ToolCall
+from evalrun.core.codec import encode
 from evalrun.core.errors import Place, TargetError, UsageError
 from evalrun.core.results import CaseInfo, Result
 from evalrun.core.secrets import MASK, MaskedStream, encode_masked, mask, mask_message
@@ -43,6 +44,31 @@ def test_a_key_is_masked_however_it_is_escaped(key):
     secrets.remember([key])
     for name, encoded in ENCODINGS.items():
         assert mask(f"<{encoded(key)}>") == f"<{MASK}>", name
+
+
+_RUNS = st.text(string.ascii_letters + string.digits, min_size=1, max_size=14)
+_FORMS = [
+    *ENCODINGS.values(),
+    str.upper,
+    lambda text: text.encode().hex(),
+    lambda text: base64.b64encode(text.encode()).decode(),
+]
+
+
+@settings(max_examples=150)
+@given(st.lists(_RUNS, min_size=1, max_size=3), st.sampled_from('-_/"\\\xe9'), st.text(max_size=3))
+def test_the_quick_search_misses_no_secret_that_would_be_masked(runs, joint, around):
+    secrets.forget()
+    secrets.remember([KEY, key := joint.join(runs)])
+    for form in _FORMS:
+        for text in (form(key), f"{around}key={form(key)} {around}"):
+            assert mask(text) == text or secrets.may_hold_secret(encode(Answer(text=text))), text
+
+
+@pytest.mark.parametrize("run", range(8, 19))
+def test_the_quick_search_finds_a_key_whatever_its_longest_run_of_letters(run):
+    secrets.remember([key := f"x9-{'Vt7Rw2Lm9Xc4Hb8Kd3Np'[:run]}-7Q"])
+    assert json.loads(encode_masked(Answer(text=f"a {key} b"))) == {"text": f"a {MASK} b"}
 
 
 @given(keys, st.binary(max_size=7), st.binary(max_size=7), st.sampled_from([b"+/", b"-_"]))

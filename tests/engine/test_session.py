@@ -1,9 +1,12 @@
 """How much of a run is under way at once."""
 
 import asyncio
+from collections import Counter
 
 import evalrun
+from evalrun.engine import session
 from evalrun.engine.examiner import Examiner
+from tests.support.evalfiles import model as served
 from tests.support.evalfiles import questions
 
 
@@ -24,3 +27,52 @@ def test_a_matrix_keeps_every_slot_busy_without_starting_all_its_cases(project, 
     report = evalrun.run(project.folder, concurrency=4)
     assert [score.passed for score in report.scores] == [10] * 20
     assert 20 < max(counts) < 30  # Eight cases at once would be 160.
+
+
+def test_a_large_matrix_gets_every_result_once_with_few_under_way(project, monkeypatch):
+    monkeypatch.setattr(session, "MOST", 20)  # For 40 at once, where the slots would allow 400.
+    examine, under_way, counts, asked = Examiner.examine, set(), [], Counter()
+
+    async def counted(self, ask, target):
+        asked[key := (ask.case.id, target)] += 1
+        under_way.add(key)
+        counts.append(len(under_way))
+        try:
+            return await examine(self, ask, target)
+        finally:
+            under_way.remove(key)
+
+    monkeypatch.setattr(Examiner, "examine", counted)
+    project.write("app.py", "def answer(prompt, params): return prompt")
+    app = {"provider": "python", "function": "app.py:answer"}
+    project.evalfile(questions(3, app | {"matrix": {"params.seed": [*range(100)]}}))
+    report = evalrun.run(project.folder)
+    assert [score.passed for score in report.scores] == [3] * 100
+    assert (len(asked), set(asked.values())) == (300, {1})
+    assert 40 <= max(counts) <= 80
+
+
+_PATIENT_CHECK = """
+import pathlib, time
+
+def waits(answer):
+    deadline = time.monotonic() + 10
+    while not pathlib.Path(__file__).with_name("full").exists():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.02)
+    return True
+"""
+
+
+def test_slots_are_filled_again_while_every_answer_so_far_is_in_a_slow_check(project, serve):
+    def respond(call):
+        if len(server.calls) >= 48:  # Twice the slots, and no check has ended yet.
+            project.write("full", "")
+        return "q"
+
+    project.write("slow.py", _PATIENT_CHECK)
+    evalfile = questions(48, served(server := serve(respond)))
+    evalfile["suites"]["s"]["expect"] = [{"python": "slow.py:waits"}]
+    project.evalfile(evalfile)
+    assert evalrun.run(project.folder, concurrency=24).scores[0].passed == 48
