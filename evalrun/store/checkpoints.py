@@ -12,6 +12,8 @@ from pathlib import Path
 from evalrun.store.database import CHECKPOINT_BY_ITSELF
 
 _EVERY = 8 << 20  # Bytes of log, roughly.
+_LONG_LOG = 8192  # Pages, 32 MB: it is not being used again from its start.
+_PATIENCE = 50  # Milliseconds, for other writers and for readers.
 _CHECKPOINT = "PRAGMA wal_checkpoint(PASSIVE)"
 _NOT_BY_ITSELF = "PRAGMA wal_autocheckpoint = 0"
 
@@ -22,6 +24,7 @@ class Checkpoints:
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self._connection, self._path = connection, path
         self._logged = 0
+        self._pages = 0  # In the log, as the last checkpoint found it.
         self._thread: threading.Thread | None = None
         connection.execute(_NOT_BY_ITSELF)
 
@@ -37,7 +40,10 @@ class Checkpoints:
             self.finish()
             # The log is used again from its start only once it is moved to its very end.
             with suppress(sqlite3.OperationalError):
-                self._connection.executescript(_CHECKPOINT)
+                if self._pages < _LONG_LOG:
+                    self._connection.executescript(_CHECKPOINT)
+                else:
+                    self._while_others_wait()
             self._logged = 0
 
     @contextmanager
@@ -56,8 +62,20 @@ class Checkpoints:
             self._thread.join()
             self._thread = None
 
+    def _while_others_wait(self) -> None:
+        """Another run's commits would else keep the end of the log out of reach."""
+        execute = self._connection.execute
+        ((usual,),) = execute("PRAGMA busy_timeout").fetchall()
+        execute(f"PRAGMA busy_timeout = {_PATIENCE}")
+        try:
+            execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
+        finally:
+            execute(f"PRAGMA busy_timeout = {usual}")
+
     def _in_the_background(self) -> None:
         with suppress(sqlite3.DatabaseError):
             address = f"{self._path.as_uri()}?mode=rw"
             with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as own:
-                own.executescript(_CHECKPOINT)
+                ((_, pages, _),) = own.execute(_CHECKPOINT).fetchall()
+                if pages >= 0:  # Else another run's was under way.
+                    self._pages = pages

@@ -3,6 +3,7 @@
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from evalrun.core.calls import Answer
@@ -40,6 +41,22 @@ def test_the_log_of_small_runs_stays_bounded_while_the_store_is_held_open(tmp_pa
         viewer.execute("SELECT * FROM runs").fetchall()
         assert max(write(db, f"small{n}", 40) for n in range(9)) < 24 * MB
     assert whole_answers(db) == 360
+
+
+def test_the_log_stays_bounded_while_two_runs_write_at_once(tmp_path):
+    write(db := tmp_path / "runs.db", "first", 0)
+    with ThreadPoolExecutor() as pool:
+        assert max(pool.map(write, [db, db], "ab", [1200, 1200])) < 190 * MB  # Of 240.
+    assert whole_answers(db) == 2400
+
+
+def test_a_reader_that_keeps_the_log_from_being_moved_stops_no_run(tmp_path):
+    write(db := tmp_path / "runs.db", "first", 0)
+    with closing(sqlite3.connect(db)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT * FROM runs").fetchall()
+        assert write(db, "large", 550) > 50 * MB
+    assert whole_answers(db) == 550
 
 
 _UNTIL_KILLED = """
