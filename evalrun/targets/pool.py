@@ -41,6 +41,9 @@ class Targets:
         self._context.paired = dict(paired or {})
         self._ledger = self._context.ledger
         self._code_slots = code_slots
+        # Where only the user's checks are called, the width is theirs.
+        more = options.get("concurrency") or code_slots
+        self._check_slots = more if more > workers.CALLS_AT_ONCE else 0
         specs = list(specs)
         self._timing = timing
         self._timed = {_endpoint(leaf) for leaf in distinct_leaves(specs)} if timing else set()
@@ -71,7 +74,7 @@ class Targets:
     @property
     def width(self) -> int:
         """How many calls are worth having under way: enough that no slot is ever left idle."""
-        slots = 0
+        slots = 0 if self._paces else self._check_slots
         for pace in self._paces.values():
             slots += pace.slots
         return max(START, 2 * slots) + min(self._context.resting, MOST)
@@ -83,7 +86,7 @@ class Targets:
 
     @property
     def idle(self) -> int:
-        slots = 0
+        slots = 0 if self._paces else self._check_slots
         for pace in self._paces.values():
             slots += pace.idle
         return slots

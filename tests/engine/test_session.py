@@ -76,3 +76,22 @@ def test_slots_are_filled_again_while_every_answer_so_far_is_in_a_slow_check(pro
     evalfile["suites"]["s"]["expect"] = [{"python": "slow.py:waits"}]
     project.evalfile(evalfile)
     assert evalrun.run(project.folder, concurrency=24).scores[0].passed == 48
+
+
+_CROWDED_CHECK = """
+import threading
+
+all_there = threading.Barrier(24, timeout=10)
+
+def meets(answer):
+    all_there.wait()
+    return True
+"""
+
+
+def test_concurrency_holds_for_the_checks_of_answers_that_call_nothing(project):
+    project.write("checks.py", _CROWDED_CHECK)
+    cases = [{"input": f"q{n}"} for n in range(48)]
+    suite = {"cases": cases, "expect": [{"python": "checks.py:meets"}]}
+    project.evalfile({"targets": {"t": {"provider": "echo"}}, "suites": {"s": suite}})
+    assert evalrun.run(project.folder, concurrency=24).scores[0].passed == 48
