@@ -54,6 +54,7 @@ class _Process:
     def __init__(self, worker: Worker, runtime: Runtime) -> None:
         self.worker, self.runtime = worker, runtime
         self.loads: dict[str, Future[Message]] = {}
+        self.ready: dict[str, Message] = {}  # The replies to those, while none is under way.
         self.last_load: Future[Message] | None = None
         self.busy = 0  # Calls under way.
         self.holds = 0  # Those, and the cases that have a conversation in it.
@@ -318,7 +319,8 @@ class Pool:
     async def _send(self, process: _Process, call: Call) -> Message:
         process.busy += 1
         try:
-            loaded = await self._loaded(process, call.reference)
+            reference = call.reference
+            loaded = process.ready.get(reference) or await self._loaded(process, reference)
             return await process.worker.call(_request(call, loaded), call.timeout)
         finally:
             process.busy -= 1
@@ -328,7 +330,10 @@ class Pool:
         # Imports come in order, and their time is not the call's.
         if process.last_load and not process.last_load.done():
             await asyncio.wrap_future(process.last_load)
-        return loading.result() if loading.done() else await asyncio.wrap_future(loading)
+        reply = loading.result() if loading.done() else await asyncio.wrap_future(loading)
+        if process.last_load is None or process.last_load.done():
+            process.ready[reference] = reply
+        return reply
 
     async def _hold(self, group: _Group, call: Call, *, apart: bool) -> _Process:
         """A process for the call. If an import that worked once now fails, the others make way."""
@@ -500,6 +505,7 @@ class Pool:
             request = _load_request(reference, None)
             process.last_load = process.worker.ask(request, _IMPORT_SECONDS)
             process.loads[reference] = process.last_load
+            process.ready.clear()
         return process.loads[reference]
 
     def _note(self, deed: str, file: Any) -> None:

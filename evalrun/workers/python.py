@@ -57,6 +57,9 @@ class Function:
         self._by_name = [
             p for p in self._parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
         ]
+        # Calling an `async def` runs none of it, so that needs no thread.
+        flags = function.__code__.co_flags if inspect.isfunction(function) else 0
+        self.is_async = bool(flags & inspect.CO_COROUTINE)
         takes_any = any(p.kind is p.VAR_KEYWORD for p in self._parameters)
         self.names = None if takes_any else [p.name for p in self._by_name]
 
@@ -120,8 +123,12 @@ class Calls:
         self._lock = threading.Lock()
 
     def start(self, function: Function, call: Message, done: Callable[[Message], None]) -> None:
-        self._jobs.append((function, call, done))
-        self._send_for_one()
+        if not function.is_async:
+            self._jobs.append((function, call, done))
+            self._send_for_one()
+        elif reply := contextvars.copy_context().run(self._call, function, call, done):
+            done(reply)
+            self._flush()
 
     def cancel(self, number: int) -> None:
         def stop() -> None:
