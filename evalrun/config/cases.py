@@ -1,7 +1,6 @@
 """Making a Case from its own keys and its suite's templates and checks."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress, repeat
 from operator import attrgetter
 from pathlib import Path
@@ -42,7 +41,7 @@ from evalrun.core.errors import Place, TemplateError, did_you_mean
 from evalrun.core.plan import Case, CheckSpec, Turn, User, every_check
 from evalrun.core.prompts import attached
 from evalrun.core.templates import is_template, render_data, strings_in
-from evalrun.core.text import Variables, as_text
+from evalrun.core.text import as_text
 from evalrun.workers import prompts
 
 _GATES, _CHECKS = attrgetter("gate"), attrgetter("checks")
@@ -132,7 +131,7 @@ class CaseMaker:
         )
         asked = self.openings.names | self.users.names | self.result_names
         self._inputs, self._ids = Inputs(asked, answer_columns), Ids()
-        self._templated = [any(checks.templates(check)) for check in self._checks]
+        templated = [any(checks.templates(check)) for check in self._checks]
         self._tags, self._tag_templates = _split_tags(suite)
         self.wanted = asked.union(
             *(check_variables(check, mistakes) for check in self._checks),
@@ -140,9 +139,13 @@ class CaseMaker:
         )
         # One that does not would fail once more for every case.
         self.templates_parse = mistakes.count == before
-        fixed = [c for c, varies in zip(self._checks, self._templated, strict=True) if not varies]
+        self._renderers = [
+            (check, checks.renderer(check) if varies and self.templates_parse else None)
+            for check, varies in zip(self._checks, templated, strict=True)
+        ]
+        fixed = [c for c, varies in zip(self._checks, templated, strict=True) if not varies]
         refuse_invalid(fixed, mistakes)
-        refuse_idle_options(compress(self._checks, self._templated), mistakes)
+        refuse_idle_options(compress(self._checks, templated), mistakes)
         self._always_gates = any(map(_GATES, self._checks))
         extract, pass_score = _extract_of(suite, mistakes), _pass_score_of(suite)
         # What a case has unless it says otherwise.
@@ -309,11 +312,6 @@ class CaseMaker:
                 if render:
                     self._refuse_if_invalid(specs[-1], draft, row)
         return specs
-
-    @cached_property
-    def _renderers(self) -> list[tuple[CheckSpec, Callable[[Variables], CheckSpec] | None]]:
-        pairs = zip(self._checks, self._templated, strict=True)
-        return [(spec, checks.renderer(spec) if varies else None) for spec, varies in pairs]
 
     def _refuse_if_invalid(
         self, spec: CheckSpec, draft: _Draft, row: dict[str, Any] | None

@@ -88,7 +88,7 @@ class TargetFit:
             self._mistakes.add(
                 message, case.place, hint, like=(hint, case.place and case.place.file)
             )
-        if self._blind and any(m.images for m in (*case.messages, *_later_turns(case))):
+        if self._blind and _has_images(case):
             message = f"target '{self._blind[0]}' would not get the images of case '{case.id}'"
             self._mistakes.add(message, case.place, HOW_TO_RECEIVE["messages"], like="images")
         if self._traps:
@@ -318,8 +318,11 @@ def _has_no_question(messages: tuple[Message, ...]) -> bool:
     return {*map(_ROLE, messages)} <= {"system"}
 
 
-def _later_turns(case: Case) -> list[Message]:
-    return [turn.message for turn in case.turns[1:]]
+def _has_images(case: Case) -> bool:
+    for message in case.messages:
+        if message.images:
+            return True
+    return bool(case.turns) and any(turn.message.images for turn in case.turns)
 
 
 def _request(case: Case) -> Request:

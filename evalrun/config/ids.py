@@ -2,7 +2,6 @@
 
 import sqlite3
 import weakref
-from functools import cached_property
 from typing import Any
 
 from evalrun.config.prompts import ANY_VARIABLE
@@ -42,6 +41,9 @@ class Ids:
     """Those that are taken. There may be millions, so all but the latest lie in SQLite."""
 
     def __init__(self) -> None:
+        # SQLite keeps a nameless database in memory until it grows large.
+        self._db = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._db.close)
         self._latest: dict[str, Place] = {}
         self._files: dict[str, int] = {}
         self._marks = bytearray()  # By hash: an id that is not marked here is not in SQLite.
@@ -75,8 +77,10 @@ class Ids:
         return found and Place(list(self._files)[found[0]], found[1])
 
     def _store_latest(self) -> None:
-        marks = self._marks = self._marks or bytearray(_MARKS)
-        files, rows = self._files, []
+        if not self._marks:
+            self._marks = bytearray(_MARKS)
+            self._db.execute("CREATE TABLE ids (id PRIMARY KEY, file, line) WITHOUT ROWID")
+        marks, files, rows = self._marks, self._files, []
         for case_id, place in self._latest.items():
             marks[hash(case_id) % _MARKS] = 1
             if place.file not in files:
@@ -84,14 +88,6 @@ class Ids:
             rows.append((_key(case_id), files[place.file], place.line))
         insert(self._db, "INSERT INTO ids", rows)
         self._latest.clear()
-
-    @cached_property
-    def _db(self) -> sqlite3.Connection:
-        # SQLite keeps a nameless database in memory until it grows large.
-        db = sqlite3.connect("", check_same_thread=False)
-        weakref.finalize(self, db.close)
-        db.execute("CREATE TABLE ids (id PRIMARY KEY, file, line) WITHOUT ROWID")
-        return db
 
 
 def _key(case_id: str) -> str | bytes:

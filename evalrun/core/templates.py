@@ -95,9 +95,10 @@ def _renderer(source: str) -> Callable[[Variables], str]:
     def fill(variables: Variables) -> str:
         text = head
         for name, tail in pairs:
-            if name not in variables:
-                raise _undefined(name)
-            value = variables[name]
+            try:
+                value = variables[name]
+            except KeyError:
+                raise _undefined(name) from None
             text += (value if type(value) is str else as_text(value)) + tail
             if len(text) > MAX_OUTPUT:
                 raise too_long()

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
@@ -35,6 +34,8 @@ class Recorded(Provider):
         self._answers = settings.get("answers")
         self._is_sampled = bool(settings.get("samples"))
         self._templates = {key: settings[key] for key in _TEMPLATES if key in settings}
+        self._names = frozenset[str]()
+        self._renderers: list[tuple[str, Callable[[Variables], Any]]] = []
         # Where some answers have a cost, one without is not free: its cost is unknown.
         self._is_costed = bool(spec.price) or _records(settings, "cost")
 
@@ -84,18 +85,19 @@ class Recorded(Provider):
             return replace(answer, cost=0.0, unreported=answer.unreported + _NO_COST)
         return answer
 
-    @cached_property
-    def _names(self) -> frozenset[str]:
-        return frozenset[str]().union(*map(names_in, strings_in(self._templates)))
-
-    @cached_property
-    def _renderers(self) -> list[tuple[str, Callable[[Variables], Any]]]:
-        return [(key, data_renderer(t, keep_types=True)) for key, t in self._templates.items()]
+    def _compile(self) -> None:
+        """Raises TemplateError."""
+        self._names = frozenset[str]().union(*map(names_in, strings_in(self._templates)))
+        self._renderers = [
+            (k, data_renderer(t, keep_types=True)) for k, t in self._templates.items()
+        ]
 
     def _fields(self, request: Request) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         if self._templates:
             try:
+                if not self._renderers:
+                    self._compile()
                 variables = request.vars
                 if not variables.keys() >= self._names:
                     # A recording is data, so a column wins over the request's value of its name.

@@ -11,7 +11,7 @@ from evalrun.store.checkpoints import Checkpoints
 from evalrun.store.database import explained, insert, transaction
 
 # A batch is written when it is this large, so that other runs on the store never wait long.
-_ROWS = 512
+_ROWS = 1024
 _BYTES = 1 << 20
 _PAGE, _ROW_OVERHEAD = 4096, 100  # Bytes.
 

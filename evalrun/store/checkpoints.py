@@ -11,7 +11,7 @@ from pathlib import Path
 
 from evalrun.store.database import CHECKPOINT_BY_ITSELF
 
-_EVERY = 8 << 20  # Bytes of log, roughly.
+_EVERY = 16 << 20  # Bytes of log, roughly.
 _LONG_LOG = 8192  # Pages, 32 MB: it is not being used again from its start.
 _PATIENCE = 50  # Milliseconds, for other writers and for readers.
 _CHECKPOINT = "PRAGMA wal_checkpoint(PASSIVE)"

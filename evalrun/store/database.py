@@ -8,8 +8,8 @@ import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
-from itertools import chain
+from functools import cache, reduce
+from operator import iadd
 from pathlib import Path
 from typing import Any
 
@@ -141,7 +141,7 @@ def insert(connection: sqlite3.Connection, head: str, rows: Sequence[tuple[Any, 
     while done < len(rows):
         while count > len(rows) - done:  # By halves, so that few statements are ever compiled.
             count //= 2
-        values = [*chain.from_iterable(rows[done : done + count])]
+        values: list[Any] = reduce(iadd, rows[done : done + count], [])
         connection.execute(_with_values(head, count, len(rows[0])), values)
         done += count
 
