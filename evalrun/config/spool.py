@@ -12,7 +12,7 @@ from typing import IO, overload
 
 import msgspec
 
-from evalrun.core.codec import encode
+from evalrun.core.codec import encode_row
 from evalrun.core.errors import UsageError
 from evalrun.core.plan import Case
 
@@ -33,7 +33,7 @@ class Spool(Sequence[Case]):
         self._lock = threading.Lock()
 
     def append(self, case: Case) -> None:
-        data = encode(case)
+        data = encode_row(case)
         self._ends.append(self._ends[-1] + len(data))
         self._unwritten += data
         if len(self._unwritten) > _AT_ONCE:

@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-_encode = msgspec.json.Encoder(enc_hook=str).encode
+_encoder = msgspec.json.Encoder(enc_hook=str)
+_encode, _encode_into = _encoder.encode, _encoder.encode_into
 _encode_sorted = msgspec.json.Encoder(enc_hook=str, order="deterministic").encode
 _new_hash = hashlib.blake2b(digest_size=8).copy
 
@@ -21,6 +22,16 @@ def encode(value: Any) -> bytes:
             msgspec.to_builtins(value, enc_hook=str), ensure_ascii=False, skipkeys=True
         )
         return _encode(json.loads(well_formed(text)))
+
+
+def encode_row(value: Any) -> bytearray:
+    """`encode` for SQLite, which binds a bytearray at once, but seeks an adapter for bytes."""
+    data = bytearray(480)  # Most fit, so it need not grow.
+    try:
+        _encode_into(value, data)
+    except (UnicodeEncodeError, TypeError):
+        return bytearray(encode(value))
+    return data
 
 
 def well_formed(text: str) -> str:

@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from evalrun.core.calls import Answer, MemberCall, Message, Record, Usage, total_cost, total_usage
 from evalrun.core.errors import Place
@@ -110,37 +109,39 @@ class Result(Record, frozen=True, kw_only=True, gc=False):
         return total_cost((target_cost, self.judge_cost, self.user_cost))
 
     def outcome(self) -> "Outcome":
-        """Fields that are left at their defaults are not stored, and most have nothing to tell."""
+        return Outcome(*self.outcome_fields())
+
+    def outcome_fields(self) -> tuple[Any, ...]:
+        """In the order of `Outcome`. Most results need only the first few, and store no more."""
         answer, checks = self.answer or _NO_ANSWER, self.checks
-        made = Outcome(
-            self.status, self.score, self.repeat, answer.latency, answer.cost, answer.usage
-        )
-        if answer.cached or answer.served_by or answer.members or answer.first_token is not None:
-            made = replace(
-                made,
-                cached=answer.cached,
-                served_by=answer.served_by,
-                members=answer.members,
-                first_token=answer.first_token,
-            )
-        if self.lasting or self.full_round:
-            made = replace(made, lasting=self.lasting, full_round=self.full_round)
-        if user := self.user:
-            made = replace(
-                made, user_cost=user.cost, user_usage=user.usage, reused_user_cost=user.reused_cost
-            )
+        usual = self.status, self.score, self.repeat, answer.latency, answer.cost, answer.usage
         for check in checks:
             is_paid = check.cost != 0 or check.reused_cost != 0 or check.usage
             if is_paid or check.named or check.labels or check.children:
-                return replace(
-                    made,
-                    judge_cost=self.judge_cost,
-                    judge_usage=total_usage([each.usage for each in checks]),
-                    reused_judge_cost=reused_cost(checks),
-                    checks=tuple(_named(checks)),
-                    classes=tuple(_classes(checks)),
-                )
-        return made
+                break
+        else:
+            is_served = answer.cached or answer.served_by or answer.members
+            is_marked = self.lasting or self.full_round or self.user
+            if not (is_served or is_marked) and answer.first_token is None:
+                return usual
+        user = self.user or _NO_USER
+        return (
+            *usual,
+            self.judge_cost,
+            total_usage([each.usage for each in checks]),
+            answer.cached,
+            answer.served_by,
+            answer.members,
+            tuple(_named(checks)),
+            answer.first_token,
+            reused_cost(checks),
+            self.lasting,
+            self.full_round,
+            tuple(_classes(checks)),
+            user.cost,
+            user.usage,
+            user.reused_cost,
+        )
 
 
 _NO_ANSWER = Answer(cost=0.0)
@@ -177,7 +178,7 @@ class CheckOutcome(Struct, frozen=True, array_like=True, gc=False):
     score: float | None
 
 
-class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class Outcome(Struct, frozen=True, array_like=True, gc=False):
     """A result without its texts: all that scores and gates need, and quick to read."""
 
     status: Status
@@ -216,7 +217,7 @@ class Outcome(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False
         return self.status != "error" and not self.in_outage
 
 
-class CaseInfo(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
+class CaseInfo(Struct, frozen=True, array_like=True, gc=False):
     """What identifies a case in a stored run."""
 
     id: str

@@ -18,7 +18,7 @@ from msgspec import Struct, json
 from msgspec.structs import asdict, replace
 
 from evalrun.core.calls import Step, ToolCall
-from evalrun.core.codec import encode
+from evalrun.core.codec import encode, encode_row
 
 T = TypeVar("T")
 
@@ -311,10 +311,10 @@ def _without(text: str, spans: list[tuple[int, int]]) -> str:
     return "".join([*kept, text[done:]]) if kept else text
 
 
-def encode_masked(record: object) -> bytes:
+def encode_masked(record: object) -> bytearray:
     """A record as JSON, masked in all but its names, ids and tags."""
-    data = encode(record)
-    return encode(_masked(record)) if may_hold_secret(data) else data
+    data = encode_row(record)
+    return encode_row(_masked(record)) if _known.anchors and may_hold_secret(data) else data
 
 
 def masked(record: T) -> T:
@@ -329,7 +329,7 @@ def holds_secret(record: object) -> bool:
     return may_hold_secret(data) and encode(_masked(record)) != data
 
 
-def may_hold_secret(data: bytes) -> bool:
+def may_hold_secret(data: bytes | bytearray) -> bool:
     """Of a record's JSON. False is sure."""
     if not _known.anchors:
         return False

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from evalrun.core.calls import Answer
-from evalrun.core.codec import encode, well_formed
+from evalrun.core.codec import encode_row, well_formed
 from evalrun.core.errors import UsageError
 from evalrun.core.results import CaseInfo, CaseInput, Result, Run
 from evalrun.core.secrets import encode_masked, may_hold_secret
@@ -17,7 +17,6 @@ from evalrun.store.liveness import Claim
 from evalrun.store.reader import StoredRun
 
 _NONE = {"pass": 0, "fail": 0, "error": 0}
-_blob = bytearray  # sqlite3 binds one at once, but first looks for an adapter for bytes.
 
 
 class RunWriter:
@@ -58,16 +57,16 @@ class RunWriter:
         """Store the cases that the run does not have yet."""
         run, number, batch = self.stored.key, self.stored.suite_numbers[suite], self.batch
         for info, asked in cases:
-            head, body = _blob(encode_masked(info)), _blob(encode_masked(asked))
+            head, body = encode_masked(info), encode_masked(asked)
             batch.cases.append((run, number, info.position, well_formed(info.id), head, body))
             batch.added(len(body))
         self.flush()
 
     def add(self, result: Result) -> None:
         stored, status = self.stored, result.status
-        body = encode(result)
-        if has_secret := may_hold_secret(body):
-            body = encode_masked(result)
+        body, outcome = encode_row(result), encode_row(result.outcome_fields())
+        if may_hold_secret(body):
+            body, outcome = encode_masked(result), encode_masked(result.outcome())
         if not result.extra:
             self.tally[status] += 1
         self.batch.results.append(
@@ -79,8 +78,8 @@ class RunWriter:
                 ~result.repeat if result.old else result.repeat,
                 1 if result.extra else 0,
                 status,
-                _blob((encode_masked if has_secret else encode)(result.outcome())),
-                _blob(body),
+                outcome,
+                body,
             )
         )
         self.batch.added(len(body))
@@ -91,7 +90,7 @@ class RunWriter:
             self._reserve = self._reserve or journal.Reserve(self._path)
 
     def record(self, key: str, answer: Answer) -> None:
-        body = _blob(encode(answer))
+        body = encode_row(answer)
         self.batch.answers.append((self.stored.key, key, time.time(), body))
         self.batch.added(len(body))
 
