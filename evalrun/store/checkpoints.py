@@ -36,7 +36,7 @@ class Checkpoints:
             if self._logged >= _EVERY:
                 self._thread = threading.Thread(target=self._in_the_background)
                 self._thread.start()
-        elif not self._thread.is_alive() or self._logged >= 4 * _EVERY:
+        elif not self._thread.is_alive() or self._logged >= 2 * _EVERY:
             self.finish()
             # The log is used again from its start only once it is moved to its very end.
             with suppress(sqlite3.OperationalError):
