@@ -14,7 +14,6 @@ from evalrun.store.database import CHECKPOINT_BY_ITSELF
 _EVERY = 16 << 20  # Bytes of log, roughly.
 _LONG_LOG = 8192  # Pages, 32 MB: it is not being used again from its start.
 _PATIENCE = 50  # Milliseconds, for other writers and for readers.
-_CHECKPOINT = "PRAGMA wal_checkpoint(PASSIVE)"
 _NOT_BY_ITSELF = "PRAGMA wal_autocheckpoint = 0"
 
 
@@ -24,7 +23,6 @@ class Checkpoints:
     def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self._connection, self._path = connection, path
         self._logged = 0
-        self._pages = 0  # In the log, as the last checkpoint found it.
         self._thread: threading.Thread | None = None
         connection.execute(_NOT_BY_ITSELF)
 
@@ -34,17 +32,12 @@ class Checkpoints:
         self._logged += size
         if self._thread is None:
             if self._logged >= _EVERY:
-                self._thread = threading.Thread(target=self._in_the_background)
+                self._thread = threading.Thread(target=self._move_most)
                 self._thread.start()
         elif not self._thread.is_alive() or self._logged >= 2 * _EVERY:
             self.finish()
-            # The log is used again from its start only once it is moved to its very end.
-            with suppress(sqlite3.OperationalError):
-                if self._pages < _LONG_LOG:
-                    self._connection.executescript(_CHECKPOINT)
-                else:
-                    self._while_others_wait()
-            self._logged = 0
+            if self._move_rest():
+                self._thread, self._logged = None, 0
 
     @contextmanager
     def left_to_sqlite(self) -> Iterator[None]:
@@ -60,22 +53,26 @@ class Checkpoints:
     def finish(self) -> None:
         if self._thread:
             self._thread.join()
-            self._thread = None
 
-    def _while_others_wait(self) -> None:
-        """Another run's commits would else keep the end of the log out of reach."""
-        execute = self._connection.execute
-        ((usual,),) = execute("PRAGMA busy_timeout").fetchall()
-        execute(f"PRAGMA busy_timeout = {_PATIENCE}")
-        try:
-            execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
-        finally:
-            execute(f"PRAGMA busy_timeout = {usual}")
-
-    def _in_the_background(self) -> None:
+    def _move_most(self) -> None:
         with suppress(sqlite3.DatabaseError):
             address = f"{self._path.as_uri()}?mode=rw"
             with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as own:
-                ((_, pages, _),) = own.execute(_CHECKPOINT).fetchall()
-                if pages >= 0:  # Else another run's was under way.
-                    self._pages = pages
+                own.executescript("PRAGMA wal_checkpoint(PASSIVE)")  # One call, without the GIL.
+
+    def _move_rest(self) -> bool:
+        """Only a log that is moved to its very end is used again from its start.
+
+        False if another run's checkpoint was in the way.
+        """
+        execute, pages = self._connection.execute, 0
+        with suppress(sqlite3.OperationalError):
+            ((_, pages, _),) = execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            if pages > _LONG_LOG:  # Other runs' commits keep its end out of reach, so they wait.
+                ((usual,),) = execute("PRAGMA busy_timeout").fetchall()
+                execute(f"PRAGMA busy_timeout = {_PATIENCE}")
+                try:
+                    ((_, pages, _),) = execute("PRAGMA wal_checkpoint(RESTART)").fetchall()
+                finally:
+                    execute(f"PRAGMA busy_timeout = {usual}")
+        return pages >= 0
