@@ -53,7 +53,6 @@ async def grade(
     specs: Sequence[CheckSpec],
     subject: Subject,
     judges: Mapping[str, Target],
-    *,
     pass_score: float | None = None,
     scores_matter: bool = False,
 ) -> Grade:

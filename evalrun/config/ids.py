@@ -2,6 +2,9 @@
 
 import sqlite3
 import weakref
+from collections import defaultdict
+from itertools import count
+from operator import attrgetter
 from typing import Any
 
 from evalrun.config.prompts import ANY_VARIABLE
@@ -45,7 +48,7 @@ class Ids:
         self._db = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._db.close)
         self._latest: dict[str, Place] = {}
-        self._files: dict[str, int] = {}
+        self._files: dict[str, int] = defaultdict(count().__next__)  # Numbered as they come.
         self._marks = bytearray()  # By hash: an id that is not marked here is not in SQLite.
         self._last_number: dict[str, int] = {}  # Of the stems that come often.
 
@@ -54,8 +57,11 @@ class Ids:
         latest, marks = self._latest, self._marks
         if case_id in latest:
             return Place(latest[case_id].file, latest[case_id].line)
-        if marks and marks[hash(case_id) % _MARKS] and (first := self._stored(case_id)):
-            return first
+        if marks:
+            slot = hash(case_id) % _MARKS
+            if marks[slot] and (first := self._stored(case_id)):
+                return first
+            marks[slot] = 1
         latest[case_id] = place
         if len(latest) == _IN_MEMORY:
             self._store_latest()
@@ -77,16 +83,16 @@ class Ids:
         return found and Place(list(self._files)[found[0]], found[1])
 
     def _store_latest(self) -> None:
+        ids, places = self._latest.keys(), self._latest.values()
         if not self._marks:
-            self._marks = bytearray(_MARKS)
             self._db.execute("CREATE TABLE ids (id PRIMARY KEY, file, line) WITHOUT ROWID")
-        marks, files, rows = self._marks, self._files, []
-        for case_id, place in self._latest.items():
-            marks[hash(case_id) % _MARKS] = 1
-            if place.file not in files:
-                files[place.file] = len(files)
-            rows.append((_key(case_id), files[place.file], place.line))
-        insert(self._db, "INSERT INTO ids", rows)
+            self._marks = bytearray(_MARKS)
+            for case_id in ids:
+                self._marks[hash(case_id) % _MARKS] = 1
+        files = map(self._files.__getitem__, map(attrgetter("file"), places))
+        lines = map(attrgetter("line"), places)
+        keys = ids if "".join(ids).isascii() else map(_key, ids)
+        insert(self._db, "INSERT INTO ids", [*zip(keys, files, lines, strict=True)])
         self._latest.clear()
 
 

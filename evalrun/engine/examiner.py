@@ -199,9 +199,7 @@ class Examiner:
             answer, messages, ask.case, ask.shared, ask.suite.name, ask.repeat, ask.extra, replies
         )
         matter = self._scores_matter or ask.case.pass_score is not None
-        return checks.grade(
-            specs, subject, self._judges, pass_score=pass_score, scores_matter=matter
-        )
+        return checks.grade(specs, subject, self._judges, pass_score, matter)
 
 
 def is_recording(spec: TargetSpec) -> bool:

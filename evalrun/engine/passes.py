@@ -30,7 +30,7 @@ async def ask_all(session: Session) -> None:
         if not shard or is_ours(case.position)
         for repeat in range(suite.repeats)
     )
-    await session.work_through(asks, partial(_complete, session))
+    await session.work_through(asks, _completing(session))
 
 
 async def ask_until_settled(
@@ -44,6 +44,7 @@ async def ask_until_settled(
     ones, and leaving them out would flatter the target. `has_failed` may make extra asks, so it is
     awaited only each time that the sample has doubled.
     """
+    complete = _completing(session)
     finished: dict[int, Sequence[CaseRow]] = {}
     seen = 0
 
@@ -56,7 +57,7 @@ async def ask_until_settled(
         nonlocal seen
         number, (suite, case) = job
         for repeat in range(suite.repeats):
-            await _complete(session, Ask(suite, case, repeat))
+            await complete(Ask(suite, case, repeat))
         session.writer.flush()
         stored = session.writer.stored
         finished[number] = [stored.row(suite.name, t, case.position) for t in suite.targets]
@@ -107,10 +108,12 @@ def _reused(user: UserPart) -> UserPart:
     return replace(user, usage=None, cost=0.0, reused_cost=cost)
 
 
-def _complete(session: Session, ask: Ask) -> Awaitable[list[Result]]:
+def _completing(session: Session) -> Callable[[Ask], Awaitable[list[Result]]]:
+    """What gets an ask's results that the run lacks."""
+    put, examine = session.put, session.examiner.examine
     if session.writer.resumed:
-        return _resume(session, ask)
-    return session.put(ask, ask.suite.targets, session.examiner.examine)
+        return partial(_resume, session)
+    return lambda ask: put(ask, ask.suite.targets, examine)
 
 
 async def _resume(session: Session, ask: Ask) -> list[Result]:

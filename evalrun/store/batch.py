@@ -8,12 +8,12 @@ from typing import Any
 from evalrun.core.errors import StoreError
 from evalrun.store import journal
 from evalrun.store.checkpoints import Checkpoints
-from evalrun.store.database import explained, insert, transaction
+from evalrun.store.database import PAGE, explained, insert, transaction
 
 # A batch is written when it is this large, so that other runs on the store never wait long.
 _ROWS = 1024
 _BYTES = 1 << 20
-_PAGE, _ROW_OVERHEAD = 4096, 100  # Bytes.
+_ROW_OVERHEAD = 100  # Bytes.
 
 
 class Batch:
@@ -60,7 +60,7 @@ class Batch:
             insert(connection, "INSERT OR REPLACE INTO results", self.results)
             self._with_each()
         # Each answer changes a page of the journal's index, and each commit a few more.
-        size = self._bytes + _ROW_OVERHEAD * self._rows + _PAGE * (len(self.answers) + 4)
+        size = self._bytes + _ROW_OVERHEAD * self._rows + PAGE * (len(self.answers) + 4)
         self.cases, self.answers, self.results = [], [], []
         self._rows = self._bytes = 0
         self.checkpoints.committed(size)

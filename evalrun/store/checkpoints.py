@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from evalrun.store.database import CHECKPOINT_BY_ITSELF
+from evalrun.store.database import CHECKPOINT_BY_ITSELF, PAGE
 
 _EVERY = 16 << 20  # Bytes of log, roughly.
-_LONG_LOG = 8192  # Pages, 32 MB: it is not being used again from its start.
+_LONG_LOG = 2 * _EVERY // PAGE  # Pages: it is not being used again from its start.
 _PATIENCE = 50  # Milliseconds, for other writers and for readers.
 _NOT_BY_ITSELF = "PRAGMA wal_autocheckpoint = 0"
 

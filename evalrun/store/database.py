@@ -81,8 +81,9 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
 )
 
 APPLICATION_ID = 0x45565255  # "EVRU"
+PAGE = 8192  # Bytes, in a new store. Each page is two system calls when it is written.
 # Each checkpoint holds up its writer for the disk, so there is one for every 16 MB.
-CHECKPOINT_BY_ITSELF = "PRAGMA wal_autocheckpoint = 4096"
+CHECKPOINT_BY_ITSELF = f"PRAGMA wal_autocheckpoint = {(16 << 20) // PAGE}"
 _LOCK_WAIT = 60.0
 _ROWS_AT_ONCE = 64  # Older versions of SQLite bind at most 999 values.
 _HINTS = {
@@ -114,6 +115,7 @@ def connect(path: Path, *, write: bool) -> sqlite3.Connection:
             if not version:
                 # An empty file has nothing to lose, and waiting for the disk is a tenth of a start.
                 connection.execute("PRAGMA synchronous = OFF")
+                connection.execute(f"PRAGMA page_size = {PAGE}")
                 _use_write_ahead_log(connection)
             # With a write-ahead log this survives a killed process; only a power cut can cost the
             # last commits, and none corrupts the file.
