@@ -29,6 +29,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from math import inf
 from queue import SimpleQueue
 from typing import Any
 
@@ -57,7 +58,17 @@ def _decode(line: bytearray) -> Any:
 
 
 class _Waiting:
-    __slots__ = ("alone", "deadline", "future", "hindrance", "is_call", "loop", "size", "timeout")
+    __slots__ = (
+        "alone",
+        "cpu",
+        "deadline",
+        "future",
+        "is_call",
+        "loop",
+        "size",
+        "stuck",
+        "timeout",
+    )
 
     future: Any
     loop: asyncio.AbstractEventLoop | None
@@ -66,7 +77,8 @@ class _Waiting:
     alone: bool
     timeout: float
     deadline: float
-    hindrance: float
+    stuck: float  # How long the worker had been stuck before, in all.
+    cpu: float  # Its CPU time at the first pong since, as an older one would count its imports.
 
 
 class Worker:
@@ -178,7 +190,7 @@ class Worker:
         waiting = _Waiting()
         waiting.future, waiting.loop, waiting.size = future, loop, len(line)
         waiting.timeout, waiting.deadline = timeout, time.monotonic() + timeout
-        waiting.is_call, waiting.hindrance = message["op"] == "call", self._stuck_for + self._cpu
+        waiting.is_call, waiting.stuck, waiting.cpu = message["op"] == "call", self._stuck_for, inf
         with self._lock:
             if self.ended:
                 future.set_result({"ended": self.ended, "doubt": waiting.is_call})
@@ -296,6 +308,9 @@ class Worker:
             return None
         if "pong" in message:
             self._pinged, self._cpu = None, message["pong"]
+            with self._lock:
+                for each in self._waiting.values():
+                    each.cpu = min(each.cpu, self._cpu)
         elif "set" in message:
             remember_variables(dict([message["set"]]))
             self._variables_set.release()
@@ -361,7 +376,7 @@ class Worker:
         overdue = []
         for number, each in waiting:
             if now > each.deadline:
-                hindrance = self._stuck_for + self._cpu - each.hindrance
+                hindrance = self._stuck_for - each.stuck + max(0, self._cpu - each.cpu)
                 doubt = not each.alone and hindrance > _HINDERED * each.timeout
                 overdue.append({"id": number, "overdue": each.timeout, "doubt": doubt})
         if overdue:

@@ -143,6 +143,7 @@ def test_only_the_culprit_errs(pool, define, name, code, said):
 @pytest.mark.parametrize("session", [False, True])
 def test_a_slow_call_is_made_once_and_what_it_started_is_ended(pool, define, project, session):
     f = define(
+        "while time.process_time() < 0.3: pass\n"  # A heavy import holds up no call.
         "def f(seconds):\n"
         f"  child = subprocess.Popen(['sleep', seconds], start_new_session={session})\n"
         "  with open('pids', 'a') as pids: print(child.pid, file=pids)\n"
