@@ -9,6 +9,7 @@ import base64
 import os
 import re
 import threading
+from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, TypeVar, cast
@@ -69,11 +70,12 @@ _UNLISTED = re.compile(
     rf"\b({_KEY_PREFIX}[\w-]{{16,}})|://[^/?#\s:@]*:([^/?#\s@$\[]+)@|{_LABELLED.pattern}", re.ASCII
 )
 
-_PIECE = 10  # Characters of a key that are masked in a message, though the rest is missing.
-# A longer anchor is sought only in data that has so many letters and digits in a row, as few have.
-_LONG_RUN = b"a" * 12
-_AS_RUNS = bytes(ord("a" if bytes([byte]).isalnum() else " ") for byte in range(256))
-_RUN = re.compile(rf"[\w+/=-]{{{_PIECE},}}", re.ASCII)
+# Characters of a key that are masked, though the rest is missing. An answer needs more, as a public
+# id may share ten with a key of its account, and a masked answer cannot be reused.
+_IN_MESSAGE, _IN_ANSWER = 10, 12
+_RUN = re.compile(rf"[!#-\[\]-~]{{{_IN_MESSAGE},}}")  # Of what JSON leaves as it is, less spaces.
+_AS_RUNS = bytes(ord("a" if _RUN.match(chr(n) * _IN_ANSWER) else " ") for n in range(256))
+_SYMBOL = re.compile(r"[!#$%^&*()~]")
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos", "/": "sol", "+": "plus"}
 _ESCAPES = {"\n": r"\\+n", "\r": r"\\+r", "\t": r"\\+t", " ": r"\+"}
 
@@ -155,15 +157,15 @@ def _in_base64(value: str) -> Iterator[str]:
 
 
 class _Known:
-    """Its lists are replaced and never changed, as other threads may be reading them."""
+    """What other threads may be looping over is replaced, and never changed."""
 
     def __init__(self) -> None:
         self.values: set[tuple[str, bool]] = set()
         self.forms: tuple[_Form, ...] = ()
         self.words: tuple[_Form, ...] = ()  # Masked in messages alone.
-        self.anchors: tuple[bytes, ...] = ()
+        self.pieces: set[str] = set()
         self.short_anchors: tuple[bytes, ...] = ()
-        self.pieces: frozenset[str] = frozenset()
+        self.eights: set[int] = set()  # Of the pieces and the other anchors.
 
     def add(self, value: str, *, wordlike: bool) -> None:
         with _adding:
@@ -173,23 +175,39 @@ class _Known:
             encoded = list(_in_base64(value))
             forms = [_Form(core, b64=True) for core in encoded]
             alone = r"(?:(?<![^\W_])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))", r"(?![^\W_])"
+            pieces: set[str] = set()
             if wordlike:
                 forms += [_Form(value, _BEFORE_CREDENTIAL, alone[1]), _Form(value, ":", "(?=@)")]
                 self.words += (_Form(value, *alone),) if len(value) > 3 else ()
             else:
                 forms.append(_Form(value, *alone) if len(value) < 6 else _Form(value))
-                if len(value) >= _PIECE and not is_ordinary(value):
+                if len(value) >= _IN_MESSAGE and not is_ordinary(value):
                     hexed = value.encode(errors="replace").hex()
                     forms += map(_Form, {value.lower(), value.upper(), hexed} - {value})
-                pieces = (t[i : i + _PIECE] for t in (value, *encoded) for i in range(len(t)))
-                self.pieces |= {p for p in pieces if len(p) == _PIECE and not _in_words(p, value)}
+                pieces = {p for t in (value, *encoded) for p in _cut(t) if not _in_words(p, value)}
+            anchors = {form.anchor for form in forms}
+            short = {anchor for anchor in anchors if len(anchor) < _IN_ANSWER}
+            sought = pieces | (anchors - short)
+            eights = {text[at : at + 8] for text in sought for at in range(len(text) - 7)}
+            self.eights.update(array("Q", "".join(eights).encode()))
+            self.short_anchors = tuple({*self.short_anchors, *map(str.encode, short)})
+            self.pieces |= pieces
             self.forms += tuple(forms)
-            self.anchors = tuple({form.anchor.encode() for form in self.forms})
-            self.short_anchors = tuple(a for a in self.anchors if len(a) < len(_LONG_RUN))
+
+
+def _cut(text: str) -> Iterator[str]:
+    for run in _RUN.findall(text):
+        for size in (_IN_MESSAGE, _IN_ANSWER):
+            yield from (run[at : at + size] for at in range(len(run) - size + 1))
 
 
 def _in_words(piece: str, value: str) -> bool:
-    return piece in value and is_ordinary(piece)
+    return piece in value and is_ordinary(piece) and not _SYMBOL.search(piece)
+
+
+def _eights(data: bytes, step: int) -> Iterable[int]:
+    """The eight bytes from every `step`th on, as numbers. Each copy lies `step` further on."""
+    return array("Q", data.ljust(len(data) + (step - len(data)) % 8) * (8 // step))
 
 
 _adding = threading.Lock()
@@ -272,11 +290,11 @@ def forget() -> None:
 
 def mask(text: str) -> str:
     """For inputs and answers, where a guess would garble what checks read."""
-    return _without(text, _spans(text, _known.forms))
+    return _without(text, _spans(text, _known.forms) + _pieces(text, _IN_ANSWER))
 
 
 def mask_message(text: str) -> str:
-    """For errors and logs: also parts of keys, and what looks like a key that nobody declared."""
+    """For errors and logs: also shorter parts, and what looks like a key that nobody declared."""
     return _without(text, _message_spans(text))
 
 
@@ -286,14 +304,26 @@ def _message_spans(text: str) -> list[tuple[int, int]]:
         group = found.lastindex or 0
         if group == 2 or not is_ordinary(found[group]):
             spans.append(found.span(group))
-    return spans + _pieces(text)
+    return spans + _pieces(text, _IN_MESSAGE)
 
 
-def _pieces(text: str) -> list[tuple[int, int]]:
+def _pieces(text: str, size: int) -> list[tuple[int, int]]:
     pieces = _known.pieces
-    runs = _RUN.finditer(text) if pieces else ()
-    starts = (at for run in runs for at in range(run.start(), run.end() - _PIECE + 1))
-    return [(at, at + _PIECE) for at in starts if text[at : at + _PIECE] in pieces]
+    if not pieces or not _may_hold_piece(text.encode(errors="replace"), size):
+        return []
+    starts = (at for run in _RUN.finditer(text) for at in range(run.start(), run.end() - size + 1))
+    return [(at, at + size) for at in starts if text[at : at + size] in pieces]
+
+
+def _may_hold_piece(data: bytes | bytearray, size: int) -> bool:
+    """False is sure. It takes as long however many keys there are, and skips most of any prose."""
+    shape, shortest, runs, end = data.translate(_AS_RUNS) + b" ", b"a" * size, [], 0
+    while (start := shape.find(shortest, end)) >= 0:
+        end = shape.find(b" ", start)
+        runs.append(data[start:end])
+    # A piece holds `size - 7` eights in a row, so a step no longer than that meets one.
+    step = 4 if size - 7 >= 4 else 2
+    return bool(runs) and not _known.eights.isdisjoint(_eights(b"".join(runs), step))
 
 
 def _spans(text: str, forms: Iterable[_Form]) -> list[tuple[int, int]]:
@@ -314,7 +344,7 @@ def _without(text: str, spans: list[tuple[int, int]]) -> str:
 def encode_masked(record: object) -> bytearray:
     """A record as JSON, masked in all but its names, ids and tags."""
     data = encode_row(record)
-    return encode_row(_masked(record)) if _known.anchors and may_hold_secret(data) else data
+    return encode_row(_masked(record)) if _known.forms and may_hold_secret(data) else data
 
 
 def masked(record: T) -> T:
@@ -323,7 +353,7 @@ def masked(record: T) -> T:
 
 
 def holds_secret(record: object) -> bool:
-    if not _known.anchors:
+    if not _known.forms:
         return False
     data = encode(record)
     return may_hold_secret(data) and encode(_masked(record)) != data
@@ -331,23 +361,17 @@ def holds_secret(record: object) -> bool:
 
 def may_hold_secret(data: bytes | bytearray) -> bool:
     """Of a record's JSON. False is sure."""
-    if not _known.anchors:
+    if not _known.forms:
         return False
-    anchors = (
-        _known.short_anchors if data.translate(_AS_RUNS).find(_LONG_RUN) < 0 else _known.anchors
-    )
-    for anchor in anchors:  # noqa: SIM110  Several times a result, and `any` is slower.
+    for anchor in _known.short_anchors:  # Several times a result, and `any` is slower.
         if data.find(anchor) >= 0:
             return True
-    return False
+    return _may_hold_piece(data, _IN_ANSWER)
 
 
 def _masked(value: Any, field: str = "") -> Any:
     if isinstance(value, str):
-        if field in _NAMES:
-            return value
-        # A check may quote a part of the key that an answer held.
-        return _without(value, _spans(value, _known.forms) + _pieces(value))
+        return value if field in _NAMES else mask(value)
     if isinstance(value, Struct):
         is_apps = isinstance(value, Step | ToolCall)  # A span may be named for an address.
         fields = ((name, item) for name, item in asdict(value).items() if item)

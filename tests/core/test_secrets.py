@@ -134,6 +134,52 @@ def test_no_cut_leaves_a_part_of_a_key():
     assert str(TargetError(f"got {KEY[:14]}...")) == f"got {MASK}..."
 
 
+@pytest.mark.parametrize(
+    "key",
+    [
+        KEY,
+        "sk-proj-Hq81ZnT4_vB0xK7-mP2wR9sL5dF3gJ6yCe",
+        "7f3a9c71-d1e2-4b58-9c0d-5e8f2a6b41d7",
+        "k#2v!9x$q7^m(4z)r8*t&1w%5y=n3_b6+c0@d-e",
+    ],
+)
+def test_no_part_of_a_key_is_stored_wherever_it_starts_and_stands(key):
+    secrets.remember([key])
+    for start in range(3, len(key) - 15):
+        for padding in range(8):
+            answer = Answer(text=f"{' ' * padding}{key[start : start + 16]}...")
+            stored = json.loads(encode_masked(answer))["text"]
+            assert MASK in stored and len(stored.replace(MASK, "").strip(" .")) <= 4, answer
+            assert secrets.holds_secret(answer) and mask(answer.text) == stored
+
+
+@given(st.integers(0, len(KEY) - 12), st.text(max_size=9), st.text(max_size=9))
+def test_twelve_characters_of_a_key_are_masked_in_an_answer_and_ten_in_a_message(at, before, after):
+    secrets.remember([KEY])
+    twelve, ten = KEY[at : at + 12], KEY[at : at + 10]
+    if not secrets.is_ordinary(twelve):
+        assert twelve.encode() not in encode_masked(Answer(text=before + twelve + after))
+    if not secrets.is_ordinary(ten):
+        assert ten not in mask_message(before + ten + after)
+
+
+def test_an_answer_keeps_the_words_of_a_key_and_an_id_of_its_account():
+    secrets.remember(["django-insecure-Hq81ZnT4vB0x", "sk_test_51Lp03Mm7cW9xQ2dRtVt7Rw2Lm9Xc4Hb8K"])
+    answer = Answer(text="Charge ch_3Zk8Yb7cW9xQ2dRt0aB used a django-insecure key.")
+    assert not secrets.holds_secret(answer)
+    assert json.loads(encode_masked(answer))["text"] == answer.text
+
+
+def test_a_key_that_the_app_cut_reaches_no_file_and_no_report(project):
+    project.write(".env", f"SERVICE_TOKEN={KEY}")
+    project.write("app.py", "import os\ndef answer(text): return os.environ['SERVICE_TOKEN'][4:]")
+    project.evalfile(questions(1, {"provider": "python", "function": "app.py:answer"}))
+    ran = project.run("check", "--html", "report.html")
+    assert ran.code == 1 and MASK in ran.out and KEY[12:24] not in ran.out
+    files = [path for path in project.folder.rglob("*") if path.is_file()]
+    assert [path.name for path in files if KEY[16:28].encode() in path.read_bytes()] == [".env"]
+
+
 @given(st.lists(st.integers(1, 40_000), min_size=1), st.sampled_from([0, 65_530, 131_060]))
 def test_a_stream_is_masked_wherever_it_is_split(sizes, padding):
     secrets.remember([KEY])
