@@ -199,4 +199,7 @@ def test_the_local_model_plays_a_user(project, live_url):
     )
     assert project.json("check")["scores"][0]["user_usage"]["output"] > 0
     (result,) = project.json("results", "latest", "--detail")
-    assert any("4821" in m["content"] for m in result["messages"] if m["role"] == "user")
+    # Its wording varies with the server's prompt cache, even at temperature 0.
+    opening = result["messages"][0]
+    assert result["status"] == "pass" and opening["role"] == "user"
+    assert opening["content"].strip() not in ("", user["goal"])
