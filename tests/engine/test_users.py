@@ -59,6 +59,7 @@ def test_a_user_talks_until_done_sees_only_replies_and_is_billed_apart(project, 
     costs = [score[key] for key in ("target_cost", "user_cost", "judge_cost", "cost")]
     assert costs == pytest.approx([0.045, 0.045, 0, 0.09])
     assert len(told(server)) == 3 and all("Curt." in each for each in told(server))
+    assert all(GOAL["goal"] in each for each in told(server))
     assert not any("SECRET" in each or "lookup" in each for each in told(server))
     (result,) = project.json("results", "latest")
     assert (result["input"], result["user"]["turns"]) == ("I want a refund.", 2)
