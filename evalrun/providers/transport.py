@@ -1,5 +1,6 @@
 """HTTP over reqwest, whose cost per call does not grow with the calls in flight."""
 
+import asyncio
 import atexit
 import os
 import sys
@@ -41,6 +42,8 @@ _LONGEST_URL = 65_534
 _CONNECT_TIMEOUT = timedelta(seconds=10)
 # Below the 5 s after which uvicorn and Node close an idle connection, perhaps as we write to it.
 _IDLE_TIMEOUT = timedelta(seconds=4)
+_PAUSE = 0.0005  # Seconds.
+_MANY_CALLS = 64  # With fewer in flight, a pause would hold up more than it gathers.
 _PROXY_VARIABLES = ("HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy")
 _CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
@@ -63,11 +66,15 @@ class Transport:
         self._streams = streams
         self._headers = headers
         self._client: Client | None = None
+        self._in_flight = 0
+        self._replied_at = 0.0
+        self._will_pause = False
 
     async def send(
         self, method: str, url: str, content: bytes, headers: Headers | None
     ) -> "Response":
         """The response with its body unread, for the caller to read whole or to close."""
+        self._in_flight += 1
         try:
             self._client = self._client or self._connect()
             builder = self._client.request(method, _parsed(url))
@@ -78,14 +85,34 @@ class Transport:
             if self._streams:  # With no buffer, the first token is seen when it arrives.
                 builder = builder.streamed_read_buffer_limit(0)
             call = builder.build_streamed()
-            return Response(call, await call.__aenter__(), self._origin)
+            response = await call.__aenter__()
         except PyreqwestError as error:
             raise _translated(error, self._origin) from None
+        finally:
+            self._in_flight -= 1
+        if self._in_flight >= _MANY_CALLS:
+            self._gather_replies()
+        return Response(call, response, self._origin)
 
     async def aclose(self) -> None:
         if self._client:
             await self._client.close()
             self._client = None
+
+    def _gather_replies(self) -> None:
+        """While replies pour in, leave reqwest's thread the GIL for a moment, to hand over several.
+
+        Else it and the loop wake each other three times for each, and replies queue for longer.
+        """
+
+        def pause() -> None:
+            time.sleep(_PAUSE)  # An `await` would let the first reply wake the loop.
+            self._will_pause = False
+
+        before, self._replied_at = self._replied_at, time.perf_counter()
+        if self._replied_at - before < _PAUSE and not self._will_pause:
+            self._will_pause = True
+            asyncio.get_running_loop().call_soon(pause)
 
     def _connect(self) -> Client:
         proxies = (os.environ.get(name, "").lower() for name in _PROXY_VARIABLES)

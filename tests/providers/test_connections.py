@@ -1,9 +1,15 @@
+import asyncio
 import threading
 import time
+from types import SimpleNamespace
 
+import pytest
+
+from evalrun.core.errors import TargetError
+from evalrun.providers import transport
 from tests.providers.asking import ask, target
 from tests.providers.samples import STREAMED
-from tests.support.server import Reply
+from tests.support.server import DROP, Reply
 
 
 def test_a_connection_is_used_again_when_the_body_ends_after_the_last_event(serve):
@@ -29,3 +35,34 @@ def test_a_body_that_never_ends_does_not_hold_up_its_answer(serve):
     server = serve(lambda call: Reply(chunks=chunks()))
     assert ask(target(base_url=server.url, stream=True)).text
     answered.set()
+
+
+@pytest.mark.parametrize(("at_once", "pauses"), [(8, False), (100, True)])
+def test_only_many_calls_in_flight_pause_to_gather_their_replies(
+    serve, monkeypatch, at_once, pauses
+):
+    slept, all_here = [], threading.Barrier(at_once)
+    clock = SimpleNamespace(perf_counter=lambda: 1.0, sleep=slept.append)  # All come together.
+    monkeypatch.setattr(transport, "time", clock)
+
+    def respond(call):
+        all_here.wait(30)
+        return Reply(call.body)
+
+    server = serve(lambda call: respond(call) if call.body else DROP)
+    sender = transport.Transport(server.origin, {}, (), direct=True, streams=False)
+
+    async def echo(body):
+        return await (await sender.send("POST", server.url, body, None)).read()
+
+    async def run(bodies):
+        for _ in range(70):  # A call that failed is no longer in flight.
+            with pytest.raises(TargetError):
+                await echo(b"")
+        replies = await asyncio.gather(*map(echo, bodies))
+        await sender.aclose()
+        return replies
+
+    bodies = [b"%d" % number for number in range(at_once)]
+    assert asyncio.run(run(bodies)) == bodies
+    assert bool(slept) == pauses
