@@ -16,7 +16,9 @@ from evalrun.core.calls import Answer
 from evalrun.core.codec import encode
 from evalrun.store.database import connect, explained, insert, transaction
 
-INSERT = "INSERT INTO answers"
+# With the usual ABORT, SQLite first copies each page of the index that changes to a temporary file,
+# so that it could undo this statement alone. We undo the whole transaction.
+INSERT = "INSERT OR FAIL INTO answers"
 NO_RUN = 0
 Row = tuple[int, str, float, bytes | bytearray]
 

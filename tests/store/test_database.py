@@ -1,3 +1,4 @@
+import os
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -118,6 +119,15 @@ def test_a_full_disk_gives_no_verdict_and_the_run_can_be_resumed(project, serve)
     assert project.json("list")[0]["status"] in ("failed", "interrupted")
     assert counts(project.json("check", "--resume", "latest")) == (60, 0, 0)
     assert len(server.calls) < 120
+
+
+def test_storing_answers_makes_no_temporary_file(project, tmp_path_factory):
+    temporary = tmp_path_factory.mktemp("temporary")
+    os.utime(temporary, (0, 0))  # SQLite removes its files at once, but they leave a time.
+    project.write("app.py", "def answer(prompt): return prompt")
+    project.evalfile(questions(3000, {"provider": "python", "function": "app.py:answer"}))
+    assert project.run("check", env={"SQLITE_TMPDIR": str(temporary)}).code == 0
+    assert temporary.stat().st_mtime == 0
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 3, 63, 64, 65, 127, 128, 513])
