@@ -31,19 +31,20 @@ async def drain(
 ) -> None:
     """Do every job, with enough under way to leave no slot idle, up to the targets' `width`."""
     pending = iter(jobs)
-    hired, started, rested = 0, 0, time.monotonic()
+    hired, busy, rested = 0, 0, time.monotonic()
     exhausted = asyncio.get_running_loop().create_future()
 
     async def worker() -> None:
-        nonlocal started, rested
-        started += 1
+        nonlocal busy, rested
         for job in pending:
+            busy += 1
             try:
                 await work(job)
             except Exception as error:
                 if not goes_on_after(error):
                     raise
-            if targets.idle > 1:  # One is this worker's own.
+            busy -= 1
+            if busy + targets.idle > hired:
                 hire()
             if (now := time.monotonic()) - rested > _LONGEST_TURN:
                 rested = now
@@ -53,7 +54,8 @@ async def drain(
 
     def hire() -> None:
         nonlocal hired
-        needed = max(_FEW, started + targets.idle)
+        # One between jobs will take an idle slot itself. With one too many, every call would queue.
+        needed = max(_FEW, busy + targets.idle)
         wanted = 0 if exhausted.done() else min(needed, targets.width)
         while hired < wanted:
             hired += 1

@@ -3,14 +3,18 @@
 import asyncio
 from collections import Counter
 
+import pytest
+
 import evalrun
-from evalrun.engine import session
+from evalrun.engine import session, stream
 from evalrun.engine.examiner import Examiner
 from tests.support.evalfiles import model as served
 from tests.support.evalfiles import questions
 
 
-def test_a_matrix_keeps_every_slot_busy_without_starting_all_its_cases(project, serve, monkeypatch):
+@pytest.fixture
+def counts(monkeypatch):
+    """How many results were under way as each began."""
     examine, under_way, counts = Examiner.examine, set(), []
 
     async def counted(self, ask, target):
@@ -22,6 +26,17 @@ def test_a_matrix_keeps_every_slot_busy_without_starting_all_its_cases(project, 
             under_way.remove(asyncio.current_task())
 
     monkeypatch.setattr(Examiner, "examine", counted)
+    return counts
+
+
+def test_cases_that_only_call_one_model_never_queue_for_a_slot(project, serve, counts, monkeypatch):
+    monkeypatch.setattr(stream, "_LONGEST_TURN", 0)  # Each worker rests, and its slot stands idle.
+    project.evalfile(questions(300, served(serve())))
+    assert evalrun.run(project.folder, concurrency=32).scores[0].passed == 300
+    assert max(counts) == 32
+
+
+def test_a_matrix_keeps_every_slot_busy_without_starting_all_its_cases(project, serve, counts):
     model = {"provider": "openai", "model": "m", "base_url": serve(lambda call: "yes").url}
     project.evalfile(questions(10, model | {"matrix": {"params.seed": [*range(20)]}}, "yes"))
     report = evalrun.run(project.folder, concurrency=4)
