@@ -1,11 +1,7 @@
 """HTTP over reqwest, whose cost per call does not grow with the calls in flight."""
 
-import asyncio
-import atexit
 import os
 import sys
-import threading
-import time
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -17,6 +13,7 @@ from urllib.parse import urlsplit
 from evalrun.core.calls import MAX_ANSWER_BYTES
 from evalrun.core.errors import TargetError
 from evalrun.providers import urls
+from evalrun.providers.handover import MANY_CALLS, Handover
 
 # reqwest's allocator reads this as it loads. Without it, Linux gives it some 10 MB of huge pages.
 _LEAN = "MIMALLOC_ARENA_EAGER_COMMIT"
@@ -42,8 +39,6 @@ _LONGEST_URL = 65_534
 _CONNECT_TIMEOUT = timedelta(seconds=10)
 # Below the 5 s after which uvicorn and Node close an idle connection, perhaps as we write to it.
 _IDLE_TIMEOUT = timedelta(seconds=4)
-_PAUSE = 0.0005  # Seconds.
-_MANY_CALLS = 64  # With fewer in flight, a pause would hold up more than it gathers.
 _PROXY_VARIABLES = ("HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy")
 _CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
@@ -67,8 +62,7 @@ class Transport:
         self._headers = headers
         self._client: Client | None = None
         self._in_flight = 0
-        self._replied_at = 0.0
-        self._will_pause = False
+        self._handover = Handover()
 
     async def send(
         self, method: str, url: str, content: bytes, headers: Headers | None
@@ -90,29 +84,14 @@ class Transport:
             raise _translated(error, self._origin) from None
         finally:
             self._in_flight -= 1
-        if self._in_flight >= _MANY_CALLS:
-            self._gather_replies()
+        if self._in_flight >= MANY_CALLS:
+            self._handover.replied()
         return Response(call, response, self._origin)
 
     async def aclose(self) -> None:
         if self._client:
             await self._client.close()
             self._client = None
-
-    def _gather_replies(self) -> None:
-        """While replies pour in, leave reqwest's thread the GIL for a moment, to hand over several.
-
-        Else it and the loop wake each other three times for each, and replies queue for longer.
-        """
-
-        def pause() -> None:
-            time.sleep(_PAUSE)  # An `await` would let the first reply wake the loop.
-            self._will_pause = False
-
-        before, self._replied_at = self._replied_at, time.perf_counter()
-        if self._replied_at - before < _PAUSE and not self._will_pause:
-            self._will_pause = True
-            asyncio.get_running_loop().call_soon(pause)
 
     def _connect(self) -> Client:
         proxies = (os.environ.get(name, "").lower() for name in _PROXY_VARIABLES)
@@ -217,20 +196,6 @@ def load_httpx() -> Any:
     if sys.modules["httpx._main"] is None:
         del sys.modules["httpx._main"]
     return httpx
-
-
-@atexit.register
-def _wait_for_native_threads() -> None:
-    """Let reqwest's thread leave Python, or the process aborts and its exit code is lost.
-
-    That thread wakes the event loop and then needs the GIL once more, by when a quick main
-    thread has begun to shut the interpreter down.
-    """
-    for _ in range(1000):
-        ours = {thread.ident for thread in threading.enumerate()}
-        if sys._current_frames().keys() <= ours:
-            return
-        time.sleep(0.001)
 
 
 @lru_cache(maxsize=64)

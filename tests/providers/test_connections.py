@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from evalrun.core.errors import TargetError
-from evalrun.providers import transport
+from evalrun.providers import handover, transport
 from tests.providers.asking import ask, target
 from tests.providers.samples import STREAMED
 from tests.support.server import DROP, Reply
@@ -43,7 +43,7 @@ def test_only_many_calls_in_flight_pause_to_gather_their_replies(
 ):
     slept, all_here = [], threading.Barrier(at_once)
     clock = SimpleNamespace(perf_counter=lambda: 1.0, sleep=slept.append)  # All come together.
-    monkeypatch.setattr(transport, "time", clock)
+    monkeypatch.setattr(handover, "time", clock)
 
     def respond(call):
         all_here.wait(30)
@@ -66,3 +66,29 @@ def test_only_many_calls_in_flight_pause_to_gather_their_replies(
     bodies = [b"%d" % number for number in range(at_once)]
     assert asyncio.run(run(bodies)) == bodies
     assert bool(slept) == pauses
+
+
+def test_after_many_calls_reqwests_thread_keeps_its_state_and_the_loop_is_as_it_was(serve):
+    of_thread, visits, all_here = threading.local(), [], threading.Barrier(100)
+
+    class Loop(asyncio.SelectorEventLoop):
+        def call_soon_threadsafe(self, *arguments, **keywords):
+            of_thread.visits = getattr(of_thread, "visits", 0) + 1
+            visits.append(of_thread.visits)
+            return super().call_soon_threadsafe(*arguments, **keywords)
+
+    server = serve(lambda call: Reply(b"%d" % all_here.wait(30)))
+    sender = transport.Transport(server.origin, {}, (), direct=True, streams=False)
+
+    async def call():
+        return int(await (await sender.send("POST", server.url, b"?", None)).read())
+
+    async def run():
+        for _ in range(2):
+            assert sorted(await asyncio.gather(*(call() for _ in range(100)))) == [*range(100)]
+        await sender.aclose()
+        return vars(asyncio.get_running_loop())
+
+    with asyncio.Runner(loop_factory=Loop) as runner:
+        assert "call_soon_threadsafe" not in runner.run(run())
+    assert max(visits) > 50
