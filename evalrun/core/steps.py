@@ -81,6 +81,12 @@ def tool_step(call: ToolCall, result: str | None = None, failed: bool | None = N
     )
 
 
+def filled(known: Step, told: Step) -> Step:
+    """A tool step, with what the app itself has `told` of the same call."""
+    output = told.output if known.output is None else known.output
+    return replace(known, output=output, error=known.error or told.error, latency=told.latency)
+
+
 def _reads_as_failure(result: str) -> bool:
     if result.lstrip().startswith("{") and "rror" in result:
         try:

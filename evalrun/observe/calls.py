@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from evalrun.core.calls import Answer, Step, ToolCall, total_cost, total_usage
 from evalrun.core.codec import digest
 from evalrun.core.errors import TargetError
-from evalrun.core.steps import open_calls, steps_of, tool_step, with_steps
+from evalrun.core.steps import filled, open_calls, steps_of, tool_step, with_steps
 from evalrun.core.text import as_text, shorten
 from evalrun.providers import faults, histories
 from evalrun.providers.replies import MADE_UP_ID, as_list, at, json_or_text, load
@@ -342,9 +342,7 @@ def _merged(seen: list[Step], answer: Answer) -> list[Step]:
                 unasked.append(own)
                 continue
             unmatched.remove(same)
-            output = own.output if seen[same].output is None else seen[same].output
-            error = own.error or seen[same].error
-            steps[same] = replace(seen[same], output=output, error=error, latency=own.latency)
+            steps[same] = filled(seen[same], own)
     # What no model asked for goes before the last reply, unless it is yet to be run.
     last = max(n for n, step in enumerate(steps) if step.kind == "model")
     done = [step for step in unasked if step.output is not None or step.error]

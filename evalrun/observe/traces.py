@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from evalrun.core.calls import Answer, Step
 from evalrun.core.errors import TargetError, missing_extra
-from evalrun.core.steps import open_calls, steps_of, tool_step, with_steps
+from evalrun.core.steps import filled, open_calls, steps_of, tool_step, with_steps
 from evalrun.observe import conventions, otlp
 from evalrun.observe.calls import Call
 from evalrun.observe.otlp import Span
@@ -257,7 +257,7 @@ def with_spans(answer: Answer, spans: Sequence[Span], times: Sequence[float] = (
             named = (n for n in free if step.kind == "tool" and steps[n].name == step.name)
             if (n := next((n for n in named if is_same(steps[n], step)), None)) is not None:
                 free.remove(n)
-                steps[n] = _filled(steps[n], traced.pop(key))
+                steps[n] = filled(steps[n], traced.pop(key))
     models = [n for n, step in enumerate(steps) if step.kind == "model"]
     placed = [(n, 1, step) for n, step in enumerate(steps)]
     for key, step in traced.items():
@@ -286,11 +286,6 @@ def _same_tool(known: Step, traced: Step) -> bool:
     if isinstance(known.input, dict) and isinstance(traced.input, dict):
         return all(known.input.get(key, value) == value for key, value in traced.input.items())
     return True
-
-
-def _filled(known: Step, traced: Step) -> Step:
-    output = traced.output if known.output is None else known.output
-    return replace(known, output=output, error=known.error or traced.error, latency=traced.latency)
 
 
 def _unmatched(spans: Sequence[Span], relayed: Sequence[Call]) -> list[Span]:

@@ -213,13 +213,11 @@ class Caller:
         ledger, name = self._context.ledger, self._spec.name
         ledger.bought(self, answer)
         if answer.cost is None and ledger.budget is not None:
-            if not self._is_api:
+            if self._is_api:
+                ledger.stop_for_unknown_cost(name, answer)
+            else:
                 unknown = f"{name} states no cost, so the budget does not cover it"
                 self._context.say(f"cost of {name}", unknown, quiet_for=math.inf)
-            elif answer.usage:
-                ledger.stop(f"the budget cannot be kept: {name} has no known price; set `price`")
-            else:
-                ledger.stop(f"the budget cannot be kept: {name} reports no token counts")
         return answer
 
     def _check(self, breaker: Breaker) -> None:

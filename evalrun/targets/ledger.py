@@ -91,6 +91,10 @@ class Ledger:
         self._reserved.remove((buyer, amount))
         self._settled.set()
 
+    def stop_for_unknown_cost(self, who: str, answer: Answer) -> None:
+        why = "has no known price; set `price`" if answer.usage else "reports no token counts"
+        self.stop(f"the budget cannot be kept: {who} {why}")
+
     def failed(self) -> None:
         """A call that ended with neither an answer nor a bill."""
         self._calls += 1

@@ -258,11 +258,8 @@ class _Payer:
             app.usual_output = (app.usual_output + usage.output) // 2
             app.pace.use_tokens(usage.input + usage.output - ticket.tokens)
         if answer and answer.cost is None and ledger.budget is not None:
-            which = f"the budget cannot be kept: {app.spec.name} calls {call.model or 'a model'}"
-            if answer.usage:
-                ledger.stop(f"{which}, which has no known price; set `price`")
-            else:
-                ledger.stop(f"{which}, which reports no token counts")
+            who = f"{app.spec.name} calls {call.model or 'a model'}, which"
+            ledger.stop_for_unknown_cost(who, answer)
 
     def _release(self, ticket: _Ticket, *, answered: bool) -> None:
         if ticket.reserved:
