@@ -38,9 +38,12 @@ _WORD = re.compile(
 )
 _UNSPEAKABLE = re.compile(r"[^aeiouy]{6}|^[^aeiouy]{5}|q[^uladw]", re.IGNORECASE)
 _KEY_PREFIX = (
-    r"(?:sk-|(?:[sr]k_|gsk_|xai-|hf_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza)(?=[\w-]{0,60}\d)"
-    r"|A[KS]IA(?=[A-Z0-9]{16}))"
+    r"(?:sk-|glpat-|AIza|A[KS]IA(?=[A-Z0-9]{16})"
+    # Names in code begin like these too. Hugging Face's keys have no digit.
+    r"|(?:[sr]k_|gsk_|xai-|hf_|gh[pousr]_|github_pat_|xox[a-z]-)"
+    r"(?=[\w-]{0,60}\d|\w{0,5}[A-Za-z]{24}))"
 )
+KEY_SHAPE = rf"\b{_KEY_PREFIX}[\w-]{{16,}}"
 _VENDOR_KEY = re.compile(rf"{_KEY_PREFIX}[\w-]{{12,}}", re.ASCII)
 _TELLING = r"(?:key|token|secret|passw(?:or)?d|pwd|authorization)"
 
@@ -67,7 +70,7 @@ _IN_CONNECTION_STRING = re.compile(r"(?i:password|pwd|accountkey)=([^;&\s]+)")
 _BEFORE_CREDENTIAL = rf"(?i:{_TELLING}[\\\"']{{0,4}} ?[:=] ?[\\\"']{{0,4}}|\b(?:bearer|basic) )"
 _LABELLED = re.compile(rf"{_BEFORE_CREDENTIAL}(?!(?i:bearer|basic) )([\w+/.~%-]{{8,}}=*)", re.ASCII)
 _UNLISTED = re.compile(
-    rf"\b({_KEY_PREFIX}[\w-]{{16,}})|://[^/?#\s:@]*:([^/?#\s@$\[]+)@|{_LABELLED.pattern}", re.ASCII
+    rf"({KEY_SHAPE})|://[^/?#\s:@]*:([^/?#\s@$\[]+)@|{_LABELLED.pattern}", re.ASCII
 )
 
 # Characters of a key that are masked, though the rest is missing. An answer needs more, as a public

@@ -17,6 +17,7 @@ from evalrun.core.results import CaseInfo, Result
 from evalrun.core.secrets import MASK, MaskedStream, encode_masked, mask, mask_message
 from evalrun.core.text import shorten
 from tests.support.evalfiles import questions
+from tests.support.keys import vendor_keys
 
 KEY = "Vt7Rw2Lm9Xc4/Hb+8Kd3Np6Zs1Gf5Jy0=="
 ENCODINGS = {
@@ -209,6 +210,12 @@ def test_a_record_keeps_its_names_ids_and_tags():
 )
 def test_a_message_loses_even_a_key_that_nobody_declared(said):
     assert "Hq81" not in mask_message(said)
+
+
+def test_a_message_loses_any_key_of_a_known_form_but_no_name_that_begins_like_one():
+    assert {mask_message(f"I use {key}.") for key in vendor_keys(300)} == {f"I use {MASK}."}
+    names = "hf_hub_download_with_retries, hf_loadModelFromHub, github_pat_expiration_warning"
+    assert mask_message(names) == names
 
 
 def test_a_mistake_does_not_show_a_key_that_is_written_on_its_line(project):

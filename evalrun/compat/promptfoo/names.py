@@ -6,6 +6,7 @@ from typing import Any
 
 from evalrun.compat.promptfoo.findings import Findings
 from evalrun.core.errors import Place
+from evalrun.core.secrets import KEY_SHAPE
 
 _LONGEST = 40
 
@@ -19,7 +20,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token|api-key) +")
-_KEY_SHAPE = re.compile(r"\b(?:sk-|gsk_|xai-|AIza|AKIA|hf_|gh[pos]_)[\w-]{16,}")
+_KEY_SHAPE = re.compile(KEY_SHAPE, re.ASCII)
 _ASSIGNED = re.compile(r"(?<![\w-])([\w-]{1,60})=([^&\s#]+)")
 _BEARER = re.compile(r"(?i)(\bbearer +|api-key: *)([\w.~+/=-]{12,})")
 _RANDOM = re.compile(r"(?=\D*\d)\S{16,}")

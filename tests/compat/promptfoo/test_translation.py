@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from tests.support.keys import vendor_keys
 from tests.support.node import needs_node
 
 CONTAINS = [{"type": "contains", "value": "a"}]
@@ -227,6 +228,14 @@ def test_a_literal_key_is_never_copied(imported, project, keys, monkeypatch):
     monkeypatch.setenv("BOT_APIKEY", "from the environment")
     written = imported(**keys)
     assert KEY not in written.text + repr(written.todos + written.notes)
+    assert not written.todos
+
+
+def test_a_key_of_a_known_form_is_not_copied_under_any_name(imported):
+    keys = vendor_keys(1)
+    config = {"method": "POST", "body": {"q": "{{prompt}}", "uses": keys}}
+    written = imported(providers=[{"id": "http://a.example", "config": config}])
+    assert [key for key in keys if key in written.text + repr(written.notes)] == []
     assert not written.todos
 
 
