@@ -57,7 +57,9 @@ class RunWriter:
         """Store the cases that the run does not have yet."""
         run, number, batch = self.stored.key, self.stored.suite_numbers[suite], self.batch
         for info, asked in cases:
-            head, body = encode_masked(info), encode_masked(asked)
+            # Its other fields are names, which are never masked, and hashes are slow to search.
+            has_text = info.known_failure or info.classes or info.planted
+            head, body = encode_masked(info) if has_text else encode_row(info), encode_masked(asked)
             batch.cases.append((run, number, info.position, well_formed(info.id), head, body))
             batch.added(len(body))
         self.flush()

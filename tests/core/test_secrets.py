@@ -2,20 +2,24 @@ import base64
 import html
 import json
 import string
+from contextlib import closing
 from itertools import pairwise
 from urllib.parse import quote, quote_plus
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import inspect
+from msgspec.structs import replace
 
 from evalrun.core import secrets
 from evalrun.core.calls import Answer, Step, ToolCall
 from evalrun.core.codec import encode
 from evalrun.core.errors import Place, TargetError, UsageError
-from evalrun.core.results import CaseInfo, Result
+from evalrun.core.results import CaseInfo, CaseInput, Result, Run, SuiteInfo
 from evalrun.core.secrets import MASK, MaskedStream, encode_masked, mask, mask_message
 from evalrun.core.text import shorten
+from evalrun.store import RunWriter
 from tests.support.evalfiles import questions
 from tests.support.keys import vendor_keys
 
@@ -189,6 +193,38 @@ def test_a_stream_is_masked_wherever_it_is_split(sizes, padding):
     stream = MaskedStream()
     pieces = [stream.feed(data[a:b]) for a, b in pairwise(cuts)]
     assert b"".join([*pieces, stream.end()]) == data.replace(KEY.encode(), MASK.encode())
+
+
+def _holding_the_key(kind):
+    """A value of this type, with the key in every text."""
+    match kind:
+        case inspect.StrType():
+            return KEY
+        case inspect.IntType() | inspect.BoolType():
+            return 1 if isinstance(kind, inspect.IntType) else True
+        case inspect.UnionType(types=(first, *_)):
+            return _holding_the_key(first)
+        case inspect.VarTupleType(item_type=item):
+            return (_holding_the_key(item),)
+        case inspect.TupleType(item_types=items):
+            return tuple(map(_holding_the_key, items))
+        case inspect.StructType(cls=cls, fields=fields):
+            return cls(**{field.name: _holding_the_key(field.type) for field in fields})
+    pytest.fail(f"no example of {kind}")
+
+
+def test_the_store_masks_each_field_of_a_case_as_any_record_is_masked(tmp_path):
+    secrets.remember([KEY])
+    infos = [
+        replace(CaseInfo("c", 0), **{field.name: _holding_the_key(field.type), "position": number})
+        for number, field in enumerate(inspect.type_info(CaseInfo).fields)
+    ]
+    suite = SuiteInfo(name="s", targets=(), cases=len(infos), total=len(infos))
+    run = Run(id="a", status="queued", started="", suites=(suite,))
+    with closing(RunWriter(tmp_path / "runs.db", run)) as writer:
+        writer.add_cases("s", [(info, CaseInput()) for info in infos])
+        stored = [info for info, _ in writer.stored.cases("s")]
+    assert stored == [*map(secrets.masked, infos)] != infos
 
 
 def test_a_record_keeps_its_names_ids_and_tags():
