@@ -2,6 +2,8 @@
 
 import math
 import os
+import sys
+import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     from evalrun.workers import Pool
 
 Location = str | os.PathLike[str]
+
+_LAST_DESCRIPTOR = 1023  # Under the usual limit on open files.
 
 # Suites from `register_suite`, which last as long as the process.
 registered_suites: dict[str, dict[str, Any]] = {}
@@ -67,6 +71,7 @@ class Workspace:
         """The processes of the project's code, which end with the `with` block."""
         from evalrun.workers import Pool
 
+        _make_room_for_sockets()
         pool = self._open.enter_context(closing(Pool()))
         with suppress(OSError):
             # An interpreter takes about as long to start as the evalfile's readers take to load.
@@ -199,3 +204,15 @@ class Workspace:
         run_id = restore(path, scratch)
         self._exports[scratch] = path
         return self._open.enter_context(Store(scratch)).get(run_id)
+
+
+def _make_room_for_sockets() -> None:
+    """Grow the table of open files while that is free, which is until a second thread starts.
+
+    Later, Linux stalls for some 10 ms each time that it doubles, and so do all calls in flight.
+    """
+    if sys.platform == "linux" and threading.active_count() == 1:
+        import fcntl
+
+        with suppress(OSError), Path(os.devnull).open("rb") as file:
+            os.close(fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, _LAST_DESCRIPTOR))

@@ -1,6 +1,9 @@
 import asyncio
+import re
+import sys
 import threading
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +12,8 @@ from evalrun.core.errors import TargetError
 from evalrun.providers import handover, transport
 from tests.providers.asking import ask, target
 from tests.providers.samples import STREAMED
+from tests.support.evalfiles import model, questions
+from tests.support.project import finish
 from tests.support.server import DROP, Reply
 
 
@@ -92,3 +97,17 @@ def test_after_many_calls_reqwests_thread_keeps_its_state_and_the_loop_is_as_it_
     with asyncio.Runner(loop_factory=Loop) as runner:
         assert "call_soon_threadsafe" not in runner.run(run())
     assert max(visits) > 50
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux stalls as that table grows")
+def test_the_table_of_open_files_has_room_for_a_wide_run_before_its_first_call(project, serve):
+    def respond(call):
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        sizes.append(int(re.search(r"FDSize:\s+(\d+)", status)[1]))
+        return "q"
+
+    sizes = []
+    project.evalfile(questions(1, model(serve(respond))))
+    process = project.start("check")
+    assert finish(process).code == 0
+    assert sizes[0] >= 1024
