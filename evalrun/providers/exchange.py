@@ -64,7 +64,9 @@ class Exchange:
         if not request.model:
             raise TargetError("no model is named: set 'model' on the target or the case")
         try:
-            return await self._ask_with_or_without_schema(request)
+            if request.schema:
+                return await self._ask_with_or_without_schema(request)
+            return await self._ask_where_served(request)
         except faults.Refused as refused:
             if refused.filtered and not request.embed:
                 bill = refused.billed or Answer(cost=0.0 if refused.unserved else None)
@@ -77,8 +79,6 @@ class Exchange:
             raise self.connection.presentable(error) from None
 
     async def _ask_with_or_without_schema(self, request: Request) -> Answer:
-        if not request.schema:
-            return await self._ask_where_served(request)
         key, refusals = (request.model, encode(request.schema)), 0
         if self._schema_refusals[key] < _SCHEMA_REFUSALS:
             try:

@@ -1,6 +1,8 @@
 """Model APIs: a vendor's address and sign-in, joined to a wire protocol."""
 
 import re
+from collections.abc import Coroutine
+from typing import Any
 
 from evalrun.core.calls import Answer, Request
 from evalrun.core.plan import TargetSpec
@@ -62,8 +64,8 @@ class ModelApi(Provider):
                 yield "params", f"'{key}' is not a parameter here: write {advice}"
         yield from urls.header_problems(settings.get("headers", {}))
 
-    async def ask(self, request: Request) -> Answer:
-        return await self._exchange.ask(request)
+    def ask(self, request: Request) -> Coroutine[Any, Any, Answer]:
+        return self._exchange.ask(request)
 
     async def aclose(self) -> None:
         await self._exchange.connection.aclose()
