@@ -83,7 +83,8 @@ class Ids:
         return found and Place(list(self._files)[found[0]], found[1])
 
     def _store_latest(self) -> None:
-        ids, places = self._latest.keys(), self._latest.values()
+        ids = sorted(self._latest)  # Those that are hashes would else visit pages at random.
+        places = [*map(self._latest.__getitem__, ids)]
         if not self._marks:
             self._db.execute("CREATE TABLE ids (id PRIMARY KEY, file, line) WITHOUT ROWID")
             self._marks = bytearray(_MARKS)
@@ -92,7 +93,8 @@ class Ids:
         files = map(self._files.__getitem__, map(attrgetter("file"), places))
         lines = map(attrgetter("line"), places)
         keys = ids if "".join(ids).isascii() else map(_key, ids)
-        insert(self._db, "INSERT INTO ids", [*zip(keys, files, lines, strict=True)])
+        # To be able to abort, SQLite would copy each page that a statement changes.
+        insert(self._db, "INSERT OR FAIL INTO ids", [*zip(keys, files, lines, strict=True)])
         self._latest.clear()
 
 
