@@ -24,7 +24,7 @@ from pyreqwest import runtime  # noqa: E402
 from pyreqwest.client import Client, ClientBuilder  # noqa: E402
 from pyreqwest.exceptions import BuilderError, ConnectTimeoutError, PyreqwestError  # noqa: E402
 from pyreqwest.http import Url  # noqa: E402
-from pyreqwest.request import StreamRequest  # noqa: E402
+from pyreqwest.request import RequestBuilder, StreamRequest  # noqa: E402
 
 if not _was_set:
     del os.environ[_LEAN]
@@ -36,6 +36,7 @@ with suppress(RuntimeError):  # The calling program has started them already.
 Headers = Mapping[str, str] | Sequence[tuple[str, str]]
 
 _LONGEST_URL = 65_534
+_LONGEST_COPIED = 1 << 16  # Bytes of a request's body.
 _CONNECT_TIMEOUT = timedelta(seconds=10)
 # Below the 5 s after which uvicorn and Node close an idle connection, perhaps as we write to it.
 _IDLE_TIMEOUT = timedelta(seconds=4)
@@ -75,7 +76,7 @@ class Transport:
             if headers:
                 builder = builder.headers(headers)
             if content:
-                builder = builder.body_bytes(content)
+                builder = _with_body(builder, content)
             if self._streams:  # With no buffer, the first token is seen when it arrives.
                 builder = builder.streamed_read_buffer_limit(0)
             call = builder.build_streamed()
@@ -196,6 +197,16 @@ def load_httpx() -> Any:
     if sys.modules["httpx._main"] is None:
         del sys.modules["httpx._main"]
     return httpx
+
+
+def _with_body(builder: RequestBuilder, content: bytes) -> RequestBuilder:
+    """reqwest copies text but borrows bytes, and its thread must win the GIL to give them back."""
+    try:
+        if len(content) <= _LONGEST_COPIED:
+            return builder.body_text(content.decode())
+    except UnicodeDecodeError:
+        pass
+    return builder.body_bytes(content)
 
 
 @lru_cache(maxsize=64)

@@ -42,6 +42,25 @@ def test_a_body_that_never_ends_does_not_hold_up_its_answer(serve):
     answered.set()
 
 
+@pytest.mark.parametrize(
+    "body",
+    [b"plain", "\ufeffé\r\n😀\0".encode(), b"\xff\xfe", b"\xed\xa0\x80", "é".encode() * 40_000],
+    ids=["ascii", "utf-8", "binary", "surrogate", "long"],
+)
+def test_a_body_arrives_byte_for_byte_and_with_no_type_but_the_callers(serve, body):
+    server = serve(lambda call: Reply(""))
+    sender = transport.Transport(server.origin, {}, (), direct=True, streams=False)
+
+    async def send():
+        for headers in (None, {"content-type": "image/png"}):
+            await (await sender.send("POST", server.url, body, headers)).read()
+        await sender.aclose()
+
+    asyncio.run(send())
+    assert [call.body for call in server.calls] == [body, body]
+    assert [call.headers.get("content-type") for call in server.calls] == [None, "image/png"]
+
+
 @pytest.mark.parametrize(("at_once", "pauses"), [(8, False), (100, True)])
 def test_only_many_calls_in_flight_pause_to_gather_their_replies(
     serve, monkeypatch, at_once, pauses
