@@ -45,7 +45,10 @@ async def converse(
         if opening.tools:
             await _take_turn(target, suite, opening, followups, answers)
         else:
-            answers.append(await target.ask(opening))
+            answer = await target.ask(opening)
+            if not (user or case.turns or answer.asked) and answer.echo is None:
+                return Conversation(answer)
+            answers.append(answer)
         turn_start = 0
         while (user or case.turns) and (
             message := await _next_message(case, user, len(earlier) + 1, answers[-1])

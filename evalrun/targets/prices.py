@@ -56,7 +56,7 @@ class PriceList:
 
     async def priced(self, answer: Answer, model: str) -> Answer:
         """`answer` with its cost, unless the provider stated one or it cannot be known."""
-        if answer.cost is not None or answer.usage is None:
+        if answer.cost is not None or answer.usage is None or not (self._price or self._vendor):
             return replace(answer, rate=None) if answer.rate else answer
         # The server's name comes first: it resolves an alias or an Azure deployment.
         cost = await self.cost(answer.usage, answer.model or model, answer.rate)
