@@ -17,6 +17,7 @@ from evalrun.config.document.nodes import Map, Plain, Seq, bare, entries, locate
 from evalrun.config.document.parsing import stream_yaml
 from evalrun.config.document.schema import check_kinds, conform, definition, keys_of
 from evalrun.config.origin import Origin, Trust
+from evalrun.core.blocks import ahead
 from evalrun.core.errors import Place, UsageError, did_you_mean
 from evalrun.core.text import as_text
 
@@ -123,17 +124,17 @@ class CaseReader:
 
     def _from_data_set(self, path: Path, options: dict[str, Any]) -> Iterator[Entry]:
         origin = self._origin.beside(path, "row")
-        columns, doubtful = frozenset[str](), False
+        columns, doubtful = tuple[str, ...](), False
         labels: list[str] = []
         marks: dict[str, str] = {}
-        for row, place in datasets.read_rows(path, **options):
-            if row.keys() != columns:
-                columns = frozenset(row)
-                doubtful = any(map(_may_shape_a_case, columns - {"input"}))
+        for row, place in ahead(datasets.read_rows(path, **options)):
+            if tuple(row) != columns:
+                columns = tuple(row)
+                doubtful = any(map(_may_shape_a_case, row.keys() - {"input"}))
                 labels = [key for key in _LABELS if key in columns]
                 marks = {
                     column: mark
-                    for column in columns - self._wanted
+                    for column in row.keys() - self._wanted
                     if (mark := "_".join(column.lower().replace("-", " ").split())) in MARKS
                 }
             case: dict[str, Any] = {"vars": row}

@@ -17,7 +17,7 @@ from evalrun.core.errors import UsageError
 from evalrun.core.plan import Case
 
 _IN_MEMORY_BYTES = 1 << 20
-_AT_ONCE = 1 << 14  # Bytes.
+_AT_ONCE = 1 << 16  # Bytes.
 
 _decode = msgspec.json.Decoder(Case).decode_lines
 
@@ -36,7 +36,7 @@ class Spool(Sequence[Case]):
         data = encode_row(case)
         self._ends.append(self._ends[-1] + len(data))
         self._unwritten += data
-        if len(self._unwritten) > 4 * _AT_ONCE:
+        if len(self._unwritten) > _AT_ONCE:
             self._write()
 
     def _write(self) -> None:

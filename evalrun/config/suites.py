@@ -20,6 +20,7 @@ from evalrun.config.prompts import ANY_VARIABLE
 from evalrun.config.rows import CaseReader, Entry
 from evalrun.config.spool import Spool
 from evalrun.config.targets import TargetReader, family
+from evalrun.core.blocks import ahead
 from evalrun.core.calls import Tool
 from evalrun.core.codec import digest
 from evalrun.core.errors import Place
@@ -89,13 +90,8 @@ def read_suite(
     tags, ids = frozenset(selection.tags), frozenset(selection.cases)
     skipped: dict[str, str] = {}
     excluded = frozenset(selection.exclude_tags)
-    for case, entry, is_sound in _made(reader, maker, injector, mistakes):
+    for case in ahead(_checked(_made(reader, maker, injector, mistakes), fit, repeating, mistakes)):
         total += 1
-        if is_sound:
-            case = fit.check(case)
-            repeating.note(case, entry.later is not None)
-        elif mistakes.full:
-            break
         for answers in unclaimed:
             answers.pop(case.id, None)
         is_kept = True
@@ -175,6 +171,19 @@ def _made(
             for variant in injector.variants(case, entry, maker):
                 yield variant, entry, mistakes.count == known
                 position += 1
+
+
+def _checked(
+    made: Iterator[tuple[Case, Entry, bool]], fit: TargetFit, repeating: Repeats, mistakes: Mistakes
+) -> Iterator[Case]:
+    """All of a case's mistakes are found before the next is made, so their order is the file's."""
+    for case, entry, is_sound in made:
+        if is_sound:
+            case = fit.check(case)
+            repeating.note(case, entry.later is not None)
+        elif mistakes.full:
+            return
+        yield case
 
 
 def _original(case: Case) -> str:

@@ -17,7 +17,7 @@ _ROW_OVERHEAD = 100  # Bytes.
 
 
 class Batch:
-    """Append a row to one of its lists, then call `added`. Rows that cannot be written stay.
+    """Append rows to one of its lists, then call `added`. Rows that cannot be written stay.
 
     `with_each` runs in the transaction of every batch.
     """
@@ -35,11 +35,11 @@ class Batch:
         self._rows = self._bytes = 0
         self._failed = False
 
-    def added(self, size: int) -> None:
-        self._rows += 1
+    def added(self, size: int, rows: int = 1) -> None:
+        self._rows += rows
         self._bytes += size
         if self._rows < _ROWS and self._bytes < _BYTES:
-            if self._rows == 1:
+            if self._rows == rows:
                 self.on_pending()
         elif not self._failed:
             try:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+from evalrun.core.blocks import blocks
 from evalrun.core.calls import Answer
 from evalrun.core.codec import encode_row, well_formed
 from evalrun.core.errors import UsageError
@@ -56,35 +57,42 @@ class RunWriter:
     def add_cases(self, suite: str, cases: Iterable[tuple[CaseInfo, CaseInput]]) -> None:
         """Store the cases that the run does not have yet."""
         run, number, batch = self.stored.key, self.stored.suite_numbers[suite], self.batch
-        for info, asked in cases:
-            # Its other fields are names, which are never masked, and hashes are slow to search.
-            has_text = info.known_failure or info.classes or info.planted
-            head, body = encode_masked(info) if has_text else encode_row(info), encode_masked(asked)
-            batch.cases.append((run, number, info.position, well_formed(info.id), head, body))
-            batch.added(len(body))
+        for block in blocks(cases):
+            bodies = [encode_row(asked) for _, asked in block]
+            is_doubtful = may_hold_secret(together := b"\n".join(bodies))
+            for (info, asked), body in zip(block, bodies, strict=True):
+                if is_doubtful and may_hold_secret(body):
+                    body = encode_masked(asked)
+                # Its other fields are names, which are never masked, and hashes are slow to search.
+                has_text = info.known_failure or info.classes or info.planted
+                head = encode_masked(info) if has_text else encode_row(info)
+                batch.cases.append((run, number, info.position, well_formed(info.id), head, body))
+            batch.added(len(together), len(block))
         self.flush()
 
-    def add(self, result: Result) -> None:
-        stored, status = self.stored, result.status
-        body, outcome = encode_row(result), encode_row(result.outcome_fields())
-        if may_hold_secret(body):
-            body, outcome = encode_masked(result), encode_masked(result.outcome())
-        if not result.extra:
-            self.tally[status] += 1
-        self.batch.results.append(
-            (
-                stored.key,
-                stored.suite_numbers[result.suite],
-                result.position,
-                stored.target_numbers[result.target],
-                ~result.repeat if result.old else result.repeat,
-                1 if result.extra else 0,
-                status,
-                outcome,
-                body,
+    def add(self, *results: Result) -> None:
+        stored, rows, bodies = self.stored, self.batch.results, [*map(encode_row, results)]
+        is_doubtful = may_hold_secret(together := b"\n".join(bodies))
+        for result, body in zip(results, bodies, strict=True):
+            status, outcome = result.status, encode_row(result.outcome_fields())
+            if is_doubtful and may_hold_secret(body):
+                body, outcome = encode_masked(result), encode_masked(result.outcome())
+            if not result.extra:
+                self.tally[status] += 1
+            rows.append(
+                (
+                    stored.key,
+                    stored.suite_numbers[result.suite],
+                    result.position,
+                    stored.target_numbers[result.target],
+                    ~result.repeat if result.old else result.repeat,
+                    1 if result.extra else 0,
+                    status,
+                    outcome,
+                    body,
+                )
             )
-        )
-        self.batch.added(len(body))
+        self.batch.added(len(together), len(results))
 
     def reserve_space(self) -> None:
         """Before the first paid call, so that a disk that fills costs no answer."""
