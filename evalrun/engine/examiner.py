@@ -96,9 +96,12 @@ class Examiner:
 
     async def _examine_as_one_case(self, ask: Ask, target: str) -> Result:
         with workers.one_case():
-            return await self._examine(ask, target)
+            return await self.graded(ask, target, await self.answered(ask, target))
 
     async def _examine(self, ask: Ask, target: str) -> Result:
+        return await self.graded(ask, target, await self.answered(ask, target))
+
+    async def answered(self, ask: Ask, target: str) -> Conversation:
         case, request = ask.case, ask.request(self._run_id)
         if self._has_combos:
             request = replace(request, votes_on=checks.votes_on(case))
@@ -107,7 +110,7 @@ class Examiner:
         held = await converse(asked, ask.suite, case, request, user)
         if case.trim_reply and held.answer and target not in self._recorded:
             held = replace(held, answer=replace(held.answer, text=held.answer.text.strip()))
-        return await self._graded(ask, target, held)
+        return held
 
     def _user_for(self, ask: Ask, target: str, opening: Request) -> SimulatedUser | None:
         """Targets and versions that say the same hear the same, so it adds no noise to a pair."""
@@ -127,9 +130,9 @@ class Examiner:
         if not error and is_masked(old):
             error = "the stored answer held a secret, which was masked, so it cannot be regraded"
         held = Conversation(old.answer, old.transcript, old.earlier, error, user=old.user)
-        return await self._graded(ask, old.target, held)
+        return await self.graded(ask, old.target, held)
 
-    async def _graded(self, ask: Ask, target: str, held: Conversation) -> Result:
+    async def graded(self, ask: Ask, target: str, held: Conversation) -> Result:
         case = ask.case
         messages = held.transcript or case.messages
         if held.error or held.answer is None:
@@ -143,7 +146,9 @@ class Examiner:
             grade = await self._grade(
                 ask, case.checks, held.answer, messages, held.earlier, case.pass_score
             )
-        grade = grade if held.error or case.planted else _failed_if_endless(grade, held, ask)
+        may_be_endless = held.earlier or (held.answer and held.answer.finish_reason == "max_steps")
+        if may_be_endless and not (held.error or case.planted):
+            grade = _failed_if_endless(grade, held, ask)
         result = Result(
             suite=ask.suite.name,
             target=target,
@@ -230,8 +235,6 @@ def _is_lasting(held: Conversation, grade: checks.Grade, is_fixed: bool) -> bool
 
 def _failed_if_endless(grade: checks.Grade, held: Conversation, ask: Ask) -> checks.Grade:
     """An agent that never replies fails, though it breaks no check that forbids something."""
-    if not held.earlier and held.answer and held.answer.finish_reason != "max_steps":
-        return grade
     replies = (*(answer for _, answer in held.earlier), held.answer)
     turn = next((n for n, a in enumerate(replies, 1) if a and a.finish_reason == "max_steps"), 0)
     if not turn or any(map(_expects_max_steps, ask.case.checks)):

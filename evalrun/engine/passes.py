@@ -12,11 +12,13 @@ from msgspec.structs import replace
 from evalrun.core.calls import total_cost
 from evalrun.core.plan import Case, Suite
 from evalrun.core.results import SETTLED, CaseRow, Result, UserPart, share_of
+from evalrun.engine.backlog import Backlog
 from evalrun.engine.examiner import Ask, is_masked
 from evalrun.engine.session import Examine, Session
 from evalrun.store import StoredRun
 
 _FIRST_SAMPLE = 32
+_MANY_RESULTS = 500
 
 
 async def ask_all(session: Session) -> None:
@@ -30,7 +32,12 @@ async def ask_all(session: Session) -> None:
         if not shard or is_ours(case.position)
         for repeat in range(suite.repeats)
     )
-    await session.work_through(asks, _completing(session))
+    writer = session.writer
+    is_large = writer.stored.run.expected >= _MANY_RESULTS
+    if is_large and not (writer.resumed or session.plan.app.is_run):
+        await session.work_through(asks, Backlog(session).put)
+    else:
+        await session.work_through(asks, _completing(session))
 
 
 async def ask_until_settled(

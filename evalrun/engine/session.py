@@ -20,7 +20,7 @@ from evalrun.targets import Targets
 from evalrun.targets.pace import MOST, timing_of
 
 Job = TypeVar("Job")
-Examine = Callable[[Ask, str], Awaitable[Result]]
+Examine = Callable[[Ask, str], Awaitable[Result | None]]
 
 CANCELLED = "it was cancelled"
 _WRITE_AFTER = 0.005  # Seconds of answers that a hard kill can cost.
@@ -108,8 +108,9 @@ class Session:
                 result = await examine(ask, target)
             except Stopped:
                 continue
-            results.append(result)
-            self.keep(result)
+            if result is not None:
+                results.append(result)
+                self.keep(result)
         return results
 
     async def _put_at_once(
