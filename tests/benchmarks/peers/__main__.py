@@ -3,6 +3,7 @@
 Needs Linux, with git, GNU time, unshare, ip and (to install Node) micromamba.
 """
 
+import math
 import os
 import shutil
 import subprocess
@@ -94,7 +95,8 @@ def recorded_costs(scratch, runs):
             shutil.rmtree(folder / ".evalrun", ignore_errors=True)
             return cost_of(commands[name], cwd=folder, env={"PATH": os.environ["PATH"]})[0]
 
-        return in_turns(commands, run, runs)
+        # One runs twenty times as long, and would else be timed in the first turns alone.
+        return in_turns(commands, run, runs, enough=math.inf)
 
 
 def run_costs(names, workload, scratch, runs):
@@ -104,12 +106,12 @@ def run_costs(names, workload, scratch, runs):
         return in_turns(able, lambda name: measure(known[name], workload, scratch, port), runs)
 
 
-def in_turns(names, run, runs):
+def in_turns(names, run, runs, enough=ENOUGH):
     """The tools take turns, so that a change in the machine's load falls on all of them."""
     costs = {name: [] for name in names}
     for _ in range(runs):
         for name, so_far in costs.items():
-            if sum(cost.wall for cost in so_far) < ENOUGH:
+            if sum(cost.wall for cost in so_far) < enough:
                 so_far.append(run(name))
     return costs
 
