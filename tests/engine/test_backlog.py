@@ -9,6 +9,7 @@ import pytest
 
 import evalrun
 from evalrun.engine import passes
+from evalrun.engine.examiner import Examiner
 from evalrun.store import RunWriter
 from tests.support.evalfiles import counts, model, questions
 from tests.support.judging import likes_please
@@ -122,6 +123,24 @@ def test_every_answer_that_a_spent_budget_paid_for_is_a_result(project, serve):
     project.evalfile(questions(MANY, model(server, price={"input": 1e5, "output": 0})))
     assert project.run("check", "--budget", 300).code == 3  # Each call costs a dollar.
     assert 200 < len(server.calls) == len(project.json("results")) <= 300
+
+
+def test_a_bug_in_the_middle_of_a_block_keeps_the_results_before_it(project, monkeypatch):
+    graded = Examiner.graded
+
+    def broken(self, ask, target, held):
+        if ask.case.id == "q400":
+            raise ZeroDivisionError
+        return graded(self, ask, target, held)
+
+    monkeypatch.setattr(Examiner, "graded", broken)
+    project.evalfile(questions(MANY, "echo"))
+    with pytest.raises(ZeroDivisionError):
+        evalrun.run(project.folder)
+    assert project.json("list")[0]["status"] == "failed"
+    stored = {result["case"] for result in project.json("results")}
+    assert "q400" not in stored
+    assert len(stored & {f"q{n}" for n in range(400)}) == 400
 
 
 def test_a_key_in_one_case_of_a_block_is_masked_and_its_neighbours_are_not(project):
