@@ -5,8 +5,12 @@ Nothing tells beforehand how long a user's pattern takes, so it gets a moment on
 if it overruns, its full time in a thread.
 """
 
+import asyncio
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from time import thread_time
 from typing import TypeVar
 
 from evalrun.checks.records import Ungradable
@@ -15,6 +19,7 @@ from evalrun.core import threads
 PATTERN_SECONDS = 1.0
 CHECK_SECONDS = 10.0
 _ON_LOOP_SECONDS = 0.002
+_OWN_SHARE = 0.8
 
 _T = TypeVar("_T")
 
@@ -24,36 +29,47 @@ class PatternOverran(Exception):
 
 
 class _Thread(threading.local):
-    off_loop = False
+    seconds = 0.0  # That a pattern is given off the loop.
 
 
 _here = _Thread()
 
 
 def is_off_loop() -> bool:
-    return _here.off_loop
+    return bool(_here.seconds)
 
 
 def pattern_seconds() -> float:
-    return PATTERN_SECONDS if _here.off_loop else _ON_LOOP_SECONDS
+    return _here.seconds or _ON_LOOP_SECONDS
 
 
 def patiently(work: Callable[[], _T]) -> _T:
     """Do `work` in this thread with its full time. Raises Ungradable when a pattern overruns."""
-    _here.off_loop = True
+    _here.seconds = PATTERN_SECONDS
     try:
-        return work()
-    except PatternOverran:
-        raise Ungradable(
-            f"the pattern was stopped after {PATTERN_SECONDS:g}s; it backtracks too much"
-        ) from None
+        while True:
+            began = thread_time()
+            with suppress(PatternOverran):
+                return work()
+            if thread_time() - began > _OWN_SHARE * PATTERN_SECONDS:
+                raise Ungradable(
+                    f"the pattern was stopped after {PATTERN_SECONDS:g}s; it backtracks too much"
+                )
+            _here.seconds *= 2  # Its clock counts the CPU of all threads, and others took much.
     finally:
-        _here.off_loop = False
+        _here.seconds = 0.0
+
+
+@lru_cache(maxsize=16)
+def _turn(loop: asyncio.AbstractEventLoop) -> asyncio.Lock:
+    """One check at a time, as threads share the GIL and would use up each other's deadlines."""
+    return asyncio.Lock()
 
 
 async def off_loop(work: Callable[[], _T]) -> _T:
     try:
-        returned, raised = await threads.run(lambda: patiently(work), CHECK_SECONDS)
+        async with _turn(asyncio.get_running_loop()):
+            returned, raised = await threads.run(lambda: patiently(work), CHECK_SECONDS)
     except TimeoutError:
         raise Ungradable(f"the check was stopped after {CHECK_SECONDS:g}s") from None
     if raised:

@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import sys
+import time
 
 import pytest
 from hypothesis import given
@@ -181,6 +182,19 @@ def test_a_runaway_pattern_is_an_error_while_other_cases_go_on(runaway, monkeypa
     was_done, quick, slow = asyncio.run(race())
     assert (was_done, quick.status, slow.status) == (False, "pass", "error")
     assert "stopped after 0.2s" in slow.error
+
+
+def test_a_slow_pattern_has_its_whole_time_however_many_cases_run_beside_it(monkeypatch):
+    slow, answer = [spec({"not": {"regex": "^(a|aa)+$"}})], subject("a" * 25 + "!")
+
+    async def statuses(count):
+        grades = await asyncio.gather(*(checks.grade(slow, answer, {}) for _ in range(count)))
+        return {each.status for each in grades}
+
+    began = time.process_time()
+    assert asyncio.run(statuses(1)) == {"pass"}
+    monkeypatch.setattr(deadline, "PATTERN_SECONDS", 6 * (time.process_time() - began))
+    assert asyncio.run(statuses(64)) == {"pass"}
 
 
 @pytest.mark.parametrize(
