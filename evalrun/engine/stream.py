@@ -14,6 +14,7 @@ Job = TypeVar("Job")
 
 # Work that never waits, such as recorded answers, must still let timers and signals in.
 _LONGEST_TURN = 0.02
+_TURN_BESIDE_CALLS = 0.002  # A reply that waits for the loop has that in its latency.
 # So many workers may queue for few slots, which are then taken again while answers are graded.
 # For many slots, a queue only costs time and memory.
 _FEW = 16
@@ -31,11 +32,28 @@ async def drain(
 ) -> None:
     """Do every job, with enough under way to leave no slot idle, up to the targets' `width`."""
     pending = iter(jobs)
-    hired, busy, rested = 0, 0, time.monotonic()
-    exhausted = asyncio.get_running_loop().create_future()
+    hired = busy = 0
+    turn_ends: float | None = None
+    loop = asyncio.get_running_loop()
+    exhausted = loop.create_future()
+
+    def is_turn_over() -> bool:
+        """All workers share one turn of the loop. A turn each would be many times as long."""
+        nonlocal turn_ends
+        if turn_ends is not None:
+            return time.monotonic() > turn_ends
+        turn_ends = time.monotonic() + (_TURN_BESIDE_CALLS if targets.in_flight else _LONGEST_TURN)
+        loop.call_soon(begin_turn)
+        return False
+
+    def begin_turn() -> None:
+        nonlocal turn_ends
+        turn_ends = None
 
     async def worker() -> None:
-        nonlocal busy, rested
+        nonlocal busy
+        while is_turn_over():
+            await asyncio.sleep(0)
         for job in pending:
             busy += 1
             try:
@@ -46,8 +64,7 @@ async def drain(
             busy -= 1
             if busy + targets.idle > hired:
                 hire()
-            if (now := time.monotonic()) - rested > _LONGEST_TURN:
-                rested = now
+            while is_turn_over():
                 await asyncio.sleep(0)
         if not exhausted.done():
             exhausted.set_result(None)

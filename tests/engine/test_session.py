@@ -2,6 +2,8 @@
 
 import asyncio
 from collections import Counter
+from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
@@ -30,10 +32,34 @@ def counts(monkeypatch):
 
 
 def test_cases_that_only_call_one_model_never_queue_for_a_slot(project, serve, counts, monkeypatch):
-    monkeypatch.setattr(stream, "_LONGEST_TURN", 0)  # Each worker rests, and its slot stands idle.
+    monkeypatch.setattr(stream, "_TURN_BESIDE_CALLS", 0)  # Workers rest, and slots stand idle.
     project.evalfile(questions(300, served(serve())))
     assert evalrun.run(project.folder, concurrency=32).scores[0].passed == 300
     assert max(counts) == 32
+
+
+@pytest.mark.parametrize(("in_flight", "most"), [(0, 22), (1, 4)])
+def test_work_that_never_waits_keeps_no_reply_waiting_for_every_worker(
+    monkeypatch, in_flight, most
+):
+    """Recorded and cached answers would else add to the latency of the calls beside them."""
+    done, seen = [], []
+    clock = SimpleNamespace(monotonic=lambda: len(done) / 1000)  # A job takes a millisecond.
+    monkeypatch.setattr(stream, "time", clock)
+    targets = SimpleNamespace(idle=256, width=256, in_flight=in_flight)
+
+    async def work(job):
+        done.append(job)
+
+    async def run():
+        draining = asyncio.create_task(stream.drain(range(3000), work, targets, lambda _: False))
+        while not draining.done():
+            seen.append(len(done))
+            await asyncio.sleep(0)
+
+    asyncio.run(run())
+    assert done == list(range(3000))
+    assert max(after - before for before, after in pairwise(seen)) <= most
 
 
 def test_a_matrix_keeps_every_slot_busy_without_starting_all_its_cases(project, serve, counts):
