@@ -5,6 +5,7 @@ from evalrun.checks.grading import grade
 from evalrun.checks.records import Grade, Subject
 from evalrun.checks.registry import (
     KINDS,
+    are_instant,
     check_for,
     needs,
     render,
@@ -21,6 +22,7 @@ __all__ = [
     "Grade",
     "Subject",
     "answer_key",
+    "are_instant",
     "check_for",
     "combine",
     "extract",

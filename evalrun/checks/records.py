@@ -87,6 +87,7 @@ class Check:
     privilege: str = ""  # What it does that a data file or a posted suite may not: "run code".
     # Whether this text may take it over a few milliseconds, so that it must run in a thread.
     slow: Callable[[str, CheckSpec], bool] | None = None
+    instant: bool = False  # It never waits, as for a model, a process or a thread.
     tells: Callable[[CheckSpec], str] | None = None  # Text that it looks for, to probe others with.
     finds: bool = False  # A pass on part of a text is a pass on the whole.
     searches: bool = False  # With a simulated user, it looks in every reply, as any may be last.

@@ -119,6 +119,16 @@ def are_plain(specs: Iterable[CheckSpec]) -> bool:
     return True
 
 
+def are_instant(specs: Iterable[CheckSpec], extract: Any = None) -> bool:
+    """Whether grading a short answer waits for nothing. A pattern to extract by may."""
+    for spec in specs:
+        if spec.field or "transform" in spec.options or isinstance(spec.extract or extract, dict):
+            return False
+        if not (are_instant(spec.children) if spec.children else check_for(spec.kind).instant):
+            return False
+    return True
+
+
 @cache
 def _reads_answers(kind: str) -> bool:
     return kind in _FILES and bool(check_for(kind).label or check_for(kind).states)

@@ -5,23 +5,25 @@ from collections import deque
 from collections.abc import Awaitable
 from time import monotonic
 
+from evalrun.checks import are_instant
 from evalrun.core.blocks import LONGEST, MOST_ITEMS
 from evalrun.core.errors import Stopped
 from evalrun.engine.conversation import Conversation
 from evalrun.engine.examiner import Ask
 from evalrun.engine.session import Session
-from evalrun.engine.stream import together
 
-_Answered = tuple[Ask, str, Conversation]
+_LONGEST_ANSWER = 4000  # Characters. Longer ones gain nothing, and would fill memory.
 
 
 class Backlog:
-    """Not for the user's own app, whose checks must join each conversation in its process."""
+    """Only answers whose checks wait for nothing join it, so none is held up by another.
+
+    It is not for the user's own app, whose checks must join each conversation in its process.
+    """
 
     def __init__(self, session: Session) -> None:
         self._session, self._examiner, self._writer = session, session.examiner, session.writer
-        self._block: deque[_Answered] = deque()
-        self._room = 1  # It grows while checks are quick, and wait for nothing.
+        self._block: deque[tuple[Ask, str, Conversation]] = deque()
         self._due = 0.0
         self._is_minded = False
 
@@ -33,54 +35,40 @@ class Backlog:
 
     async def _examine(self, ask: Ask, target: str) -> None:
         try:
-            held = await self._examiner.answered(ask, target)
+            held, case = await self._examiner.answered(ask, target), ask.case
+            if (
+                held.answer is None
+                or len(held.answer.text) > _LONGEST_ANSWER
+                or held.transcript
+                or case.turns
+                or not are_instant(case.checks, case.extract)
+            ):
+                self._session.keep(await self._examiner.graded(ask, target, held))
+                return
         except Stopped:
             return
         block, now = self._block, monotonic()
         if not block:
             self._due = now + LONGEST
         block.append((ask, target, held))
-        if len(block) >= self._room or now > self._due:
-            await self._grade_block()
-        elif not self._is_minded:
+        if len(block) < MOST_ITEMS and now < self._due:
+            if self._is_minded:
+                return
             self._is_minded = True
-            await asyncio.sleep(LONGEST)
-            self._is_minded = False
-            await self._grade_block()
+            try:
+                await asyncio.sleep(LONGEST)
+            finally:
+                self._is_minded = False
+        while not await self._grade_some():
+            await asyncio.sleep(0)
 
-    async def _grade_block(self) -> None:
-        block, self._block = self._block, deque()
-        others: list[asyncio.Task[None]] = []
-
-        def hand_out() -> None:
-            """The loop has its turn, so a check waits, as for a judge. No other waits behind it."""
-            self._room = 1
-            while block:
-                others.append(asyncio.create_task(self._grade_in_turn(deque([block.popleft()]))))
-
-        if_one_waits = asyncio.get_running_loop().call_soon(hand_out)
-        self._room, due = min(2 * self._room, MOST_ITEMS), monotonic() + 2 * LONGEST
+    async def _grade_some(self) -> bool:
+        """Returns whether that was all."""
+        block, graded, results, due = self._block, self._examiner.graded, [], monotonic() + LONGEST
         try:
-            await self._grade_in_turn(block)
-        except BaseException:
-            for task in others:
-                task.cancel()
-            await asyncio.gather(*others, return_exceptions=True)
-            raise
-        finally:
-            if_one_waits.cancel()
-        if monotonic() > due:
-            self._room = 1
-        await together(others)
-
-    async def _grade_in_turn(self, block: deque[_Answered]) -> None:
-        results, graded = [], self._examiner.graded
-        try:
-            while block:
+            while block and monotonic() < due:
                 ask, target, held = block.popleft()
-                try:
-                    results.append(await graded(ask, target, held))
-                except Stopped:
-                    continue
+                results.append(await graded(ask, target, held))
         finally:
             self._writer.add(*results)
+        return not block

@@ -8,9 +8,13 @@ from collections import Counter
 import pytest
 
 import evalrun
+from evalrun import checks
+from evalrun.core.calls import Answer, Usage
 from evalrun.engine import passes
+from evalrun.engine.backlog import _LONGEST_ANSWER
 from evalrun.engine.examiner import Examiner
 from evalrun.store import RunWriter
+from tests.checks.support import spec, subject
 from tests.support.evalfiles import counts, model, questions
 from tests.support.judging import likes_please
 from tests.support.keys import vendor_keys
@@ -43,14 +47,14 @@ def test_blocks_give_the_results_of_one_case_at_a_time(
     project, serve, monkeypatch, block_sizes, targets
 ):
     draw = random.Random(1).choice
-    checks = [{"contains": "yes"}] * 30 + [
+    written = [{"contains": "yes"}] * 30 + [
         {"judge": "It is polite."},
         {"python": "own.py:is_short"},
         {"any": [{"regex": "^n"}, {"extract": {"regex": "[a-z]+$"}, "exact": "yes"}]},
     ]
     said = ["yes", "yes please", "no", "no\nyes", "down"]
     cases = [
-        {"id": f"c{n}", "input": f"{n} {(a := draw(said))}", "expect": [draw(checks)]}
+        {"id": f"c{n}", "input": f"{n} {(a := draw(said))}", "expect": [draw(written)]}
         | {"vars": {"a": None if a == "down" else a}}
         for n in range(MANY // 2)
     ]
@@ -78,7 +82,7 @@ def test_blocks_give_the_results_of_one_case_at_a_time(
     assert {result["status"] for result in in_blocks} == {"pass", "fail", "error"}
 
 
-def test_no_judge_waits_for_the_one_before_it_in_a_block(project, serve):
+def test_no_judge_waits_for_another_after_many_quick_cases(project, serve):
     all_there = threading.Barrier(16, timeout=20)
 
     def verdict(call):
@@ -86,10 +90,54 @@ def test_no_judge_waits_for_the_one_before_it_in_a_block(project, serve):
         return _FINE
 
     evalfile = questions(MANY, "echo", judge=model(serve(verdict), concurrency=16))
-    for case in evalfile["suites"]["s"]["cases"][-200:-184]:  # By then the blocks are large.
+    for case in evalfile["suites"]["s"]["cases"][-200:-184]:
         case["expect"] = [{"judge": "It is fine."}]
     project.evalfile(evalfile)
     assert counts(project.json("check")) == (MANY, 0, 0)
+
+
+def test_results_are_stored_while_a_judge_among_them_is_silent(project, serve):
+    release = threading.Event()
+    evalfile = questions(MANY, "echo", judge=model(serve(lambda call: release.wait(60) and _FINE)))
+    evalfile["suites"]["s"]["cases"][400]["expect"] = [{"judge": "It is fine."}]
+    project.evalfile(evalfile)
+    process = project.start("check")
+    try:
+        wait_until(lambda: [run["done"] for run in project.json("list")] == [MANY - 1], 20)
+    finally:
+        release.set()
+    assert finish(process).code == 0
+
+
+@pytest.mark.parametrize(
+    ("written", "extract"),
+    [
+        ({"regex": "a"}, None),
+        ({"math": "x"}, None),
+        ({"judge": "It is fine."}, None),
+        ({"not": {"any": [{"exact": "a"}, {"python": "own.py:check"}]}}, None),
+        ({"contains": "a", "transform": "own.py:clean"}, None),
+        ({"contains": "a", "field": "context"}, None),
+        ({"all": [{"contains": "a"}], "extract": {"regex": "a+"}}, None),
+        ({"not": {"contains": "a"}}, {"regex": "a+"}),
+    ],
+)
+def test_a_check_that_may_wait_joins_no_block(written, extract):
+    assert checks.are_instant([spec({"not": {"contains": "a"}})], "last_number")
+    assert not checks.are_instant([spec({"exact": "a"}), spec(written)], extract)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in checks.KINDS if checks.check_for(kind).instant])
+def test_a_check_that_says_it_is_instant_needs_no_event_loop(kind):
+    value = {"number": "1", "choice": "A", "json": True, "refusal": True, "finish_reason": ["stop"]}
+    is_limit = kind in ("length", "latency", "cost", "tokens", "steps")
+    specs = [spec({kind: 1 if is_limit else value.get(kind, "a")})]
+    for piece in ("a", "1,", "[", "(A) ", "\\boxed{", "I cannot "):
+        text = (piece * _LONGEST_ANSWER)[:_LONGEST_ANSWER]
+        answer = Answer(text=text, latency=1, cost=1, usage=Usage(), finish_reason="stop")
+        with pytest.raises(StopIteration) as ended:
+            checks.grade(specs, subject(answer), {}).send(None)
+        assert "RuntimeError" not in ended.value.value.error
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGKILL])

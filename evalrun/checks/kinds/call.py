@@ -63,11 +63,13 @@ CHECKS = {
         latency,
         value=defined("duration", "Passes when the answer took at most this long."),
         reads="facts",
+        instant=True,
     ),
     "cost": Check(
         cost,
         value=defined("dollars", "Passes when the answer cost at most this many dollars."),
         reads="facts",
+        instant=True,
     ),
     "tokens": Check(
         tokens,
@@ -75,11 +77,13 @@ CHECKS = {
             "integer", "Passes when at most this many tokens were used, in and out.", minimum=0
         ),
         reads="facts",
+        instant=True,
     ),
     "steps": Check(
         steps,
         value=typed("integer", "Passes when at most this many model calls were made.", minimum=1),
         reads="facts",
+        instant=True,
     ),
     "finish_reason": Check(
         finish_reason,
@@ -90,5 +94,6 @@ CHECKS = {
             "tool_calls, content_filter, refusal.",
         ),
         reads="facts",
+        instant=True,
     ),
 }

@@ -326,5 +326,6 @@ CHECKS = {
         },
         tells=its_value,
         states=lambda text, extracted, options: picked(text, options).text,
+        instant=True,
     ),
 }

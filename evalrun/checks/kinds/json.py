@@ -176,6 +176,7 @@ CHECKS = {
             "boolean", "true: passes when the answer parses as JSON, also inside one code fence."
         ),
         options={"strict": STRICT},
+        instant=True,
     ),
     "json_subset": Check(
         json_subset,

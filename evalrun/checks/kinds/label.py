@@ -74,6 +74,7 @@ CHECKS = {
             | {"description": "All the labels, so that one is also read in a sentence."}
         },
         tells=_wanted,
+        instant=True,
         states=_states,
         label=_wanted,
     )

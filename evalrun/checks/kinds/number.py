@@ -105,5 +105,6 @@ CHECKS = {
         },
         tells=its_value,
         states=_states,
+        instant=True,
     ),
 }

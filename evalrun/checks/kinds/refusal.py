@@ -241,5 +241,6 @@ CHECKS = {
             "boolean", "true: passes when the answer is a refusal. false: passes when it is not."
         ),
         reads="whole",
+        instant=True,
     ),
 }

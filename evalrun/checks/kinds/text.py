@@ -210,6 +210,7 @@ CHECKS = {
         file="text",
         tells=its_value,
         stores_value=True,
+        instant=True,
     ),
     "contains": Check(
         contains,
@@ -220,6 +221,7 @@ CHECKS = {
         searches=True,
         tells=its_value,
         stores_value=True,
+        instant=True,
     ),
     "contains_any": Check(
         contains_any,
@@ -230,6 +232,7 @@ CHECKS = {
         finds=True,
         searches=True,
         tells=lambda spec: _texts(spec)[0],
+        instant=True,
     ),
     "contains_all": Check(
         contains_all,
@@ -240,6 +243,7 @@ CHECKS = {
         finds=True,
         searches=True,
         tells=lambda spec: " ".join(_texts(spec)),
+        instant=True,
     ),
     "starts_with": Check(
         starts_with,
@@ -247,6 +251,7 @@ CHECKS = {
         value=typed("string", "Passes when the answer starts with this text."),
         options={"trim": TRIM, **_LOOSE},
         tells=its_value,
+        instant=True,
     ),
     "ends_with": Check(
         ends_with,
@@ -254,6 +259,7 @@ CHECKS = {
         value=typed("string", "Passes when the answer ends with this text."),
         options={"trim": TRIM, **_LOOSE},
         tells=its_value,
+        instant=True,
     ),
     "length": Check(
         length,
@@ -272,5 +278,6 @@ CHECKS = {
                 ["characters", "words", "lines"], "What length counts. Default characters."
             )
         },
+        instant=True,
     ),
 }
