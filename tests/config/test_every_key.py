@@ -10,6 +10,7 @@ To add a key, give it one line in KEYS or OPTIONS; for a check, one in CHECKS.
 
 import asyncio
 import json
+import shutil
 import sqlite3
 import sys
 import time
@@ -532,9 +533,9 @@ def test_two_runs_of_one_project_look_the_same(bench):
 @pytest.mark.parametrize(
     ("level", "key"), [(level, key) for level in LEVELS for key in LEVELS[level]["properties"]]
 )
-def test_a_key_takes_effect_or_is_refused(bench, level, key, request):
-    if key == "sandbox":
-        request.getfixturevalue("sandboxed")
+def test_a_key_takes_effect_or_is_refused(bench, level, key):
+    if key == "sandbox" and not shutil.which("bwrap"):
+        pytest.skip("bubblewrap is not installed")
     probe = KEYS[level].get(key)
     assert probe, f'say what {key} does: add "{key}": Try(VALUE) to KEYS["{level}"] in this file'
     run = isinstance(probe, Try)
