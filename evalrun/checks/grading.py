@@ -83,7 +83,7 @@ async def all_to_the_end(calls: Iterable[Awaitable[_T]]) -> list[_T]:
 
 def _free(spec: CheckSpec, scope: _Scope) -> Awaitable[CheckResult]:
     """The result with every paid check left "skipped"."""
-    scope = scope.inside(spec) if spec.field or spec.extract else scope
+    scope = scope.inside(spec)
     check = check_for(spec.kind)
     if check.run is None:
         return _free_group(spec, scope)

@@ -45,10 +45,7 @@ async def converse(
         if opening.tools:
             await _take_turn(target, suite, opening, followups, answers)
         else:
-            answer = await target.ask(opening)
-            if not (user or case.turns or answer.asked) and answer.echo is None:
-                return Conversation(answer)
-            answers.append(answer)
+            answers.append(await target.ask(opening))
         turn_start = 0
         while (user or case.turns) and (
             message := await _next_message(case, user, len(earlier) + 1, answers[-1])

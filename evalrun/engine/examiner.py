@@ -96,7 +96,7 @@ class Examiner:
 
     async def _examine_as_one_case(self, ask: Ask, target: str) -> Result:
         with workers.one_case():
-            return await self.graded(ask, target, await self.answered(ask, target))
+            return await self._examine(ask, target)
 
     async def _examine(self, ask: Ask, target: str) -> Result:
         return await self.graded(ask, target, await self.answered(ask, target))
@@ -146,9 +146,7 @@ class Examiner:
             grade = await self._grade(
                 ask, case.checks, held.answer, messages, held.earlier, case.pass_score
             )
-        may_be_endless = held.earlier or (held.answer and held.answer.finish_reason == "max_steps")
-        if may_be_endless and not (held.error or case.planted):
-            grade = _failed_if_endless(grade, held, ask)
+        grade = grade if held.error or case.planted else _failed_if_endless(grade, held, ask)
         result = Result(
             suite=ask.suite.name,
             target=target,
@@ -235,6 +233,8 @@ def _is_lasting(held: Conversation, grade: checks.Grade, is_fixed: bool) -> bool
 
 def _failed_if_endless(grade: checks.Grade, held: Conversation, ask: Ask) -> checks.Grade:
     """An agent that never replies fails, though it breaks no check that forbids something."""
+    if not held.earlier and held.answer and held.answer.finish_reason != "max_steps":
+        return grade
     replies = (*(answer for _, answer in held.earlier), held.answer)
     turn = next((n for n, a in enumerate(replies, 1) if a and a.finish_reason == "max_steps"), 0)
     if not turn or any(map(_expects_max_steps, ask.case.checks)):
