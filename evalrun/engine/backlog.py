@@ -7,7 +7,7 @@ from time import monotonic
 
 from evalrun.checks import are_instant
 from evalrun.core.blocks import LONGEST, MOST_ITEMS
-from evalrun.core.errors import Stopped
+from evalrun.core.results import Result
 from evalrun.engine.conversation import Conversation
 from evalrun.engine.examiner import Ask
 from evalrun.engine.session import Session
@@ -29,31 +29,26 @@ class Backlog:
 
     def put(self, ask: Ask) -> Awaitable[object]:
         """Put it to its suite's targets. Once every such job has ended, all results are stored."""
-        if len(targets := ask.suite.targets) == 1:
-            return self._examine(ask, targets[0])
-        return self._session.put(ask, targets, self._examine)
+        return self._session.put(ask, ask.suite.targets, self._examine)
 
-    async def _examine(self, ask: Ask, target: str) -> None:
-        try:
-            held, case = await self._examiner.answered(ask, target), ask.case
-            if (
-                held.answer is None
-                or len(held.answer.text) > _LONGEST_ANSWER
-                or held.transcript
-                or case.turns
-                or not are_instant(case.checks, case.extract)
-            ):
-                self._session.keep(await self._examiner.graded(ask, target, held))
-                return
-        except Stopped:
-            return
+    async def _examine(self, ask: Ask, target: str) -> Result | None:
+        """None if the answer joins the block, which stores its own results."""
+        held, case = await self._examiner.answered(ask, target), ask.case
+        if (
+            held.answer is None
+            or len(held.answer.text) > _LONGEST_ANSWER
+            or held.transcript
+            or case.turns
+            or not are_instant(case.checks, case.extract)
+        ):
+            return await self._examiner.graded(ask, target, held)
         block, now = self._block, monotonic()
         if not block:
             self._due = now + LONGEST
         block.append((ask, target, held))
         if len(block) < MOST_ITEMS and now < self._due:
             if self._is_minded:
-                return
+                return None
             self._is_minded = True
             try:
                 await asyncio.sleep(LONGEST)
@@ -61,6 +56,7 @@ class Backlog:
                 self._is_minded = False
         while not await self._grade_some():
             await asyncio.sleep(0)
+        return None
 
     async def _grade_some(self) -> bool:
         """Returns whether that was all."""
