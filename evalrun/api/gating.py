@@ -20,6 +20,7 @@ from evalrun.core.results import RunRows
 from evalrun.engine import passes
 from evalrun.engine.describing import unchanged_part
 from evalrun.engine.evidence import buy_evidence
+from evalrun.engine.following import following
 from evalrun.engine.session import Observer, Session, Unobserved
 from evalrun.gates import baselines
 from evalrun.gates.pairing import OtherSide
@@ -63,19 +64,26 @@ async def check(
                 started.discard()
             raise
         settled: tuple[Gate, ...] = ()
+        begun: list[Assessment] = []
         assessed: list[Assessment] = []
 
+        def assessment() -> Assessment:
+            return Assessment(started.stored.run, plan.thresholds, other, settled)
+
         def wanted() -> Iterator[Want]:
-            assessed[:] = [Assessment(started.stored, plan.thresholds, other, settled)]
+            # Extra asks change rows that were read, so each later round reads all anew.
+            assessed[:] = [(begun.pop() if begun else assessment()).read(started.stored)]
             return assessed[0].gates.wanted()
 
         async with started.under_way(observer) as session:
             if early_stop and not started.run.shard:
                 settled = await _ask_until_settled(started, session, other)
             else:
-                await passes.ask_all(session)
+                begun.append(assessment())
+                with following(session, started.stored, begun[0]):
+                    await passes.ask_all(session)
             await buy_evidence(session, wanted)
-        report = replace(assessed[0].report(), run=started.stored.run)
+        report = assessed[0].report(started.stored)
         compared.close()  # It may yet refuse the comparison, and then no verdict is kept.
         started.conclude(report, gated=True)
     return report, workspace.store.get(report.run.id)

@@ -377,8 +377,13 @@ class RunRows(Protocol):
     @property
     def run(self) -> Run: ...
 
-    def rows(self, suite: str, target: str, *, by_id: bool = False) -> Iterator[CaseRow]:
-        """A row for each selected case, answered or not: in case order, or sorted by id."""
+    def rows(
+        self, suite: str, target: str, *, by_id: bool = False, start: int = 0
+    ) -> Iterator[CaseRow]:
+        """A row for each selected case, answered or not: in case order, or sorted by id.
+
+        Cases whose position is before `start` are left out.
+        """
 
     def result(self, suite: str, target: str, position: int, repeat: int = 0) -> Result | None: ...
 

@@ -58,6 +58,7 @@ class Session:
         self.examiner = Examiner(plan, targets, writer.stored.run.id)
         self.settled = False  # Whether an early stop is what stopped it.
         self.before_first_result: Callable[[], None] | None = None
+        self.after_write: Callable[[], None] | None = None
         self._observer = observer
         self._extra_asks = self._planned = 0
         self._free = {name for name, spec in plan.targets.items() if spec.deterministic}
@@ -182,6 +183,8 @@ class Session:
             self._tell_progress()
             try:
                 self.writer.flush()
+                if self.after_write:
+                    self.after_write()
             except StoreError as error:
                 self._fail(error)
                 return

@@ -1,7 +1,7 @@
 """Making baselines from runs, and reading one as if it were a run."""
 
 from collections.abc import Callable, Collection, Iterator
-from itertools import chain
+from itertools import chain, islice
 from math import comb
 from typing import NamedTuple
 
@@ -173,10 +173,12 @@ class BaselineRows:
             targets=tuple(TargetInfo(name=name, provider="") for name in targets),
         )
 
-    def rows(self, suite: str, target: str, *, by_id: bool = False) -> Iterator[CaseRow]:
+    def rows(
+        self, suite: str, target: str, *, by_id: bool = False, start: int = 0
+    ) -> Iterator[CaseRow]:
         """Always sorted by id, as a baseline keeps no other order."""
         cases = self._cases.get((suite, target), {})
-        for position, (case_id, case) in enumerate(cases.items()):
+        for position, (case_id, case) in islice(enumerate(cases.items()), start, None):
             outcomes = (_PASSED,) * case.passed + (_FAILED,) * (case.asked - case.passed)
             info = CaseInfo(case_id, position, case.input_hash, case.grading_hash)
             yield CaseRow(suite, target, info, case.asked or 1, outcomes or (_ERRORED,))

@@ -14,7 +14,7 @@ from evalrun.analysis.selecting import applying, is_filtered, suites_and_targets
 from evalrun.core.baselines import Baseline
 from evalrun.core.errors import Mistake, UsageError
 from evalrun.core.plan import OldVersion, Threshold
-from evalrun.core.results import Run, RunRows
+from evalrun.core.results import CaseRow, Run, RunRows
 from evalrun.core.text import plural, some
 from evalrun.gates import changes
 from evalrun.gates.pairing import OtherSide, pair_up
@@ -219,32 +219,46 @@ class Assessment:
 
     def __init__(
         self,
-        rows: RunRows,
+        run: Run,
         thresholds: Sequence[Threshold],
         other: OtherSide | None,
         settled: Sequence[Gate] = (),
     ) -> None:
-        self._rows, self._other, self._settled = rows, other, settled
-        self.gates = Gates(rows.run, thresholds, other)
-        self._scorers = scorers(rows.run)
-        self._changes: dict[tuple[str, str], changes.Changes] = {}
-        for key, scorer in self._scorers.items():
-            gates = self.gates.suites[key]
-            changed = gates.pairing and changes.Changes(gates, gates.pairing)
-            for row in rows.rows(*key):
-                counts, score = counted(row)
-                gates.add(row, counts, score)
-                if changed:
-                    changed.add(row)
-                if settled and not row.outcomes:
-                    scorer.not_asked += 1
-                else:
-                    scorer.add(row, counts, score)
-            if changed:
-                self._changes[key] = changed
-        self.gates.validate()
+        self._other, self._settled = other, settled
+        self.gates = Gates(run, thresholds, other)
+        self._scorers = scorers(run)
+        self._changes = {
+            key: changes.Changes(gates, gates.pairing)
+            for key, gates in self.gates.suites.items()
+            if gates.pairing
+        }
+        # For each suite and target, the position from which its rows are still to be read.
+        self.unread = dict.fromkeys(self._scorers, 0)
 
-    def report(self) -> Report:
+    def add(self, key: tuple[str, str], rows: Iterable[CaseRow]) -> None:
+        """The next rows of one suite and target."""
+        gates, scorer, changed = self.gates.suites[key], self._scorers[key], self._changes.get(key)
+        row = None
+        for row in rows:
+            counts, score = counted(row)
+            gates.add(row, counts, score)
+            if changed:
+                changed.add(row)
+            if self._settled and not row.outcomes:
+                scorer.not_asked += 1
+            else:
+                scorer.add(row, counts, score)
+        if row:
+            self.unread[key] = row.case.position + 1
+
+    def read(self, rows: RunRows) -> "Assessment":
+        """All that are not added yet. Raises UsageError if the run cannot be judged."""
+        for key, start in self.unread.items():
+            self.add(key, rows.rows(*key, start=start))
+        self.gates.validate()
+        return self
+
+    def report(self, rows: RunRows) -> Report:
         scores = tuple(scorer.score() for scorer in self._scorers.values())
         partial = any(score.missing or score.not_asked for score in scores)
         early = {_identity(gate): gate for gate in self._settled if partial}
@@ -256,31 +270,31 @@ class Assessment:
         worst_first: tuple[Verdict, ...] = ("fail", "undecided")
         other = self._other
         return Report(
-            run=self._rows.run,
+            run=rows.run,
             verdict=next((each for each in worst_first if each in statuses), "pass"),
             scores=scores,
             gates=judged,
-            changes=tuple(self._all_changes(judged)),
-            sweeps=sweeps(self._rows),
+            changes=tuple(self._all_changes(rows, judged)),
+            sweeps=sweeps(rows),
             baseline=other.source if other else "",
             against=isinstance(other, OldVersion),
         )
 
-    def _all_changes(self, judged: Sequence[Gate]) -> Iterator[BaselineChanges]:
+    def _all_changes(self, rows: RunRows, judged: Sequence[Gate]) -> Iterator[BaselineChanges]:
         by_key: dict[tuple[str, str], list[Gate]] = {key: [] for key in self._changes}
         for gate in judged:
             by_key.get((gate.suite, gate.target), []).append(gate)
         for key, changed in self._changes.items():
-            yield changed.changes(self._rows, by_key[key], self.gates.alpha)
+            yield changed.changes(rows, by_key[key], self.gates.alpha)
         if isinstance(self._other, Baseline):
             used = {(g.suite, g.pairing.target) for g in self.gates.suites.values() if g.pairing}
-            for key in changes.vanished(self._rows, self._other, used):
+            for key in changes.vanished(rows, self._other, used):
                 yield changes.all_removed(*key, self._other.cases[key])
         elif self._other:
             ran = {suite for suite, _ in self._changes}
             for suite, cases in self._other.removed.items():
-                if cases and suite not in ran and not is_filtered(self._rows.run):
-                    yield changes.all_removed(suite, self._rows.run.targets[0].name, cases)
+                if cases and suite not in ran and not is_filtered(rows.run):
+                    yield changes.all_removed(suite, rows.run.targets[0].name, cases)
 
 
 def evaluate(
@@ -291,7 +305,7 @@ def evaluate(
     settled: Sequence[Gate] = (),
 ) -> Report:
     """Scores, gates and the verdict. Raises UsageError if the run cannot be judged."""
-    return Assessment(rows, thresholds, other, settled).report()
+    return Assessment(rows.run, thresholds, other, settled).read(rows).report(rows)
 
 
 def _identity(gate: Gate) -> tuple[object, ...]:

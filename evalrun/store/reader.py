@@ -65,9 +65,12 @@ class StoredRun:
         if target is not None:
             self._target(target)
 
-    def rows(self, suite: str, target: str, *, by_id: bool = False) -> Iterator[CaseRow]:
+    def rows(
+        self, suite: str, target: str, *, by_id: bool = False, start: int = 0
+    ) -> Iterator[CaseRow]:
         """A row for each selected case, answered or not: in case order, or sorted by id."""
-        return self._rows(suite, target, f"ORDER BY {'c.id' if by_id else 'c.position'}, r.repeat")
+        order = "c.id" if by_id else "c.position"
+        return self._rows(suite, target, f"AND c.position >= ? ORDER BY {order}, r.repeat", start)
 
     def row(self, suite: str, target: str, position: int) -> CaseRow:
         (row,) = self._rows(suite, target, "AND c.position = ? ORDER BY r.repeat", position)

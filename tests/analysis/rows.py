@@ -63,8 +63,8 @@ class Rows:
             targets=targets,
         )
 
-    def rows(self, suite, target, *, by_id=False):
-        rows = self.cases[suite, target]
+    def rows(self, suite, target, *, by_id=False, start=0):
+        rows = self.cases[suite, target][start:]
         return iter(sorted(rows, key=lambda row: row.case.id) if by_id else rows)
 
 
