@@ -18,7 +18,7 @@ from evalrun.core.baselines import Baseline
 from evalrun.core.calls import Record
 from evalrun.core.errors import Mistake, UsageError, shown_path
 from evalrun.core.files import merge_by_union, require_writable
-from evalrun.core.options import RunOptions
+from evalrun.core.options import RunOptions, require_type
 from evalrun.core.plan import Case, Plan, Suite
 from evalrun.core.text import some
 from evalrun.engine import passes
@@ -149,6 +149,7 @@ def _prepared(
     """The file, what it holds, and the plan of what is to be asked."""
     if options.get("shard"):
         raise UsageError("a shard cannot be a baseline", hint="merge the shards, then use --run")
+    require_type("asks", asks, int | None)
     if asks is not None and not 1 <= asks <= MOST_ASKS:
         raise UsageError(f"--asks must be a number, from 1 to {MOST_ASKS}")
     if command == "accept" and not plan.selection.cases:

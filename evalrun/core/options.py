@@ -6,11 +6,14 @@ Every layer is handed the same mapping, and reads what it needs.
 import math
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, TypedDict
+
+import msgspec
 
 from evalrun.core.errors import UsageError
 from evalrun.core.plan import Selection
+from evalrun.core.text import shorten
 
 Names = str | Sequence[str]
 
@@ -132,12 +135,26 @@ FLAGS: dict[str, Flag] = {
 }
 
 
+def require_type(name: str, value: Any, wanted: Any) -> None:
+    """For what a program passes, which no parser has read. Raises UsageError."""
+    try:
+        # A subclass, such as numpy's, is as good.
+        msgspec.convert(float(value) if isinstance(value, float) else value, wanted)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{name}={shorten(repr(value), 60)} will not do: {error}") from None
+
+
 def require_valid(options: Mapping[str, Any]) -> None:
     """Raises UsageError, whichever way in the options came by."""
     if unknown := options.keys() - RunOptions.__annotations__:
         raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
     for name, flag in FLAGS.items():
-        if flag.within and (value := options.get(name)) is not None:
+        if (value := options.get(name)) is None:
+            continue
+        # A switch may be anything true, and `selection_of` reads the others.
+        if flag.metavar and not flag.repeatable and name != "outputs":
+            require_type(name, value, RunOptions.__annotations__[name])
+        if flag.within:
             least, most = flag.within
             if not (least <= value <= most and value < math.inf):
                 limits = f"from {least} to {most}" if most < math.inf else f"{least} or more"
@@ -156,9 +173,15 @@ def selection_of(options: Mapping[str, Any]) -> Selection:
         if (value := options.get(name)) is None:
             continue
         if name == "outputs":
+            if not isinstance(value, Mapping | os.PathLike):
+                require_type(name, value, str | dict[str, Any])
             value = dict(value) if isinstance(value, Mapping) else os.path.abspath(value)  # noqa: PTH100
         elif name == "suites" or FLAGS[name].repeatable:
-            value = (value,) if isinstance(value, str) else tuple(value)
+            several = isinstance(value, Iterable) and not isinstance(value, str)
+            names = value if several else [value]
+            value = tuple(os.fspath(n) if isinstance(n, os.PathLike) else n for n in names)
+            for each in value:
+                require_type(name, each, str)
         chosen[name] = value
     return Selection(**chosen)
 

@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+import evalrun
 from evalrun import config
 from evalrun.core.errors import UsageError
 
@@ -80,6 +83,37 @@ def test_selecting_nothing_is_refused(refused, selection, said):
 def test_a_count_of_none_is_refused(project, flag):
     ran = project.run("check", "--model", "echo", flag, 0)
     assert (ran.code, f"{flag} must be a number" in ran.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("shard", value) for value in ("1/2", 2, (1,), (1, 2, 3), (1.0, 2.0))),
+        *((name, 2.0) for name in ("sample", "repeats", "concurrency", "asks")),
+        *((name, 5) for name in ("label", "resume", "judge", "changed", "dask", "outputs")),
+        *(("sample", True), ("budget", "5"), ("tags", 5), ("cases", [1]), ("models", [None])),
+    ],
+)
+def test_an_option_of_another_type_is_refused_by_name(project, name, value):
+    start = evalrun.save_baseline if name == "asks" else evalrun.run
+    evalfile = project.folder / "evalfile.yaml"
+    with pytest.raises(UsageError, match=f"{name}=.* will not do: Expected"):
+        start(evalfile, **{name: value})
+    assert evalrun.list_runs(evalfile=evalfile) == []
+
+
+def test_names_may_be_any_iterable_and_a_suite_file_a_path(project):
+    class Dollars(float): ...
+
+    suite = Path(project.write("own.yaml", "cases: [{id: x, input: x, expect: [exact: x]}]"))
+    options = {
+        "suites": suite,
+        "targets": {"a": 1}.keys(),
+        "cases": iter("x"),
+        "budget": Dollars(1),
+    }
+    (score,) = evalrun.run(project.folder / "evalfile.yaml", **options).scores
+    assert (score.suite, score.target, score.passed) == ("own", "a", 1)
 
 
 def test_command_line_models(load):
