@@ -13,7 +13,7 @@ from functools import cache
 from evalrun.core.errors import UserCodeError
 from evalrun.workers import functions
 from evalrun.workers.functions import Call
-from evalrun.workers.protocol import Message, set_results
+from evalrun.workers.protocol import Message, is_late, set_results
 from evalrun.workers.python import Calls, Function
 
 _numbers = itertools.count()
@@ -51,8 +51,9 @@ async def run(call: Call) -> Message:
 
     number = start(call, done)
     try:
-        return await asyncio.wait_for(future, call.timeout)
-    except TimeoutError:
+        with suppress(TimeoutError):
+            if not is_late(reply := await asyncio.wait_for(future, call.timeout), call.timeout):
+                return reply
         return {"overdue": call.timeout}
     finally:
         if future.cancelled():

@@ -44,6 +44,7 @@ Message = dict[str, Any]
 
 _TICK = 0.05
 _STUCK_AFTER = 0.1  # Seconds with a ping unanswered.
+_TIME_TO_TELL = _STUCK_AFTER + 3 * _TICK  # Before which pings cannot show that a call is hindered.
 _HINDERED = 0.1  # The share of a call's time that others may take before its timeout is in doubt.
 _TIME_TO_EXIT = 10.0
 _SURVEY_EVERY = 1.0
@@ -327,7 +328,9 @@ class Worker:
             for reply in replies:
                 if waiting := self._waiting.pop(reply["id"], None):
                     self._unanswered -= waiting.size
-                    by_loop.setdefault(waiting.loop, []).append((waiting.future, reply))
+                    late = is_late(reply, waiting.timeout)
+                    outcome = self._overdue(reply["id"], waiting) if late else reply
+                    by_loop.setdefault(waiting.loop, []).append((waiting.future, outcome))
         for loop, settled in by_loop.items():
             if loop is None or loop is asyncio._get_running_loop():
                 set_results(settled)
@@ -373,12 +376,7 @@ class Worker:
         if pinged is None and any(each.is_call for _, each in waiting):
             self._pinged = now
             self.tell({"op": "ping"})
-        overdue = []
-        for number, each in waiting:
-            if now > each.deadline:
-                hindrance = self._stuck_for - each.stuck + max(0, self._cpu - each.cpu)
-                doubt = not each.alone and hindrance > _HINDERED * each.timeout
-                overdue.append({"id": number, "overdue": each.timeout, "doubt": doubt})
+        overdue = [self._overdue(number, each) for number, each in waiting if now > each.deadline]
         if overdue:
             self.spoilt = True
             self._settle(overdue)
@@ -387,6 +385,11 @@ class Worker:
                 self._finish("was stuck")
             for reply in overdue:
                 self.tell({"op": "cancel", "call": reply["id"]})
+
+    def _overdue(self, number: int, call: _Waiting) -> Message:
+        hindrance = self._stuck_for - call.stuck + max(0, self._cpu - call.cpu)
+        may_be_hindered = call.timeout < _TIME_TO_TELL or hindrance > _HINDERED * call.timeout
+        return {"id": number, "overdue": call.timeout, "doubt": may_be_hindered and not call.alone}
 
     def _finish(self, otherwise: str) -> None:
         code = self._process.poll()
@@ -407,6 +410,12 @@ class Worker:
         self._backlog.put(None)
         self._settle(replies)
         self._over.set()
+
+
+def is_late(reply: Message, timeout: float) -> bool:
+    """By the function's own time, so that it does not matter whether a timer rang first."""
+    seconds: float = reply.get("seconds", 0)
+    return seconds > timeout
 
 
 def set_results(settled: list[tuple[Any, Message]]) -> None:

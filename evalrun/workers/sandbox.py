@@ -251,8 +251,10 @@ class _Watch:
 
     def _excess(self, timeout: float, cancelled: threading.Event) -> str:
         """Time spent waiting for a processor is not the code's, so a busy machine fails nothing."""
-        tick = 1.0 if self._launch.inspect else 0.1
-        began, computed, slept = time.monotonic(), 0.0, 0.0
+        longest = 1.0 if self._launch.inspect else 0.1
+        tick = longest if self._launch.inspect else min(max(timeout / 10, 0.01), longest)
+        began, starting, computed, slept = time.monotonic(), 0.0, 0.0, 0.0
+        looked: float | None = None
         while not self._over.wait(tick) and self._process.poll() is None:
             waited = time.monotonic() - began
             if cancelled.is_set() or not threading.main_thread().is_alive():
@@ -263,8 +265,12 @@ class _Watch:
                 continue
             threads = list(self._threads())
             computed = max(computed, sum(thread.seconds for thread in threads))
-            slept += 0 if any(thread.is_ready for thread in threads) else tick
-            if computed + slept > timeout:
+            if looked is None:
+                starting = computed  # The interpreter's time, not the code's.
+            elif not any(thread.is_ready for thread in threads):
+                slept += min(waited - looked, longest)
+            looked = waited
+            if computed - starting + slept > timeout:
                 return f"it was stopped after {timeout:g}s"
             if sum({thread.process: thread.memory for thread in threads}.values()) > MEMORY:
                 return f"it used over {MEMORY >> 30} GB of memory"

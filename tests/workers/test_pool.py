@@ -13,6 +13,7 @@ from evalrun.core.errors import UserCodeError
 from evalrun.workers import Call, Runtime
 from evalrun.workers.commands import run_command
 from tests.support.project import wait_until
+from tests.support.sandbox import needs_node
 from tests.workers.test_unruly_code import gone, posix
 
 IMPORTS = "import asyncio, ctypes, os, pathlib, re, signal, subprocess, sys, time"
@@ -156,6 +157,31 @@ def test_a_slow_call_is_made_once_and_what_it_started_is_ended(pool, define, pro
     wait_until(lambda: all(map(gone, pids)))
 
 
+@pytest.mark.parametrize("kind", ["def", "async def", pytest.param("js", marks=needs_node)])
+def test_an_answer_that_is_only_a_little_late_times_out(pool, define, project, kind):
+    if kind == "js":
+        source = "export function f() { for (const end = Date.now() + 6; Date.now() < end; ); }"
+        f = f"{project.write('own.mjs', source)}:f"
+    else:
+        f = define(f"{kind} f(): time.sleep(0.005)")
+    for _ in range(5):
+        assert ask(pool, Call(f, timeout=0.002))[0].endswith(":f timed out after 0.002s")
+
+
+def test_a_short_timeout_is_not_used_up_by_other_calls(pool, define):
+    f = define(
+        "async def f(seconds):\n"
+        "  await asyncio.sleep(0.01 * (not seconds))\n"  # So the other has come meanwhile.
+        "  time.sleep(seconds)\n"
+        "  return 'fine'"
+    )
+    assert ask(pool, Call(f, (0,))) == ["fine"]
+    pool.notify = (notices := []).append
+    quick, _ = ask(pool, Call(f, (0,), timeout=0.1), Call(f, (0.13,)))
+    # On a busy machine it may be late by itself too, but only once it has been asked alone.
+    assert quick == "fine" or "asked again, apart" in "".join(notices)
+
+
 def test_a_conversation_that_loses_its_process_is_told_again(pool, define):
     f = define("heard = []\ndef f(text):\n  heard.append(text or os._exit(1))\n  return heard")
 
@@ -274,6 +300,14 @@ def test_a_callable_keeps_its_closure_and_can_time_out(pool):
     assert ask(pool, *calls) == [["a"], "Event.wait timed out after 0.1s"]
     assert seen == ["a"]
     never.set()
+
+
+def test_a_callable_that_holds_the_interpreter_past_its_timeout_times_out(pool):
+    def hold():
+        return len(str(sum(range(3_000_000))))
+
+    (said,) = ask(pool, Call(workers.reference_to(hold), timeout=0.002))
+    assert str(said).endswith("hold timed out after 0.002s")
 
 
 @pytest.mark.parametrize(

@@ -149,6 +149,20 @@ def test_code_is_bounded(walled, pool, code, reason):
     assert reason in ending.reason
 
 
+def test_a_short_timeout_is_kept_closely():
+    # A busy machine may let some through, which is the side to err on.
+    reasons = (run("import time; time.sleep(0.09)", timeout=0.02).reason for _ in range(20))
+    assert "it was stopped after 0.02s" in reasons
+
+
+def test_the_start_of_the_interpreter_is_not_counted(monkeypatch):
+    slow = (
+        f"import time\nwhile time.process_time() < 0.7: pass\nexec({sandbox._runner('python')!r})"
+    )
+    monkeypatch.setattr(sandbox, "_runner", lambda language: slow)
+    assert run("import time; time.sleep(0.15)", timeout=0.6) == (True, "")
+
+
 @needs_node
 def test_javascript_is_bounded(walled):
     assert "stopped after" in run("for (;;);", "javascript", 0.3).reason
