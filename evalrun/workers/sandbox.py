@@ -251,8 +251,8 @@ class _Watch:
 
     def _excess(self, timeout: float, cancelled: threading.Event) -> str:
         """Time spent waiting for a processor is not the code's, so a busy machine fails nothing."""
-        longest = 1.0 if self._launch.inspect else 0.1
-        tick = longest if self._launch.inspect else min(max(timeout / 10, 0.01), longest)
+        shortest, longest = (1.0, 1.0) if self._launch.inspect else (0.01, 0.1)
+        tick = min(max(timeout / 10, shortest), longest)
         began, starting, computed, slept = time.monotonic(), 0.0, 0.0, 0.0
         looked: float | None = None
         while not self._over.wait(tick) and self._process.poll() is None:

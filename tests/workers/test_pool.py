@@ -304,7 +304,7 @@ def test_a_callable_keeps_its_closure_and_can_time_out(pool):
 
 def test_a_callable_that_holds_the_interpreter_past_its_timeout_times_out(pool):
     def hold():
-        return len(str(sum(range(3_000_000))))
+        return sum(range(3_000_000))
 
     (said,) = ask(pool, Call(workers.reference_to(hold), timeout=0.002))
     assert str(said).endswith("hold timed out after 0.002s")
